@@ -1,0 +1,1 @@
+"""Coherence models. Nothing here imports Ray, MLflow or `cohlab.platform`."""

@@ -1,0 +1,87 @@
+"""What a model is given.
+
+Shapes, here and in every model:
+
+    D documents      S sentences in the batch      T tokens in the batch
+    N sentences of the batch's longest document    P orders of each document
+    V vocabulary     E word vector                 F sentence vector          H hidden layer
+
+An *order* lists a document's sentences by their index within the document, first to last. Orders are
+padded to N with the identity (n, n+1, ...), so every row is a permutation and can be argsorted.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The SplitMix64 mixing function: keys that differ in any bit give unrelated results."""
+    keys = keys + np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Documents whose sentences are shuffled, laid end to end without padding."""
+
+    tokens: Tensor  # [T] vocabulary rows; 0 is padding and 1 any unknown word
+    lengths: Tensor  # [S] tokens of each sentence, at least 1
+    sizes: Tensor  # [D] sentences of each document, at least 1
+    seeds: NDArray[np.uint64]  # [D] for `random`
+    text: Sequence[str] | None = None  # [S], if the model reads "text"
+    vectors: Tensor | None = None  # [S, F], if the model reads "vectors"
+
+    @cached_property
+    def places(self) -> Tensor:
+        """[N] 0, 1, 2, ..."""
+        return torch.arange(int(self.sizes.max()), device=self.sizes.device)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[D, N] true where there is a sentence."""
+        return self.places < self.sizes[:, None]
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """[D] index into S of each document's first sentence."""
+        return self.sizes.cumsum(0) - self.sizes
+
+    def by_document(self, values: Tensor) -> Tensor:
+        """[S, ...] to [D, N, ...], padded with zeros. `result[batch.mask]` undoes it."""
+        padded = values.new_zeros(*self.mask.shape, *values.shape[1:])
+        padded[self.mask] = values
+        return padded
+
+    def random(self, stream: int, *shape: int) -> Tensor:
+        """[D, *shape] uniform on [0, 1); each `stream` is an independent draw.
+
+        An entry depends on its document's seed and its own index alone, not on the rest of the batch.
+        Models sample with this so that several workers compute the same gradients as one.
+        """
+        keys = scramble(scramble(self.seeds) + np.uint64(stream))
+        for size in shape:
+            keys = scramble(keys[..., None] + np.arange(size, dtype=np.uint64))
+        uniform = (keys >> np.uint64(40)).astype(np.float32) / 2**24
+        return torch.from_numpy(uniform).to(self.sizes.device)
+
+    def shuffles(self, stream: int, count: int) -> Tensor:
+        """[D, count, N] random orders."""
+        keys = self.random(stream, count, len(self.places))
+        return torch.where(self.mask[:, None], keys, 1.0 + self.places).argsort(dim=-1, stable=True)
+
+    def to(self, device: torch.device) -> "Batch":
+        return replace(
+            self,
+            tokens=self.tokens.to(device),
+            lengths=self.lengths.to(device),
+            sizes=self.sizes.to(device),
+            vectors=None if self.vectors is None else self.vectors.to(device),
+        )

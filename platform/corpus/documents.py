@@ -1,0 +1,55 @@
+"""A selection of tokenized documents, backed by Arrow tables that may be mapped from disk."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+TEXT_SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "categories": pa.list_(pa.string()),
+        "sentences": pa.list_(pa.string()),
+        "permutations": pa.list_(pa.list_(pa.int16())),  # null unless the corpus has its own
+    }
+)
+TOKENS_SCHEMA = pa.schema({"tokens": pa.list_(pa.list_(pa.int32()))})  # no sentence is empty
+
+
+@dataclass(frozen=True)
+class Documents:
+    table: pa.Table  # the columns of both schemas; sentences are in their true order
+    rows: NDArray[np.int64]  # the selected rows
+    offsets: NDArray[np.int64]  # row i holds sentences offsets[i] to offsets[i + 1] of the table
+    vectors: NDArray[np.floating] | None  # [sentences of the table, F]
+
+    @classmethod
+    def of(cls, text: pa.Table, tokens: pa.Table, vectors: NDArray[np.floating] | None = None) -> "Documents":
+        sizes = pc.list_value_length(tokens["tokens"]).to_numpy()
+        offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+        return cls(text.append_column("tokens", tokens["tokens"]), np.arange(len(text)), offsets, vectors)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, selection: slice | NDArray[Any]) -> "Documents":
+        return replace(self, rows=self.rows[selection])
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """Sentences in each document."""
+        return self.offsets[self.rows + 1] - self.offsets[self.rows]
+
+    def column(self, name: str) -> pa.Array:
+        # `take` would first join all the chunks, copying the whole mapped column.
+        column = self.table[name]
+        chunks = [chunk for row in self.rows.tolist() for chunk in column.slice(row, 1).chunks]
+        return pa.chunked_array(chunks, column.type).combine_chunks()
+
+    def sentence_rows(self) -> NDArray[np.int64]:
+        """For each sentence of the selection, its row of `vectors`."""
+        sizes = self.sizes
+        return np.repeat(self.offsets[self.rows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

@@ -1,0 +1,24 @@
+"""What readers hand to the rest of the corpus package."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    id: str
+    text: str | list[str]  # raw, or already in sentences; may be blank
+    where: str  # file and line, for messages
+    categories: tuple[str, ...] = ()
+    permutations: list[list[int]] | None = None  # the corpus's own shuffles, as orders of `text`
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A record that could not be read, under `on_error=skip`."""
+
+    reason: str  # a few words, the same for every record of its kind
+    where: str

@@ -1,0 +1,1 @@
+"""Metrics, permutations and statistics."""

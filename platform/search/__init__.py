@@ -1,0 +1,3 @@
+"""Search spaces, and Ray Tune with Optuna."""
+
+import cohlab.platform.runtime  # noqa: F401

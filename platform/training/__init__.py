@@ -1,0 +1,3 @@
+"""The training loop, and the ways of running it."""
+
+import cohlab.platform.runtime  # noqa: F401

@@ -1,0 +1,1 @@
+"""Hyperparameter search and ablation for text coherence models."""

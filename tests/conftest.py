@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import cohlab.platform.runtime  # noqa: F401  (keeps Ray and MLflow on loopback; must precede their import)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_home(tmp_path_factory):
+    """No test touches the user's home, tracking server or cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        path = tmp_path_factory.mktemp("home")
+        patch.setenv("COHLAB_HOME", str(path))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        patch.delenv("RAY_ADDRESS", raising=False)
+        yield path
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home for one test."""
+    monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def local_ray(session_home):
+    """One Ray for all in-process tests. Its workers keep the environment that it started with."""
+    from cohlab.platform.runtime.cluster import ray_session
+
+    with ray_session():
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("COHLAB_DATA"):
+        pytest.skip("COHLAB_DATA is not set")
+    return Path(os.environ["COHLAB_DATA"])
