@@ -1,0 +1,60 @@
+"""The limits of a record, and what a reader yields in place of a record that it cannot make."""
+
+from dataclasses import dataclass
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.records import Record, Skipped
+
+MAX_RECORD_BYTES = 2 * 2**20
+MAX_SENTENCES = 1000
+
+NO_TEXT = "no text column"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A malformed record. `on_error` decides whether it stops the run or is counted."""
+
+    reason: str  # the same for every record of its kind
+    where: str
+    detail: str
+
+    def error(self, *, skippable: bool = False) -> UserError:
+        hint = " To skip and count such records, set data.on_error=skip." if skippable else ""
+        return UserError(f"{self.where}: {self.reason}. {self.detail}{hint}")
+
+
+Item = Record | Skipped | Fault
+
+
+def too_large(where: str) -> Fault:
+    return Fault("record too large", where, f"The limit is {MAX_RECORD_BYTES // 2**20} MiB; divide it.")
+
+
+def too_many_sentences(where: str) -> Fault:
+    return Fault("too many sentences", where, f"The limit is {MAX_SENTENCES} in a document; divide it.")
+
+
+def not_utf8(where: str) -> Fault:
+    return Fault("wrong encoding", where, "The text is not UTF-8; save or convert the file as UTF-8.")
+
+
+def text_fault(text: str, where: str) -> Fault | None:
+    """Why `text` cannot be stored, if it cannot. Undecodable bytes arrive here as lone surrogates."""
+    try:
+        size = len(text) if text.isascii() else len(text.encode())
+    except UnicodeEncodeError:
+        return not_utf8(where)
+    return too_large(where) if size > MAX_RECORD_BYTES else None
+
+
+def within_limits(record: Record) -> Record | Fault:
+    text = record.text
+    if isinstance(text, list) and len(text) > MAX_SENTENCES:
+        return too_many_sentences(record.where)
+    whole = text if isinstance(text, str) else "".join(text)
+    return (
+        text_fault(whole, record.where)
+        or text_fault(record.id + "".join(record.categories), record.where)
+        or record
+    )

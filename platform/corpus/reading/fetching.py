@@ -1,0 +1,124 @@
+"""Downloads and archives become files under the home folder, once, and are then read like any others."""
+
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.files import (
+    File,
+    content_key,
+    explained,
+    folder_files,
+    local_file,
+    open_content,
+)
+from cohlab.platform.runtime.storage import atomically, digest, home
+
+CHUNK_BYTES = 2**20
+TIMEOUT_SECONDS = (10, 60)  # to connect; between bytes
+MAX_EXPANSION = 200  # text shrinks about 4 times
+ALWAYS_UNPACKED_BYTES = 256 * 2**20
+
+
+def download(url: str) -> File:
+    """The body of `url`. It is fetched again only if its ETag, time or size is new, or it has neither."""
+    import requests
+
+    shown = "the URL"  # messages never show credentials or a query string
+    try:
+        address = urlsplit(url)
+        host = address.netloc.rpartition("@")[2]
+        shown = f"{address.scheme}://{host}{address.path}"
+        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
+            if not reply.ok:
+                raise UserError(
+                    f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}."
+                )
+            etag, time, size = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Length"))
+            target = home() / "inputs" / "downloads" / digest([url, etag, time, size])
+            if not ((etag or time) and target.exists()):
+                with atomically(target) as draft, draft.open("wb") as copy:
+                    copy.writelines(reply.iter_content(CHUNK_BYTES))
+    except UserError:
+        raise
+    except requests.exceptions.ChunkedEncodingError:
+        raise UserError(f"The download of {shown} was cut off. Try again.") from None
+    except (requests.RequestException, ValueError) as error:
+        cause = type(error).__name__
+        raise UserError(f"Cannot download {shown} ({cause}). Check the address and the network.") from None
+    except OSError as error:
+        raise UserError(f"Cannot save {shown} under {home()}: {error.strerror}.") from None
+    return local_file(target, PurePosixPath(unquote(address.path)).name or host)
+
+
+def _members(file: File, kind: str) -> Iterator[tuple[str, IO[bytes]]]:
+    with open_content(file) as stream:
+        if kind == "zip":
+            with zipfile.ZipFile(stream) as archive:
+                for entry in archive.infolist():
+                    if entry.is_dir():
+                        continue
+                    try:
+                        yield entry.filename, archive.open(entry)
+                    except (RuntimeError, NotImplementedError):
+                        raise UserError(
+                            f"{file.name} is encrypted or packed by an unusual method. Unpack it first."
+                        ) from None
+        elif kind == "tar":
+            with tarfile.open(fileobj=stream, mode="r|") as tape:
+                for member in tape:
+                    if member.issym() or member.islnk():
+                        raise UserError(f"{file.name} holds a link, {member.name}. Unpack it first.")
+                    if content := tape.extractfile(member):
+                        yield member.name, content
+                # tarfile takes a missing header for the end, but a whole archive ends with a block of zeros.
+                if tape.fileobj is None or tape.fileobj.tell() < tape.offset + tarfile.BLOCKSIZE:
+                    raise EOFError("it stops before its end marker")
+            while stream.read(CHUNK_BYTES):  # the checksum comes last
+                pass
+        else:
+            yield PurePosixPath(file.name).stem, stream
+
+
+def _unpack_into(folder: Path, file: File, kind: str) -> None:
+    room = max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * file.size)
+    free = shutil.disk_usage(folder).free
+    written = 0
+    for name, content in _members(file, kind):
+        steps = [step for step in name.replace("\\", "/").split("/") if step not in ("", ".")]
+        if ".." in steps or not steps:
+            raise UserError(f"{file.name} holds a path that leads out of it, {name!r}. Pack it again.")
+        target = folder.joinpath(*steps)
+        if target.exists():
+            raise UserError(f"{file.name} holds {name!r} twice. Pack it again.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as copy:
+            while chunk := content.read(CHUNK_BYTES):
+                written += len(chunk)
+                if written > room:
+                    raise UserError(f"{file.name} grows more than {MAX_EXPANSION} times. Unpack it first.")
+                if written > free:
+                    raise UserError(f"No room to unpack {file.name} in {home()}. Set COHLAB_HOME elsewhere.")
+                copy.write(chunk)
+
+
+def unpack(file: File, kind: str) -> list[File]:
+    """The members of a zip or tar archive, or the content of a compressed file, named below the file."""
+    from filelock import FileLock
+
+    folder = home() / "inputs" / "unpacked" / content_key(file)[:20]
+    with explained(file.name):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                for left_by_a_kill in folder.parent.glob(f".draft-*-{folder.name}"):
+                    shutil.rmtree(left_by_a_kill)
+                with atomically(folder) as draft:
+                    draft.mkdir()
+                    _unpack_into(draft, file, kind)
+    return folder_files(folder, f"{file.name}/")

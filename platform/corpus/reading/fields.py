@@ -1,0 +1,132 @@
+"""From a row with named columns to a record: which column is the text, the id and the categories."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault
+from cohlab.platform.corpus.records import Record
+
+TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstracttext")
+ID_NAMES = ("id", "arxivid", "paperid", "docid", "documentid", "articleid", "entryid", "identifier", "index")
+CATEGORY_NAMES = ("categories", "category", "tags", "terms", "subjects", "primarycategory")
+
+_LIST_OF_STRINGS = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
+_PYTHON_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+
+
+class Columns(NamedTuple):
+    texts: tuple[str, ...]  # the candidates; a readable row has exactly one
+    inner: str | None  # the rest of a dotted `text_field`
+    id: str | None
+    categories: str | None
+
+
+def plain(name: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+@lru_cache(maxsize=256)
+def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
+    def first_of(wanted: tuple[str, ...]) -> str | None:
+        return next((name for each in wanted for name in names if plain(name) == each), None)
+
+    def called(wanted: str) -> tuple[str, ...]:
+        exact = tuple(name for name in names if name == wanted)
+        return exact or tuple(name for name in names if plain(name) == plain(wanted))
+
+    inner = None
+    if text_field is None:
+        texts = tuple(name for name in names if plain(name) in TEXT_NAMES)
+    elif not (texts := called(text_field)) and "." in text_field:
+        outer, _, inner = text_field.partition(".")
+        texts = called(outer)
+    return Columns(texts, inner, first_of(ID_NAMES), first_of(CATEGORY_NAMES))
+
+
+def no_text(names: Iterable[str], text_field: str | None, where: str) -> Fault:
+    listed = ", ".join(repr(name[:40]) for name in list(names)[:30]) or "none"
+    wanted = repr(text_field) if text_field else "abstract, text, summary or sentences"
+    detail = f"Nothing is called {wanted}; the columns are {listed}. Name one with data.text_field=NAME."
+    return Fault(NO_TEXT, where, detail)
+
+
+def choose_columns(names: tuple[str, ...], text_field: str | None, where: str) -> Columns | Fault:
+    columns = find_columns(names, text_field)
+    if len(columns.texts) > 1:
+        listed = " and ".join(map(repr, columns.texts))
+        fix = "Choose with data.text_field=NAME" if len(set(columns.texts)) > 1 else "Rename one"
+        raise UserError(f"{where}: more than one column could be the text: {listed}. {fix}.")
+    return columns if columns.texts else no_text(names, text_field, where)
+
+
+def _text_value(row: Mapping[str, Any], text_field: str | None, where: str) -> Any:
+    columns = choose_columns(tuple(row), text_field, where)
+    if isinstance(columns, Fault):
+        return columns
+    value = row[columns.texts[0]]
+    if columns.inner is None or value is None:
+        return value
+    rows = value if isinstance(value, list) else [value]
+    if not all(isinstance(each, dict) for each in rows):
+        return no_text(row, text_field, where)
+    found = [_text_value(each, columns.inner, where) for each in rows]
+    return found if isinstance(value, list) else found[0]
+
+
+def holds_text(value: Any, text_field: str | None) -> bool:
+    """Whether a JSON value is a row with a text column, and not something that surrounds the rows."""
+    return isinstance(value, dict) and bool(find_columns(tuple(value), text_field).texts)
+
+
+def _unpacked(value: Any) -> Any:
+    """A list that was saved into a cell as JSON, or as Python or NumPy prints one; else `value` itself."""
+    if not isinstance(value, str) or not _LIST_OF_STRINGS.fullmatch(value):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        # String by string, because NumPy puts no commas between them.
+        if _PYTHON_STRING.sub("", value).strip("[], \n\r\t"):
+            return value
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of LaTeX's backslashes
+            return [ast.literal_eval(each) for each in _PYTHON_STRING.findall(value)]
+    except (ValueError, SyntaxError):
+        return value
+
+
+def _missing(value: Any) -> bool:
+    return value is None or value != value  # pandas writes NaN
+
+
+def split_categories(value: Any) -> tuple[str, ...]:
+    value = _unpacked(value)
+    names = value if isinstance(value, list) else [value]
+    joined = " ".join(name for name in names if isinstance(name, str))
+    return tuple(dict.fromkeys(re.findall(r"[^\s,;|]+", joined)))
+
+
+def make_record(row: Any, text_field: str | None, where: str, default_id: str) -> Record | Fault:
+    """`row` is a mapping of columns, or the text alone."""
+    identifier, categories = None, None
+    text = row
+    if isinstance(row, dict):
+        text = _text_value(row, text_field, where)
+        if isinstance(text, Fault):
+            return text
+        columns = find_columns(tuple(row), text_field)
+        identifier = None if columns.id is None else row[columns.id]
+        categories = None if columns.categories is None else row[columns.categories]
+    text = "" if _missing(text) else _unpacked(text)
+    if not all(isinstance(each, str) for each in (text if isinstance(text, list) else [text])):
+        detail = f"Expected a string or a list of sentences, and found {text!r:.60}."
+        return Fault("not text", where, detail)
+    identifier = "" if _missing(identifier) else str(identifier).strip()
+    return Record(identifier or default_id, text, where, split_categories(categories))

@@ -1,0 +1,201 @@
+"""Files on disk or in S3: listing them, opening them, and remembering what was learnt from them."""
+
+import bz2
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar, cast
+from urllib.parse import unquote, urlsplit
+
+from cohlab.models.errors import UserError
+from cohlab.platform.runtime.storage import digest, home, read_json, write_json
+
+T = TypeVar("T")
+REMEMBER_FROM_BYTES = 2**20  # a smaller file is read about as fast as a note on it
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # relative to what the user gave; the only part that messages show
+    path: str
+    size: int
+    modified: int  # nanoseconds
+    bucket: str | None = field(default=None, repr=False)  # its S3 URL, which may hold credentials
+
+    def at(self, line: int) -> str:
+        return f"{self.name}, line {line}"
+
+
+def local_file(path: Path, name: str) -> File:
+    with explained(name):
+        status = path.stat()
+    return File(name, os.path.abspath(path), status.st_size, status.st_mtime_ns)
+
+
+def folder_files(folder: Path, prefix: str = "") -> list[File]:
+    """Every file below `folder`. Links are followed, and each folder is entered once."""
+
+    def refuse(error: OSError) -> None:
+        raise UserError(f"Cannot list {error.filename}: {error.strerror}.")
+
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [
+            name for name in folders if name != ".git" and os.path.realpath(Path(parent, name)) not in seen
+        ]
+        below = prefix + "".join(f"{name}/" for name in Path(parent).relative_to(folder).parts)
+        files += [local_file(Path(parent, name), below + name) for name in names]
+    return files
+
+
+@cache
+def _s3(bucket: str) -> Any:
+    from pyarrow.fs import FileSystem
+
+    # Arrow would otherwise ask AWS for the bucket's region, even when the environment gives one.
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if region and "region=" not in urlsplit(bucket).query:
+        bucket += f"{'&' if '?' in bucket else '?'}region={region}"
+    return FileSystem.from_uri(bucket)[0]
+
+
+def s3_files(url: str) -> tuple[str, list[File]]:
+    """The name of the folder that `url` gives, if any, and the objects of its key, prefix or pattern."""
+    from pyarrow.fs import FileSelector
+
+    address = urlsplit(url)
+    bucket = address._replace(path="").geturl()
+    path = unquote(address.netloc.rpartition("@")[2] + address.path).rstrip("/")
+    root = re.split(r"/[^/]*[*\[]", path)[0]
+    try:
+        found = [_s3(bucket).get_file_info(root)]
+        if found[0].is_file:
+            root, folder = root.rpartition("/")[0], ""
+        else:
+            folder = root.rpartition("/")[2]
+            found = _s3(bucket).get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
+            found = [
+                each for each in found if each.is_file and (root == path or fnmatchcase(each.path, path))
+            ]
+    except (OSError, ValueError) as error:
+        cause = str(error).replace(bucket, "its URL")
+        raise UserError(f"Cannot list s3://{path}: {cause}") from None
+    if not found:
+        raise UserError(f"There is nothing at s3://{path}.")
+    return folder, [
+        File(each.path[len(root) + 1 :], each.path, each.size, each.mtime_ns, bucket) for each in found
+    ]
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turn what the file system and the decompressors raise into a message about `name`."""
+    try:
+        yield
+    except (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, OSError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise UserError(f"Cannot read {name}: {error.strerror}.") from None
+        raise UserError(f"{name} is cut off or damaged ({error}). Download or copy it again.") from None
+
+
+@contextmanager
+def open_stored(file: File) -> Iterator[BinaryIO]:
+    """The file's bytes as they are stored, seekable."""
+    with explained(file.name):
+        if file.bucket:
+            with io.BufferedReader(_s3(file.bucket).open_input_file(file.path), 2**20) as remote:
+                yield remote
+        else:
+            with open(file.path, "rb") as local:
+                yield local
+
+
+def _open_zstd(stream: BinaryIO) -> BinaryIO:
+    import pyarrow as pa
+
+    return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
+
+
+_CODECS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _open_zstd,
+}
+
+
+def _codec(stream: BinaryIO) -> Callable[[BinaryIO], Any] | None:
+    start = stream.read(10)
+    stream.seek(0)
+    return next((opener for magic, opener in _CODECS.items() if re.match(magic, start)), None)
+
+
+def is_compressed(file: File) -> bool:
+    with open_stored(file) as stream:
+        return _codec(stream) is not None
+
+
+class _Stretch(io.RawIOBase):
+    """The next `size` bytes of a stream."""
+
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self.stream, self.left = stream, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.stream.read(min(len(buffer), self.left))
+        buffer[: len(data)] = data
+        self.left -= len(data)
+        return len(data)
+
+
+@contextmanager
+def open_content(file: File, start: int = 0, stop: int | None = None) -> Iterator[BinaryIO]:
+    """The file's bytes, decompressed if they are compressed; or a range of a file that is not."""
+    with open_stored(file) as stream:
+        if stop is not None:
+            stream.seek(start)
+            yield io.BufferedReader(_Stretch(stream, stop - start))
+        else:
+            codec = _codec(stream)
+            yield codec(stream) if codec else stream
+
+
+def remembered(what: str, file: File, work: Callable[[], T]) -> T:
+    """The result of `work`, kept under the home folder until the file's size or time changes."""
+    if file.size < REMEMBER_FROM_BYTES:
+        return work()
+    note = home() / "inputs" / "notes" / f"{digest([what, file.path, file.size, file.modified])}.json"
+    with suppress(OSError, ValueError):
+        return read_json(note)
+    result = work()
+    with suppress(OSError):  # a read-only home costs time and nothing else
+        write_json(note, result)
+    return result
+
+
+def content_key(file: File) -> str:
+    """A hash of the file's bytes. An S3 object is not downloaded for it: key, size and time stand in."""
+    if file.bucket:
+        return digest([file.path, file.size, file.modified])
+
+    def work() -> str:
+        with open_stored(file) as stream:
+            return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").hexdigest()
+
+    return remembered("sha256", file, work)

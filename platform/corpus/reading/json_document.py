@@ -1,0 +1,148 @@
+"""One JSON document of any size: an array of records, perhaps inside objects, or a single record.
+
+The standard decoder reads each record from a sliding window. That keeps memory bounded, gives each
+record its line, and accepts the NaN that pandas leaves in files.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, too_large
+from cohlab.platform.corpus.reading.fields import holds_text, make_record, no_text, plain
+from cohlab.platform.corpus.reading.files import File, open_content
+from cohlab.platform.corpus.reading.json_lines import DECODER, UNDECODABLE, malformed
+from cohlab.platform.corpus.reading.lines import decoded
+from cohlab.platform.corpus.reading.parts import Part
+from cohlab.platform.corpus.reading.plain import mostly_documents
+
+MAX_DEPTH = 8  # of the objects around the records
+_SPACE = re.compile(r"\s*")
+_RECORD_LISTS = ("data", "records", "items", "results", "rows", "entries", "documents", "papers", "articles")
+_TOO_LARGE = object()
+
+Found = tuple[str, Any, str | None]  # where, the row, and the key that it is filed under
+
+
+class _Window:
+    """A place in the text, with at least a record's limit of text ahead of it."""
+
+    def __init__(self, text: TextIO, file: File) -> None:
+        self.text, self.file = text, file
+        self.buffer, self.at, self.line, self.ended = "", 0, 1, False
+
+    @property
+    def where(self) -> str:
+        return self.file.at(self.line)
+
+    def advance(self, to: int) -> None:
+        self.line += self.buffer.count("\n", self.at, to)
+        self.at = to
+        if not self.ended and len(self.buffer) - to <= MAX_RECORD_BYTES:
+            more = self.text.read(2 * MAX_RECORD_BYTES)
+            self.buffer, self.at = self.buffer[to:] + more, 0
+            self.ended = len(more) < 2 * MAX_RECORD_BYTES
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end."""
+        self.advance(self.at)
+        while (space := _SPACE.match(self.buffer, self.at)) and space.end() > self.at:
+            self.advance(space.end())
+        return self.buffer[self.at : self.at + 1]
+
+    def expect(self, marks: str) -> str:
+        mark = self.peek()
+        if not mark or mark not in marks:
+            found = f"found {mark!r}" if mark else "the file is cut off"
+            raise Fault("malformed JSON", self.where, f"Expected {' or '.join(marks)}, but {found}.").error()
+        self.advance(self.at + 1)
+        return mark
+
+    def look(self) -> tuple[Any, int]:
+        """The value that starts here and where it ends, without moving past it."""
+        self.peek()
+        try:
+            return DECODER.raw_decode(self.buffer, self.at)
+        except json.JSONDecodeError as error:
+            ran_out = error.msg.startswith("Unterminated") or error.pos > len(self.buffer) - 10
+            if ran_out and not self.ended:
+                return _TOO_LARGE, self.at
+            where = self.file.at(self.line + self.buffer.count("\n", self.at, error.pos))
+            detail = f"{error.msg.removesuffix(' starting at')}{'; is the file cut off?' if ran_out else '.'}"
+            raise Fault("malformed JSON", where, detail).error() from None
+        except UNDECODABLE as error:
+            raise malformed(error, self.where).error() from None
+
+    def take(self) -> Any:
+        value, end = self.look()
+        if value is _TOO_LARGE:
+            raise too_large(self.where).error()
+        self.advance(end)
+        return value
+
+    def members(self, closer: str) -> Iterator[None]:
+        """Enter an array or object, and stop before each member for the caller to take it."""
+        self.advance(self.at + 1)
+        while self.peek() != closer:
+            yield
+            if self.expect("," + closer) == closer:
+                return
+        self.expect(closer)
+
+
+class _Finder:
+    def __init__(self, window: _Window, text_field: str | None) -> None:
+        self.window, self.text_field = window, text_field
+        self.columns: list[str] = []  # for the message, should none of them be the text
+
+    def _is_record(self, value: Any) -> bool:
+        return holds_text(value, self.text_field) and not any(
+            isinstance(inner, list) and inner and holds_text(inner[0], self.text_field)
+            for key, inner in value.items()
+            if plain(key) in _RECORD_LISTS
+        )
+
+    def rows(self, key: str | None = None, depth: int = 0) -> Iterator[Found]:
+        window = self.window
+        mark = window.peek()
+        value, _ = window.look()
+        strings = isinstance(value, list) and value and all(isinstance(each, str) for each in value)
+        if self._is_record(value) or (
+            depth == 0 and (mark == '"' or (strings and not mostly_documents(value)))
+        ):
+            yield window.where, window.take(), key
+        elif mark == "[":
+            yield from self._array(depth == 0 or plain(key or "") in _RECORD_LISTS)
+        elif mark == "{" and depth < MAX_DEPTH:
+            for _ in window.members("}"):
+                inner = str(window.take())
+                window.expect(":")
+                if len(self.columns) < 30 and depth == 0:
+                    self.columns.append(inner)
+                yield from self.rows(inner, depth + 1)
+        else:
+            window.take()
+
+    def _array(self, of_records: bool) -> Iterator[Found]:
+        """An array that may be something else, such as authors, is told by its first element."""
+        for index, _ in enumerate(self.window.members("]")):
+            where, row = self.window.where, self.window.take()
+            if index == 0 and not of_records:
+                of_records = holds_text(row, self.text_field)
+                self.columns += list(row)[: 30 - len(self.columns)] if isinstance(row, dict) else []
+            if of_records:
+                yield where, row, None
+
+
+def read_json_document(part: Part, text_field: str | None) -> Iterator[Item]:
+    with open_content(part.file) as stream, decoded(stream) as text:
+        window, number = _Window(text, part.file), 0
+        while mark := window.peek():  # jq prints one document after another
+            finder, start, before = _Finder(window, text_field), window.where, number
+            for where, row, key in finder.rows():
+                number += 1
+                yield make_record(row, text_field, where, key or part.default_id(number))
+            if number == before and mark != "[":
+                number += 1
+                yield no_text(finder.columns, text_field, start)

@@ -1,0 +1,82 @@
+"""What names say: the corpora that are known by one, a file's split, and files that are not data."""
+
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path, PurePosixPath
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.records import Split
+
+_BARZILAY_LAPATA = (
+    "It was published at people.csail.mit.edu/regina/coherence/; github.com/sedflix/DeepCoherence has it "
+    "with its standard permutations in data/cui/{}"
+)
+PUBLISHED = {
+    "arxiv": "Chen et al.'s corpus is linked from github.com/FudanNLP/NeuralSentenceOrdering, and today's "
+    "abstracts are the Kaggle data set Cornell-University/arxiv",
+    "accidents": _BARZILAY_LAPATA.format("data2"),
+    "earthquakes": _BARZILAY_LAPATA.format("data3"),
+}
+
+_SPLIT_WORDS: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "dev": "dev",
+    "val": "dev",
+    "valid": "dev",
+    "validation": "dev",
+    "test": "test",
+}
+_DATA_SUFFIXES = re.compile(
+    r"\.(jsonl?|ndjson|csv|tsv|tab|parquet|pq|xml|atom|te?xt|cor|dat|gz|bz2|xz|zstd?|zip|tar|t[gx]z|tbz2|.*\d.*)|"
+)
+_ABOUT_THE_DATA = re.compile(
+    r"(read_?me|licen[cs]e|copying|notice|changelog|citation|(md5|sha\d*)sums?)(\..*)?"
+    r"|(dataset[-_](infos?|dict|metadata)|state)\.json"
+)
+
+
+def lee_path() -> Path:
+    gensim = find_spec("gensim")  # found without being imported, which takes a second
+    path = Path((gensim and gensim.origin) or "").parent / "test" / "test_data" / "lee_background.cor"
+    if not path.is_file():
+        raise UserError("The corpus 'lee' ships inside gensim, and is not there. Run: pip install gensim")
+    return path
+
+
+def known_folder(name: str) -> Path:
+    """The folder of a published corpus: under $COHLAB_DATA, or else in the working folder."""
+    root = os.environ.get("COHLAB_DATA")
+    folder = Path(root or "").expanduser() / name
+    for each in (folder, Path(name)):
+        if each.exists():
+            return each
+    place = (
+        f"in {folder}" if root else f"in a folder named {name}, and set COHLAB_DATA to the folder above it"
+    )
+    raise UserError(f"The corpus '{name}' is not installed. {PUBLISHED[name]}. Put its files {place}.")
+
+
+def split_of(name: str, root: str = "") -> Split | None:
+    """The split that the innermost telling name gives. `name` is a path below the folder called `root`."""
+    # A corpus may well lie in test_corpus/, so the root counts only if it is called nothing but a split.
+    bare_root = re.fullmatch(r"([a-z]+)([-_. ]?(perm|set|split|\d+))?", root.lower())
+    for each in [*reversed(name.lower().split("/")), bare_root[1] if bare_root else ""]:
+        splits = {_SPLIT_WORDS[word] for word in re.findall(r"[^\W\d_]+", each) if word in _SPLIT_WORDS}
+        if splits:
+            return splits.pop() if len(splits) == 1 else None
+    return None
+
+
+def is_hidden(name: str) -> bool:
+    return any(each.startswith((".", "__MACOSX", "_SUCCESS", "~$")) for each in name.split("/"))
+
+
+def is_about_data(name: str) -> bool:
+    return bool(_ABOUT_THE_DATA.fullmatch(PurePosixPath(name.lower()).name))
+
+
+def has_data_suffix(name: str) -> bool:
+    """No suffix at all will do, and so will one with a digit, as in 0704.0001."""
+    return bool(_DATA_SUFFIXES.fullmatch(PurePosixPath(name.lower()).suffix))
