@@ -23,3 +23,11 @@ class DataConfig(ReadConfig):
     dimensions: int = option(64, "size of the word2vec vectors that are trained", low=1, high=4096)
     vectors: str | None = option(None, "word vectors to load instead: a file or a gensim-downloader name")
     sentence_vectors: str | None = option(None, "whole-sentence vectors: mean, or a Hugging Face encoder")
+    lowercase: bool = option(True, "look words up in lower case")
+    min_count: int = option(2, "times a training word must occur to get a new vector", low=1)
+    max_words: int = option(30_000, "training words kept, the most frequent first", low=1)
+    extra_words: int = option(10_000, "with data.vectors, its most frequent other words kept as well", low=0)
+    word2vec_passes: int | None = option(None, "passes of word2vec; by default set by the corpus size", low=1)
+    word2vec_threads: int = option(
+        1, "threads of word2vec; more are faster but not reproducible", low=1, high=256
+    )

@@ -1,0 +1,110 @@
+"""One vector for a whole sentence: the mean of its word vectors, or of a Hugging Face encoder's outputs."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cohlab.models.errors import UserError
+
+MEAN = "mean"
+Encoder = Callable[[pa.Array, pa.Array], NDArray[np.float32]]  # sentences' text and token ids -> [S, F]
+
+_MAX_PIECES = 128
+_SENTENCES_A_PASS = 64
+
+
+def make_encoder(name: str, embeddings: NDArray[np.float32]) -> Encoder:
+    return MeanEncoder(embeddings) if name == MEAN else TransformerEncoder(name)
+
+
+def encoder_name(name: str) -> str:
+    """`name` as it is stored: a model's folder gets its absolute path."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if name != MEAN and folder.is_dir() else name
+
+
+def check_encoder(name: str) -> None:
+    """Refuse an encoder that cannot be loaded, without loading its weights."""
+    if name == MEAN:
+        return
+    if find_spec("transformers") is None:
+        raise UserError(
+            f"data.sentence_vectors={name} needs Hugging Face's library: pip install 'cohlab[hf]'."
+        )
+    from transformers import AutoConfig
+
+    try:
+        AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise _unloadable(name, error) from error
+
+
+def _unloadable(name: str, error: Exception) -> UserError:
+    cause = str(error).strip().partition("\n")[0]
+    return UserError(
+        f"data.sentence_vectors={name} is neither '{MEAN}' nor a Hugging Face model that loads: {cause}"
+    )
+
+
+class MeanEncoder:
+    """The mean over known words; zeros for a sentence that has none."""
+
+    def __init__(self, embeddings: NDArray[np.float32]) -> None:
+        self._embeddings = embeddings
+
+    def __call__(self, text: pa.Array, tokens: pa.Array) -> NDArray[np.float32]:
+        from scipy.sparse import csr_array
+
+        ids, offsets = tokens.flatten().to_numpy(), tokens.offsets.to_numpy()
+        known = csr_array(
+            ((ids > 1).astype(np.float32), ids, offsets - offsets[0]),
+            shape=(len(tokens), len(self._embeddings)),
+        )
+        return (known @ self._embeddings / known.sum(axis=1).clip(min=1)[:, None]).astype(np.float32)
+
+
+class TransformerEncoder:
+    """The mean of the last hidden states, on a GPU if this process has one."""
+
+    def __init__(self, name: str) -> None:
+        check_encoder(name)
+        import torch
+        from transformers import AutoModel, AutoTokenizer
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            model = AutoModel.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise _unloadable(name, error) from error
+        if self._tokenizer.pad_token is None:
+            self._tokenizer.pad_token = self._tokenizer.eos_token
+        if model.config.is_encoder_decoder:
+            model = model.get_encoder()
+        self._model = model.float().eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
+    def __call__(self, text: pa.Array, tokens: pa.Array) -> NDArray[np.float32]:
+        import torch
+
+        sentences = [" ".join(each.split()) or "." for each in text.to_pylist()]
+        vectors = np.empty((len(sentences), self._model.config.hidden_size), np.float32)
+        by_length = np.argsort([len(each) for each in sentences], kind="stable")  # so that little is padding
+        for start in range(0, len(sentences), _SENTENCES_A_PASS):
+            rows = by_length[start : start + _SENTENCES_A_PASS]
+            inputs = self._tokenizer(
+                [sentences[row] for row in rows],
+                padding=True,
+                truncation=True,
+                max_length=min(_MAX_PIECES, self._tokenizer.model_max_length),
+                return_tensors="pt",
+            ).to(self._model.device)
+            with torch.inference_mode():
+                states, mask = self._model(**inputs).last_hidden_state, inputs["attention_mask"][..., None]
+                vectors[rows] = ((states * mask).sum(1) / mask.sum(1)).cpu().numpy()
+        return vectors

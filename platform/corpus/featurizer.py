@@ -1,0 +1,98 @@
+"""Turn new text into a model's input without Ray, by the same steps as `prepare`."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA, Documents
+from cohlab.platform.corpus.encoders import Encoder, make_encoder
+from cohlab.platform.corpus.reading import MAX_SENTENCES
+from cohlab.platform.corpus.records import Record
+from cohlab.platform.corpus.sentences import split_sentences
+from cohlab.platform.corpus.tokens import offsets_of, tokenize
+
+UNKNOWN_ROW = 1
+_DOCUMENTS_A_STEP = 2000
+
+
+def sentences_of(record: Record) -> list[str]:
+    """Raw text is split; a list of sentences is kept as it is."""
+    sentences = split_sentences(record.text) if isinstance(record.text, str) else record.text
+    if len(sentences) > MAX_SENTENCES:
+        raise UserError(
+            f"{record.where}: the text has {len(sentences):,} sentences; the limit is {MAX_SENTENCES:,}. "
+            "Give one document a record."
+        )
+    return sentences
+
+
+def text_batch(records: Sequence[Record], sentences: Sequence[list[str]]) -> pa.RecordBatch:
+    columns = {
+        "id": [each.id for each in records],
+        "categories": [each.categories for each in records],
+        "sentences": sentences,
+        "permutations": [each.permutations for each in records],
+    }
+    return pa.RecordBatch.from_pydict(columns, TEXT_SCHEMA)
+
+
+def fold_case(words: pa.Array, lowercase: bool) -> pa.Array:
+    return pc.utf8_lower(words) if lowercase else words
+
+
+def rows_of(words: pa.Array, vocabulary: pa.Array, lowercase: bool) -> NDArray[np.int32]:
+    """The vocabulary row of each word."""
+    return pc.index_in(fold_case(words, lowercase), vocabulary).fill_null(UNKNOWN_ROW).to_numpy()
+
+
+def token_batch(documents: pa.Array, rows: NDArray[np.int32], max_tokens: int) -> pa.RecordBatch:
+    """Documents of sentences of word indices, as `rows` of the vocabulary cut to `max_tokens`."""
+    sentences = documents.flatten()
+    lengths = pc.list_value_length(sentences).to_numpy()
+    words = sentences.flatten().to_numpy()
+    places = np.arange(len(words), dtype=np.int32) - np.repeat(offsets_of(lengths)[:-1], lengths)
+    cut = pa.ListArray.from_arrays(offsets_of(lengths.clip(max=max_tokens)), rows[words[places < max_tokens]])
+    nested = pa.ListArray.from_arrays(offsets_of(pc.list_value_length(documents).to_numpy()), cut)
+    return pa.RecordBatch.from_arrays([nested], schema=TOKENS_SCHEMA)
+
+
+class Featurizer:
+    """`settings` is the `featurizer` entry of a prepared corpus's manifest."""
+
+    def __init__(
+        self, settings: dict[str, Any], vocabulary: list[str], embeddings: NDArray[np.float32]
+    ) -> None:
+        self.settings = settings
+        self._vocabulary = pa.array(vocabulary, pa.string())
+        self._embeddings = embeddings
+
+    @cached_property
+    def _encoder(self) -> Encoder | None:
+        name = self.settings["sentence_vectors"]
+        return make_encoder(name, self._embeddings) if name else None
+
+    def documents(self, records: Iterable[Record]) -> Documents:
+        """Every record, in order, however few sentences it has."""
+        given = list(records)
+        texts, ids, vectors = [], [], []
+        for start in range(0, max(len(given), 1), _DOCUMENTS_A_STEP):
+            some = given[start : start + _DOCUMENTS_A_STEP]
+            texts.append(text_batch(some, [sentences_of(each) for each in some]))
+            sentences = texts[-1]["sentences"]
+            tokens = tokenize(sentences.values)
+            rows = rows_of(tokens.words, self._vocabulary, self.settings["lowercase"])
+            nested = pa.ListArray.from_arrays(sentences.offsets, tokens.sentences)
+            ids.append(token_batch(nested, rows, self.settings["max_tokens"]))
+            if self._encoder:
+                vectors.append(self._encoder(sentences.values, ids[-1]["tokens"].values))
+        return Documents.of(
+            pa.Table.from_batches(texts),
+            pa.Table.from_batches(ids),
+            np.concatenate(vectors) if vectors else None,
+        )

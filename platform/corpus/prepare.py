@@ -1,0 +1,94 @@
+"""From a user's input to a prepared corpus, in three cached stages: tokens, word vectors, sentence vectors.
+
+Each stage is keyed by all that it depends on. The stages import their libraries only when they run, so a
+corpus that is already there is found at once.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cohlab.platform.corpus.cache import ensure
+from cohlab.platform.corpus.encoders import check_encoder, encoder_name
+from cohlab.platform.corpus.reading import Source, locate
+from cohlab.platform.corpus.settings import DataConfig, ReadConfig
+from cohlab.platform.corpus.splits import category_names
+from cohlab.platform.corpus.store import FORMAT, Corpus
+from cohlab.platform.runtime.storage import digest, home, write_json
+
+# Raise these with any change to what the stage makes from the same input.
+_TOKENS_VERSION = 1
+_CORPUS_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Prepared:
+    corpus: Corpus
+    cached: bool
+
+
+def prepare(config: DataConfig) -> Prepared:
+    source = locate(config.source)
+    reading = ReadConfig(text_field=config.text_field, on_error=config.on_error)
+    tokens_key = digest([_TOKENS_VERSION, source.fingerprint(), reading.values()])
+    words_key = digest([FORMAT, _CORPUS_VERSION, tokens_key, _word_settings(config)])
+    tokens, words = home() / "tokenized" / tokens_key, _folder(source, words_key)
+
+    def build_tokens(draft: Path) -> None:
+        from cohlab.platform.corpus.tokenizing import tokenize_source
+
+        tokenize_source(source, reading, draft)
+
+    def build_words(draft: Path) -> None:
+        from cohlab.platform.corpus.assembling import assemble
+        from cohlab.platform.corpus.tokenized import Tokenized
+
+        if config.vectors:
+            from cohlab.platform.corpus.pretrained import check_vectors
+
+            check_vectors(config.vectors)
+        ensure(tokens, build_tokens)
+        facts = assemble(source, Tokenized(tokens), config, draft)
+        write_json(
+            draft / "manifest.json", {"format": FORMAT, "name": source.name, "fingerprint": words_key} | facts
+        )
+
+    if not config.sentence_vectors:
+        return Prepared(Corpus(words), cached=not ensure(words, build_words))
+
+    encoder = encoder_name(config.sentence_vectors)
+    key = digest([words_key, encoder])
+
+    def build_sentences(draft: Path) -> None:
+        check_encoder(encoder)
+        ensure(words, build_words)
+        from cohlab.platform.corpus.sentence_vectors import add_sentence_vectors
+
+        base = Corpus(words)
+        add_sentence_vectors(base, encoder, draft)
+        changes = {"fingerprint": key, "featurizer": base.featurizer | {"sentence_vectors": encoder}}
+        write_json(draft / "manifest.json", base.manifest | changes)
+
+    folder = _folder(source, key)
+    return Prepared(Corpus(folder), cached=not ensure(folder, build_sentences))
+
+
+def _folder(source: Source, key: str) -> Path:
+    name = re.sub(r"[^A-Za-z0-9]+", "-", source.name).strip("-")[:40] or "corpus"
+    corpora = home() / "corpora"
+    return next(corpora.glob(f"[!.]*-{key}"), corpora / f"{name}-{key}")  # a renamed input is the same corpus
+
+
+def _word_settings(config: DataConfig) -> dict[str, Any]:
+    """The settings that bear on the second stage."""
+    names = ["limit", "max_tokens", "lowercase", "min_count", "max_words"]
+    settings: dict[str, Any] = {"categories": category_names(config)}
+    if config.vectors:
+        from cohlab.platform.corpus.pretrained import vectors_fingerprint
+
+        settings["vectors"] = vectors_fingerprint(config.vectors)
+        names += ["extra_words"]
+    else:
+        names += ["dimensions", "word2vec_passes", "word2vec_threads"]
+    return settings | {name: getattr(config, name) for name in names}
