@@ -14,6 +14,7 @@ HEAD_BYTES = 2**16
 _JSON_START = re.compile(r"""\{\s*("|\}|'\w+':|$)|\[\s*([{"]|\[\s*["\]]|\]\s*$|$)""")
 _XML_START = re.compile(r"<(\?xml|!--|!DOCTYPE|(\w+:)?(feed|OAI-PMH|entry|record|ListRecords)\b)")
 _WEB_PAGE = re.compile(r"(<\?xml.*?\?>\s*)?<(!doctype html|html)", re.IGNORECASE)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _SUFFIX = re.compile(r"\.(\w+?)(\.(gz|bz2|xz|zstd?))?$")
 
 
@@ -56,7 +57,7 @@ def detect_format(head: bytes, name: str) -> Format:
     wide = re.match(rb"([^\x00]\x00){4}|(\x00[^\x00]){4}", head)
     if wide or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
         raise UserError(f"{name}: wrong encoding. It is UTF-16 or UTF-32; save or convert it as UTF-8.")
-    if b"\x00" in head[:4096] or head.startswith(b"%PDF"):
+    if len(_CONTROL.findall(head[:4096])) > 2 + len(head[:4096]) // 50 or head.startswith(b"%PDF"):
         raise NotData(f"{name} is a binary file of a kind that is not read. Save it as CSV, JSON or Parquet.")
     text = re.sub(r"\r\n?", "\n", head.decode("utf-8-sig", "replace")).lstrip()
     if not text:

@@ -124,6 +124,9 @@ def make_record(row: Any, text_field: str | None, where: str, default_id: str) -
         columns = find_columns(tuple(row), text_field)
         identifier = None if columns.id is None else row[columns.id]
         categories = None if columns.categories is None else row[columns.categories]
+    if isinstance(text, dict) or isinstance(identifier, list | dict):
+        detail = 'Save one object for each document (pandas: orient="records"), or set data.text_field=A.B.'
+        return Fault("nested text or id", where, detail)
     text = "" if _missing(text) else _unpacked(text)
     if not all(isinstance(each, str) for each in (text if isinstance(text, list) else [text])):
         detail = f"Expected a string or a list of sentences, and found {text!r:.60}."

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from cohlab.models.errors import UserError
@@ -38,9 +38,11 @@ class File:
         return f"{self.name}, line {line}"
 
 
-def local_file(path: Path, name: str) -> File:
-    with explained(name):
-        status = path.stat()
+def local_file(path: Path | str, name: str) -> File:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {error.strerror}.") from None
     return File(name, os.path.abspath(path), status.st_size, status.st_mtime_ns)
 
 
@@ -57,7 +59,7 @@ def folder_files(folder: Path, prefix: str = "") -> list[File]:
             name for name in folders if name != ".git" and os.path.realpath(Path(parent, name)) not in seen
         ]
         below = prefix + "".join(f"{name}/" for name in Path(parent).relative_to(folder).parts)
-        files += [local_file(Path(parent, name), below + name) for name in names]
+        files += [local_file(f"{parent}/{name}", below + name) for name in names]
     return files
 
 
@@ -108,6 +110,8 @@ def explained(name: str) -> Iterator[None]:
     except (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, OSError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise UserError(f"Cannot read {name}: {error.strerror}.") from None
+        if "AWS Error" in str(error):
+            raise UserError(f"Cannot read {name}: {error}") from None
         raise UserError(f"{name} is cut off or damaged ({error}). Download or copy it again.") from None
 
 
@@ -195,7 +199,10 @@ def content_key(file: File) -> str:
         return digest([file.path, file.size, file.modified])
 
     def work() -> str:
-        with open_stored(file) as stream:
-            return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").hexdigest()
+        sha = hashlib.sha256()
+        with explained(file.name), open(file.path, "rb", buffering=0) as stream:
+            while chunk := stream.read(2**16):
+                sha.update(chunk)
+        return sha.hexdigest()
 
     return remembered("sha256", file, work)

@@ -69,7 +69,8 @@ class _Window:
             if ran_out and not self.ended:
                 return _TOO_LARGE, self.at
             where = self.file.at(self.line + self.buffer.count("\n", self.at, error.pos))
-            detail = f"{error.msg.removesuffix(' starting at')}{'; is the file cut off?' if ran_out else '.'}"
+            cut_off = error.msg.startswith("Unterminated") or not self.buffer[error.pos :].strip()
+            detail = "The file is cut off." if cut_off else f"{error.msg.removesuffix(' at')}."
             raise Fault("malformed JSON", where, detail).error() from None
         except UNDECODABLE as error:
             raise malformed(error, self.where).error() from None
@@ -95,6 +96,7 @@ class _Finder:
     def __init__(self, window: _Window, text_field: str | None) -> None:
         self.window, self.text_field = window, text_field
         self.columns: list[str] = []  # for the message, should none of them be the text
+        self.header: list[str] | None = None  # when the rows are arrays, as in pandas' "split" layout
 
     def _is_record(self, value: Any) -> bool:
         return holds_text(value, self.text_field) and not any(
@@ -112,6 +114,8 @@ class _Finder:
             depth == 0 and (mark == '"' or (strings and not mostly_documents(value)))
         ):
             yield window.where, window.take(), key
+        elif strings and key == "columns":
+            self.header = window.take()
         elif mark == "[":
             yield from self._array(depth == 0 or plain(key or "") in _RECORD_LISTS)
         elif mark == "{" and depth < MAX_DEPTH:
@@ -128,6 +132,8 @@ class _Finder:
         """An array that may be something else, such as authors, is told by its first element."""
         for index, _ in enumerate(self.window.members("]")):
             where, row = self.window.where, self.window.take()
+            if self.header and isinstance(row, list):
+                row = dict(zip(self.header, row, strict=False))
             if index == 0 and not of_records:
                 of_records = holds_text(row, self.text_field)
                 self.columns += list(row)[: 30 - len(self.columns)] if isinstance(row, dict) else []

@@ -15,6 +15,7 @@ from cohlab.platform.corpus.reading.parts import Part, Span
 DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
 UNDECODABLE = (ValueError, ArithmeticError, RecursionError)
 
+_BLANK_LINE = re.compile(rb"(\xef\xbb\xbf)?[ \t]*\n")
 _BEFORE_BLANK_LINE = re.compile(rb"\n(?=[ \t]*\n)")
 
 
@@ -24,34 +25,36 @@ def malformed(error: Exception, where: str) -> Fault:
     return Fault("malformed JSON", where, "It is nested too deeply, or a number is too long.")
 
 
+def _count(block: bytes) -> tuple[int, int]:
+    """The lines and the records in whole lines, counted as `read_json_lines` counts them."""
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = block.count(b"\n")
+    return lines, lines - len(_BEFORE_BLANK_LINE.findall(block)) - bool(_BLANK_LINE.match(block))
+
+
 def _scan(file: File, part_bytes: int) -> list[list[int]]:
-    """Each part's first and last byte, its lines and its records."""
-    parts = []
+    """Each part's first byte, and the lines and records before it. A line past the limit ends the scan."""
+    starts, lines, records = [[0, 0, 0]], 0, 0
     with open_stored(file) as stream:
-        while (start := stream.tell()) < file.size and (chunk := stream.read(part_bytes)):
-            chunk += (rest := stream.readline(MAX_RECORD_BYTES))
-            while rest and not rest.endswith(b"\n"):  # a line past the limit: only its end matters
-                rest = stream.readline(MAX_RECORD_BYTES)
-                chunk += b"\n" * rest.endswith(b"\n")
-            if b"\r" in chunk:
-                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            lines = chunk.count(b"\n")
-            blank = len(_BEFORE_BLANK_LINE.findall(chunk)) + bool(
-                re.match(rb"(\xef\xbb\xbf)?[ \t]*\n", chunk)
-            )
-            parts.append([start, stream.tell(), lines, lines - blank])
-    return parts
+        while block := stream.read(min(part_bytes, 2**20)):
+            rest = stream.readline(MAX_RECORD_BYTES)
+            if not rest.endswith(b"\n"):
+                break
+            more_lines, more_records = _count(block + rest)
+            lines, records = lines + more_lines, records + more_records
+            if starts[-1][0] + part_bytes <= stream.tell() < file.size:
+                starts.append([stream.tell(), lines, records])
+    return starts
 
 
 def cut_json_lines(file: File, part_bytes: int) -> list[tuple[Span, int]]:
-    cuts, lines_before, records_before = [], 0, 0
-    for start, stop, lines, records in remembered(
-        f"cuts {part_bytes}", file, lambda: _scan(file, part_bytes)
-    ):
-        cuts.append((Span(start, stop, lines_before, records_before), stop - start))
-        lines_before += lines
-        records_before += records
-    return cuts
+    starts = remembered(f"starts {part_bytes}", file, lambda: _scan(file, part_bytes))
+    stops = [start for start, _, _ in starts[1:]] + [file.size]
+    return [
+        (Span(start, stop, lines, records), stop - start)
+        for (start, lines, records), stop in zip(starts, stops, strict=True)
+    ]
 
 
 def read_json_lines(part: Part, text_field: str | None) -> Iterator[Item]:

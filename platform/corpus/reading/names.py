@@ -31,6 +31,7 @@ _SPLIT_WORDS: dict[str, Split] = {
 _DATA_SUFFIXES = re.compile(
     r"\.(jsonl?|ndjson|csv|tsv|tab|parquet|pq|xml|atom|te?xt|cor|dat|gz|bz2|xz|zstd?|zip|tar|t[gx]z|tbz2|.*\d.*)|"
 )
+_HIDDEN = re.compile(r"(^|/)(\.|~\$|__MACOSX/|_SUCCESS$|(_common)?_metadata$)")
 _ABOUT_THE_DATA = re.compile(
     r"(read_?me|licen[cs]e|copying|notice|changelog|citation|(md5|sha\d*)sums?)(\..*)?"
     r"|(dataset[-_](infos?|dict|metadata)|state)\.json"
@@ -70,7 +71,7 @@ def split_of(name: str, root: str = "") -> Split | None:
 
 
 def is_hidden(name: str) -> bool:
-    return any(each.startswith((".", "__MACOSX", "_SUCCESS", "~$")) for each in name.split("/"))
+    return bool(_HIDDEN.search(name))
 
 
 def is_about_data(name: str) -> bool:

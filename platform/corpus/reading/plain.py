@@ -13,7 +13,7 @@ from cohlab.platform.corpus.reading.permutations import TAG, untagged
 from cohlab.platform.corpus.records import Record
 
 # These only tell layouts apart. Sentences are split later, with far more care.
-_INNER_END = re.compile(r"""(\b[a-z]{3,}|\b\d{2,}|[a-z]{4}| )[.!?]["'\u201d)]* +["'\u201c(]?[^\W\d]""")
+_INNER_END = re.compile(r"""(\b[a-z]{3}|[a-z]{4}|\d\d|[$) ])[.!?]["'\u201d)]* +["'\u201c(]?[^\W\d]""")
 _END = re.compile(r"""[.!?\u3002\u2026]["'\u2019\u201d)\]$} ]*$""")
 _ID = re.compile(r"(?=\S*\d)\S{1,80}(?<![.!?])")
 _CATEGORIES = re.compile(r"([A-Za-z][\w-]*(\.[\w-]+)?([ ,;\t]+|$))++")
