@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cohlab.models.errors import UserError
 from cohlab.platform.corpus.featurizer import sentences_of, text_batch
 from cohlab.platform.corpus.reading import MAX_SENTENCES, Part, read_part
+from cohlab.platform.corpus.reading.faults import too_many_sentences
 from cohlab.platform.corpus.records import Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.corpus.tokens import tokenize
@@ -91,13 +91,11 @@ def text_hash(sentences: list[str]) -> bytes:
 
 
 def _usable_sentences(record: Record, config: ReadConfig) -> list[str] | Skipped:
-    try:
-        sentences = sentences_of(record)
-    except UserError as error:
+    sentences = sentences_of(record)
+    if len(sentences) > MAX_SENTENCES:
+        fault = too_many_sentences(record.where)
         if config.on_error == "fail":
-            raise UserError(
-                f"{error} With data.on_error=skip such records are counted and left out."
-            ) from error
-        return Skipped(f"more than {MAX_SENTENCES:,} sentences", record.where)
+            raise fault.error(skippable=True)
+        return Skipped(fault.reason, fault.where)
     filled = sum(1 for each in sentences if each.strip())
     return sentences if filled > 1 else Skipped("one sentence" if filled else "empty", record.where)

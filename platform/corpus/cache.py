@@ -13,7 +13,7 @@ log = logging.getLogger("cohlab")
 
 
 def ensure(target: Path, build: Callable[[Path], None]) -> bool:
-    """Have `build` fill an empty folder that becomes `target`, unless that exists. True if it was built here."""
+    """Unless `target` exists, have `build` fill a folder that becomes it. True if it was built here."""
     if target.exists():
         return False
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cohlab.models.errors import UserError
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA, Documents
 from cohlab.platform.corpus.encoders import Encoder, make_encoder
-from cohlab.platform.corpus.reading import MAX_SENTENCES
+from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, too_many_sentences
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.sentences import split_sentences
 from cohlab.platform.corpus.tokens import offsets_of, tokenize
@@ -23,12 +22,12 @@ _DOCUMENTS_A_STEP = 2000
 
 def sentences_of(record: Record) -> list[str]:
     """Raw text is split; a list of sentences is kept as it is."""
-    sentences = split_sentences(record.text) if isinstance(record.text, str) else record.text
-    if len(sentences) > MAX_SENTENCES:
-        raise UserError(
-            f"{record.where}: the text has {len(sentences):,} sentences; the limit is {MAX_SENTENCES:,}. "
-            "Give one document a record."
-        )
+    return split_sentences(record.text) if isinstance(record.text, str) else record.text
+
+
+def _within_limit(record: Record) -> list[str]:
+    if len(sentences := sentences_of(record)) > MAX_SENTENCES:
+        raise too_many_sentences(record.where).error()
     return sentences
 
 
@@ -83,7 +82,7 @@ class Featurizer:
         texts, ids, vectors = [], [], []
         for start in range(0, max(len(given), 1), _DOCUMENTS_A_STEP):
             some = given[start : start + _DOCUMENTS_A_STEP]
-            texts.append(text_batch(some, [sentences_of(each) for each in some]))
+            texts.append(text_batch(some, [_within_limit(each) for each in some]))
             sentences = texts[-1]["sentences"]
             tokens = tokenize(sentences.values)
             rows = rows_of(tokens.words, self._vocabulary, self.settings["lowercase"])

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.files import content_key, local_file
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.vector_files import read_vectors
 from cohlab.platform.corpus.vocabulary import WordVectors
@@ -27,7 +28,7 @@ def _is_downloader_name(vectors: str) -> bool:
     return bool(_DOWNLOADER_NAME.fullmatch(vectors)) and not Path(vectors).is_file()
 
 
-def _local_file(vectors: str) -> Path:
+def _existing(vectors: str) -> Path:
     path = Path(vectors).expanduser()
     if not path.is_file():
         raise UserError(
@@ -40,18 +41,18 @@ def _local_file(vectors: str) -> Path:
 def vectors_fingerprint(vectors: str) -> str:
     if _is_downloader_name(vectors):
         return vectors
-    path = _local_file(vectors)
+    path = _existing(vectors)
     arrays = [
         each
         for each in path.parent.iterdir()
         if each.name.startswith(f"{path.name}.") and ".vectors.np" in each.name
     ]
-    return "".join(map(file_digest, [path, *sorted(arrays)]))
+    return "".join(content_key(local_file(each, str(each))) for each in [path, *sorted(arrays)])
 
 
 def _vectors_file(vectors: str) -> Path:
     if not _is_downloader_name(vectors):
-        return _local_file(vectors)
+        return _existing(vectors)
     # gensim's downloader asks its server for the catalogue even when the file is there, so look first.
     path = Path(os.environ.get("GENSIM_DATA_DIR", "~/gensim-data")).expanduser() / vectors / f"{vectors}.gz"
     if path.is_file():

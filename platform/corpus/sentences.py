@@ -1,5 +1,7 @@
 """Split English prose into sentences: sentencex, with rules for the scientific text that it gets wrong."""
 
+# ruff: noqa: RUF001
+
 import re
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
@@ -44,9 +46,10 @@ _PARAGRAPH = re.compile(r"\n[ \t\r]*\n")
 _STOP = re.compile(
     r"""[.!?](?: \$\$? (?=[A-Z][a-z]+,? )|["'”’)\]}$]{0,4} |(?<=[a-z]{3}\.)(?=([A-Z][a-z]{1,12}),? [a-z]))"""
 )
+# $$...$$, $...$ unless it runs from one price to the next, \(...\) and \[...\].
 _FORMULA = re.compile(
     r"""\$\$[^$]{1,600}\$\$
-    | \$ (?<!\\\$) (?! \d[\d,.]*[a-zA-Z]{0,2}[.,;)]?\ [A-Za-z]{2,}\ [^$]{0,300}\$\d ) [^$]{1,300} \$  # not prices
+    | \$ (?<!\\\$) (?! \d[\d,.]*[a-zA-Z]{0,2}[.,;)]?\ [A-Za-z]{2,}\ [^$]{0,300}\$\d ) [^$]{1,300} \$
     | \\\( (?:(?!\\\().){1,300}? \\\) | \\\[ (?:(?!\\\[).){1,600}? \\\]""",
     re.VERBOSE,
 )

@@ -29,15 +29,23 @@ _SECONDS_BETWEEN_REPORTS = 10
 
 def tokenize_source(source: Source, config: ReadConfig, folder: Path) -> None:
     """Fill `folder` with what `Tokenized` reads."""
-    for part in source.parts[
-        :_PARTS_TRIED_FIRST
-    ]:  # most mistakes show in the first record, before Ray starts
-        next(iter(read_part(part, config)), None)
+    _check_first_records(source, config)
     log.info("Splitting and tokenizing %s", source.name)
     from cohlab.platform.corpus.streaming import data_session
 
     with data_session():
         _store(_blocks(list(source.parts), config), source, folder)
+
+
+def _check_first_records(source: Source, config: ReadConfig) -> None:
+    """Most mistakes show here, before Ray starts."""
+    firsts = [next(read_part(part, config), None) for part in source.parts[:_PARTS_TRIED_FIRST]]
+    if len(firsts) == len(source.parts) and not any(firsts):
+        raise _empty(source)
+
+
+def _empty(source: Source) -> UserError:
+    return UserError(f"{source.name} is empty: it holds no records.")
 
 
 def _blocks(parts: list[Part], config: ReadConfig) -> Iterator[Block]:
@@ -46,7 +54,7 @@ def _blocks(parts: list[Part], config: ReadConfig) -> Iterator[Block]:
     from cohlab.platform.corpus.streaming import cluster_count, dataset_of, flat_map, results
 
     tasks, cores = dataset_of(_tasks(parts)), max(cluster_count("CPU"), 1)
-    sizes = [each.size or 0 for each in parts]
+    sizes = [each.size for each in parts]
     if max(sizes) <= max(_LARGE_PART_BYTES, sum(sizes) // (2 * cores)):
         return results(flat_map(tasks, partial(_read_and_tokenize, config=config)))
     # A file too large for one task is read by one and tokenized by all. Readers reserve no core, as they are
@@ -72,7 +80,7 @@ def _tasks(parts: list[Part]) -> list[list[tuple[int, Part]]]:
             tasks.append([])
             size = 0
         tasks[-1].append((index, part))
-        size += part.size or 0
+        size += part.size
     return tasks
 
 
@@ -100,7 +108,7 @@ def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
                 log.info("  %s records", f"{read.total():,}")
                 reported = time.monotonic()
     if not arrived:
-        raise UserError(f"{source.name} holds no records.")
+        raise _empty(source)
 
     _, order, parts, hashes, own, block_skips = zip(*sorted(arrived, key=lambda each: each[0]), strict=True)
     splits = np.array(

@@ -4,6 +4,8 @@ Apart from the ends of a sentence, NLTK's rules never look past a space. So sent
 Arrow, each distinct chunk is tokenized once, and NLTK sees only the chunks that are more than a plain word.
 """
 
+# ruff: noqa: RUF001
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache

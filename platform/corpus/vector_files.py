@@ -1,4 +1,4 @@
-"""Read word vectors one at a time, so that a file of millions needs no more memory than the rows that are kept."""
+"""Read word vectors one at a time, so that only the rows that are kept take memory."""
 
 import codecs
 import io
