@@ -28,6 +28,7 @@ _SELDOM_LAST = _words("""
     Natl Not Nucl Numer Opt Philos Phys Probab Proc Prog Publ Quant Res Rev Sci Ser Soc Stat Statist Struct
     Suppl Symp Syst Technol Theo Theor Topol Trans Zh
 """)
+_ABBREVIATIONS = _NEVER_LAST | _SELDOM_LAST
 _BEFORE_NUMBER = _words("no No nos Nos sec Sec Tab App art Art p")
 _OPENERS = _words("""
     A About Above According Across After Again All Along Also Although Among An And Another Any As At Based
@@ -53,7 +54,7 @@ _FORMULA = re.compile(
     | \\\( (?:(?!\\\().){1,300}? \\\) | \\\[ (?:(?!\\\[).){1,600}? \\\]""",
     re.VERBOSE,
 )
-_PROSE = re.compile(r"[A-Za-z\d%]\. [A-Z][a-z]*,? [a-z]{2,} ")  # shows that two dollar signs are no formula
+_PROSE = re.compile(r"[A-Za-z\d%]\. [A-Z][a-z]*,? [a-z]{2,},? ")  # shows that two dollar signs are no formula
 _BRACKETED = re.compile(r"\([^()]{1,200}\)|\[[^\[\]]{1,300}\]")
 _INITIALS = re.compile(r"(?:[^\W\d_]\.-?)*[^\W\d_]")
 _NEXT_WORD = re.compile(r"""["'`“‘(\[]{0,3}([^\W\d_]{0,30})(\.?)""")
@@ -91,9 +92,10 @@ def _breaks(text: str) -> Iterator[int]:
 def _enclosed(text: str) -> bytearray:
     """For each character, whether it lies within a formula or a short pair of brackets."""
     flags = bytearray(len(text))
-    spans = [each.span() for each in _BRACKETED.finditer(text)]
+    spans = [each.span() for each in _BRACKETED.finditer(text)] if "(" in text or "[" in text else []
+    has_formulas = "$" in text or "\\" in text
     position = 0
-    while formula := _FORMULA.search(text, position):
+    while has_formulas and (formula := _FORMULA.search(text, position)):
         if ". " in formula[0] and _PROSE.search(formula[0]):
             position = formula.start() + 1
         else:
@@ -119,6 +121,14 @@ def _ruling(text: str, start: int, stop: re.Match[str]) -> bool | None:
         return stop[1] in _OPENERS
     at, end = stop.span()
     earlier, _, word = text[max(start, at - _LOOK_BACK) : at].rpartition(" ")
+    if (
+        word.isalpha()
+        and word.islower()
+        and len(word) > 1
+        and text[end].isupper()
+        and word not in _ABBREVIATIONS
+    ):
+        return True  # the usual case, decided early for speed
     word = word.lstrip("([{\"'`“‘~")
     following = _NEXT_WORD.match(text, end)
     assert following  # every part of the pattern is optional

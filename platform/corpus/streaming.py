@@ -6,6 +6,7 @@ cluster need no shared folder for the results.
 
 import logging
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,7 +23,10 @@ _BLOCK_BYTES = 1 << 20  # a task hands on what it has as soon as it has this muc
 @contextmanager
 def data_session() -> Iterator[None]:
     """Have Ray running, and Ray Data set up for the datasets made within the block."""
-    context = ray.data.DataContext.get_current().copy()
+    with warnings.catch_warnings(
+        action="ignore", category=DeprecationWarning
+    ):  # it copies its own old fields
+        context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.enable_operator_progress_bars = False
     context.print_on_execution_start = context.enable_auto_log_stats = False
     context.target_max_block_size = _BLOCK_BYTES

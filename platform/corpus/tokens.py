@@ -9,6 +9,7 @@ Arrow, each distinct chunk is tokenized once, and NLTK sees only the chunks that
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +24,13 @@ _NEEDS_NLTK = (
     r"""["'`«»“”‘’„]|\.\.|--|[:,][:,]|(?i)cannot|g[iıİ]mme|gonna|gotta|lemme|wanna|[:,][^\x00-\x7f]"""
 )
 _MARK = r"([][(){}<>;@#$%&?!*\x{2012}-\x{2015}])"
-# A final period behind closing marks, or '' at the very start: these need the whole sentence.
-_ODD_ENDS = r"""^''|\.[])}>"'»”’ ]+$"""
+# Quotes that NLTK treats differently at either end of a sentence, and a final period before closing marks.
+_ODD_ENDS = r"""^(?:''|""|"'')|'[A-Za-z]{1,2}'$|\.[])}>"'»”’ ]+$"""
 _ODD_SPACE = r"^ | $|  |[\t-\r\x1c-\x1f\x85\p{Zl}\p{Zp}]|[^\P{Zs} ]"
 # Chunks go to NLTK many to a call. This private-use character keeps them apart.
 _FENCE = "\ue000"
-_CHUNKS_A_CALL = 500
+# Of a sentence, and of the chunks sent in one call: NLTK gives up on a pattern that runs for seconds.
+MAX_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,10 @@ def _nltk() -> Callable[[str], list[str]]:
 def tokenize(sentences: pa.Array | Sequence[str]) -> Tokens:
     """What `NLTKWordTokenizer` gives for each sentence, once each run of white space is a single space."""
     text = sentences if isinstance(sentences, pa.Array) else pa.array(sentences, pa.string())
-    text = _rewrite(text, _ODD_SPACE, lambda odd: [" ".join(each.split()) for each in odd])
+    text = pc.utf8_slice_codeunits(text, 0, MAX_CHARACTERS)
+    odd = pc.match_substring_regex(text, _ODD_SPACE)
+    spaced = [" ".join(each.split()) for each in text.filter(odd).to_pylist()]
+    text = pc.replace_with_mask(text, odd, pa.array(spaced, pa.string()))
     whole = pc.or_(pc.match_substring_regex(text, _ODD_ENDS), pc.equal(text, ""))
     # A leading tab marks a chunk that is already in tokens, with tabs between them.
     done = ["\t" + "\t".join(_nltk()(each) if each else [UNKNOWN]) for each in text.filter(whole).to_pylist()]
@@ -86,18 +91,14 @@ def _spread(chunks: pa.Array) -> pa.Array:
 def _by_nltk(chunks: list[str]) -> list[str]:
     """Tokenize chunks as in the middle of a sentence."""
     spread: list[str] = []
-    for start in range(0, len(chunks), _CHUNKS_A_CALL):
-        some = chunks[start : start + _CHUNKS_A_CALL]
+    calls = np.cumsum([len(each) for each in chunks]) // MAX_CHARACTERS
+    for _, group in groupby(zip(calls.tolist(), chunks, strict=True), key=lambda pair: pair[0]):
+        some = [chunk for _, chunk in group]
         if any(_FENCE in each for each in some):
             spread += [" ".join(_nltk()(f"x {each} x")[1:-1]) for each in some]
         else:
             spread += " ".join(_nltk()(f" {_FENCE} ".join(["", *some, ""]))).split(_FENCE)[1:-1]
     return spread
-
-
-def _rewrite(text: pa.Array, pattern: str, change: Callable[[list[str]], list[str]]) -> pa.Array:
-    found = pc.match_substring_regex(text, pattern)
-    return pc.replace_with_mask(text, found, pa.array(change(text.filter(found).to_pylist()), pa.string()))
 
 
 def _without_blanks(lists: pa.Array) -> pa.Array:
