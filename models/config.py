@@ -81,7 +81,9 @@ class Config:
         for each in fields(cls):
             hint = hints[each.name]
             kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-            found[each.name] = Option(kinds[0], NoneType in kinds, each.default, **declared.get(each.name, {}))
+            found[each.name] = Option(
+                kinds[0], NoneType in kinds, each.default, **declared.get(each.name, {})
+            )
         return found
 
     @classmethod

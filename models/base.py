@@ -1,0 +1,90 @@
+"""The interface that every model implements. Shapes are explained in batch.py."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from cohlab.models.batch import Batch
+from cohlab.models.config import Config, option
+
+C = TypeVar("C", bound=Config)
+
+Reads = frozenset[Literal["tokens", "text", "vectors"]]
+Examples = Callable[[], Iterator[tuple[Batch, Tensor]]]  # each call is a pass: batches with true orders
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientConfig(Config):
+    """What the training loop reads from a model that is fitted by gradients."""
+
+    optimizer: Literal["adam", "adamw", "adagrad", "sgd"] = option("adam", "the update rule")
+    learning_rate: float = option(2e-3, "step size, constant throughout", low=1e-9)
+    weight_decay: float = option(0.0, "L2 penalty; decoupled for adamw", low=0)
+    batch_size: int = option(64, "documents in a step, over all workers", low=1, high=65536)
+    epochs: int = option(20, "most epochs to train", low=1)
+    epoch_steps: int = option(200, "an epoch is one pass over train, or this many steps if fewer", low=1)
+    patience: int = option(5, "stop after this many epochs with no gain; 0 keeps the last epoch", low=0)
+    averaging: float = option(
+        0.995, "decay of the weight average that is scored; 0 is off", low=0, high=0.9999
+    )
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """What a model may know of its corpus when it is built."""
+
+    vocabulary: Sequence[str]
+    embeddings: NDArray[np.float32]  # [V, E]
+    vector_size: int = 0  # F of the precomputed sentence vectors; 0 if there are none
+
+
+class Loss(NamedTuple):
+    """The loop divides `total` by `count` summed over all workers."""
+
+    total: Tensor
+    count: Tensor
+
+
+class Model(nn.Module, ABC, Generic[C]):
+    """A coherence model: it orders a bag of sentences, and scores a given order."""
+
+    config_type: ClassVar[type[Config]]
+    metric: ClassVar[str] = "tau"  # the default objective: that of the model's paper
+    fitting: ClassVar[Literal["gradient", "direct", "none"]] = "gradient"
+
+    def __init__(self, config: C, lexicon: Lexicon) -> None:
+        super().__init__()
+        self.config = config
+
+    @classmethod
+    def reads(cls, config: C) -> Reads:
+        """The parts of a `Batch` that the model needs."""
+        return frozenset({"tokens"})
+
+    def loss(self, batch: Batch, gold: Tensor) -> Loss:
+        """For `fitting = "gradient"`. `gold` is [D, N], the true orders."""
+        raise NotImplementedError
+
+    def fit(self, examples: Examples) -> None:
+        """For `fitting = "direct"`: closed form or EM. The result must land in the `state_dict`."""
+        raise NotImplementedError
+
+    def forward(self, batch: Batch, gold: Tensor) -> Loss:
+        return self.loss(batch, gold)
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Any:
+        """Do the work that does not depend on the order; `score` and `order` get the result."""
+
+    @abstractmethod
+    def score(self, batch: Batch, encoded: Any, orders: Tensor) -> Tensor:
+        """[D, P] for orders [D, P, N]: higher is more coherent, on a scale that does not grow with length."""
+
+    @abstractmethod
+    def order(self, batch: Batch, encoded: Any) -> Tensor:
+        """[D, N] the predicted orders."""

@@ -1,0 +1,16 @@
+"""Context is Key, IV-B: the mean of a sentence's word vectors is regressed onto its place."""
+
+from dataclasses import dataclass
+
+from cohlab.models.encoders import EncoderName
+from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class CbowConfig(SentenceRegressorConfig):
+    encoder: EncoderName = "cbow"
+    hidden_size: int = 256
+
+
+class CbowRegressor(SentenceRegressor[CbowConfig]):
+    config_type = CbowConfig

@@ -1,0 +1,16 @@
+"""Context is Key, IV-C: a max-pooled convolution over a sentence is regressed onto its place."""
+
+from dataclasses import dataclass
+
+from cohlab.models.encoders import EncoderName
+from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class CnnConfig(SentenceRegressorConfig):
+    encoder: EncoderName = "cnn"
+    epochs: int = 16
+
+
+class CnnRegressor(SentenceRegressor[CnnConfig]):
+    config_type = CnnConfig

@@ -1,0 +1,156 @@
+"""Context is Key, VI: pick the first sentence, then again and again the next, as a selection sort does.
+
+A *state* is one step of one order: the sentences placed so far, and those still free. The states of
+all steps and documents are scored together.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cohlab.models.base import Lexicon, Loss
+from cohlab.models.batch import Batch
+from cohlab.models.config import option
+from cohlab.models.decoders import Beams, SearchConfig, search
+from cohlab.models.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
+from cohlab.models.layers import SequenceEncoder, head, take
+
+CELLS = 1 << 17  # (state, sentence) pairs scored at once; bounds the memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstNextConfig(NeuralConfig, SearchConfig):
+    candidate: bool = option(True, "feature 1: the candidate sentence")
+    previous: bool = option(True, "feature 2: the sentence placed last")
+    second_previous: bool = option(True, "feature 3: the sentence placed before that")
+    offset: bool = option(True, "feature 4: the number of sentences placed")
+    offset_ratio: bool = option(True, "feature 5: that number, scaled to lie between 0 and 1")
+    right_context: bool = option(True, "feature 6: an LSTM over the free sentences, the candidate among them")
+    context_size: int = option(32, "cells of that LSTM, in each direction", low=1, high=4096)
+    negatives: Literal["one", "all"] = option("all", "wrong candidates trained on at each step")
+    layers: int = option(2, "hidden layers", low=1, high=16)
+    encoder: EncoderName = "bilstm"
+    epochs: int = 16
+    beam_width: int = 1
+
+
+class States(NamedTuple):
+    """R states."""
+
+    documents: Tensor  # [R] index into D
+    recent: Tensor  # [R, 2] the sentence placed before the last, and the last; -1 where there is none
+    free: Tensor  # [R, N]
+
+
+class Encoded(NamedTuple):
+    sentences: Tensor  # [S, F]
+    terms: dict[str, Tensor]  # [S + 1, H] for features 1 to 3; the last row is zero, for "none"
+
+
+def states_of(batch: Batch, orders: Tensor) -> tuple[States, Tensor, Tensor]:
+    """The states with a choice along `orders` [D, P, N], the choices made [R], and their mask [D, P, N]."""
+    has_choice = (batch.places < batch.sizes[:, None] - 1)[:, None].expand_as(orders)
+    document, order, step = has_choice.nonzero(as_tuple=True)
+    free = (orders.argsort(dim=2)[document, order] >= step[:, None]) & batch.mask[document]
+    recent = functional.pad(orders, (2, 0), value=-1).unfold(2, 2, 1)[document, order, step]
+    return States(document, recent, free), orders[has_choice], has_choice
+
+
+class FirstNext(NeuralModel[FirstNextConfig]):
+    config_type = FirstNextConfig
+
+    def __init__(self, config: FirstNextConfig, lexicon: Lexicon) -> None:
+        super().__init__(config, lexicon)
+        self.encoder = build_encoder(config, lexicon)
+        size, hidden = self.encoder.size, config.hidden_size
+        # The first layer over the joined features is the sum of a term for each.
+        used = [name for name in ("candidate", "previous", "second_previous") if getattr(config, name)]
+        self.roles = nn.ModuleDict({name: nn.Linear(size, hidden, bias=False) for name in used})
+        self.offsets = nn.Linear(2, hidden)
+        if config.right_context:
+            self.reader = SequenceEncoder(size, config.context_size, bidirectional=True)
+            self.context = nn.Linear(self.reader.size, hidden, bias=False)
+        self.head = head(hidden, config.layers, config.dropout)
+
+    def encode(self, batch: Batch) -> Encoded:
+        sentences = self.encoder(batch)
+        terms = {name: functional.pad(layer(sentences), (0, 0, 0, 1)) for name, layer in self.roles.items()}
+        return Encoded(sentences, terms)
+
+    def logits(self, batch: Batch, encoded: Encoded, states: States, candidates: Tensor) -> Tensor:
+        """The classifier's logit for each true entry of `candidates` [R, N]."""
+        starts, sizes = batch.starts[states.documents], batch.sizes[states.documents]
+        step = sizes - states.free.sum(1)
+        # A tenth of the offset keeps it on the scale of the other inputs.
+        offsets = [step / 10 * self.config.offset, step / (sizes - 1) * self.config.offset_ratio]
+        hidden = self.offsets(torch.stack(offsets, dim=1))
+        rows = torch.where(states.recent < 0, len(encoded.sentences), starts[:, None] + states.recent)
+        for column, name in enumerate(("second_previous", "previous")):
+            if name in encoded.terms:
+                hidden = hidden + take(encoded.terms[name], rows[:, column])
+        if self.config.right_context:  # read in the order of arrival, which is a shuffle
+            state, sentence = states.free.nonzero(as_tuple=True)
+            hidden = hidden + self.context(
+                self.reader(encoded.sentences, starts[state] + sentence, sizes - step)
+            )
+        state, sentence = candidates.nonzero(as_tuple=True)
+        hidden = take(hidden, state)
+        if self.config.candidate:
+            hidden = hidden + take(encoded.terms["candidate"], starts[state] + sentence)
+        return self.head(hidden)
+
+    def loss(self, batch: Batch, gold: Tensor) -> Loss:
+        """Binary cross-entropy; at each step the wrong candidates together weigh as much as the right one."""
+        states, chosen, has_choice = states_of(batch, gold[:, None])
+        right = batch.places == chosen[:, None]
+        wrong = states.free & ~right
+        if self.config.negatives == "one":
+            draws = batch.random(0, len(batch.places), len(batch.places))[has_choice[:, 0]]
+            wrong = batch.places == draws.masked_fill(~wrong, -1).argmax(dim=1, keepdim=True)
+        used = right | wrong
+        weights = (right + wrong / wrong.sum(1, keepdim=True))[used]
+        logits = self.logits(batch, self.encode(batch), states, used)
+        total = functional.binary_cross_entropy_with_logits(
+            logits, right[used].float(), weights, reduction="sum"
+        )
+        return Loss(total, weights.sum())
+
+    def log_probabilities(self, batch: Batch, encoded: Encoded, states: States) -> Tensor:
+        """[R, N] of each free sentence coming next. The softmax makes steps comparable, for the beam."""
+        parts = []
+        for fields in zip(
+            *(each.split(max(1, CELLS // states.free.shape[1])) for each in states), strict=True
+        ):
+            part = States(*fields)
+            logits = self.logits(batch, encoded, part, part.free)
+            parts.append(logits.new_full(part.free.shape, -torch.inf).masked_scatter(part.free, logits))
+        return torch.cat(parts).log_softmax(dim=1)
+
+    def score(self, batch: Batch, encoded: Encoded, orders: Tensor) -> Tensor:
+        """1 + log p(order) / log n!: one for certainty and zero for chance, at any length."""
+        states, chosen, has_choice = states_of(batch, orders)
+        terms = torch.zeros(orders.shape, dtype=torch.float64, device=orders.device)
+        if len(chosen):
+            terms[has_choice] = (
+                self.log_probabilities(batch, encoded, states).gather(1, chosen[:, None])[:, 0].double()
+            )
+        chance = torch.lgamma(batch.sizes.double() + 1)[:, None]
+        return (terms.sum(2) + chance) / chance.clamp(min=1e-9)
+
+    def order(self, batch: Batch, encoded: Encoded) -> Tensor:
+        extend = partial(self.extend, batch, encoded)
+        return search(batch, self.config, extend, partial(self.score, batch, encoded))
+
+    def extend(self, batch: Batch, encoded: Encoded, beams: Beams) -> Tensor:
+        _, width, size = beams.free.shape
+        if beams.prefix.shape[2] == size - 1:
+            return beams.totals[..., None].expand(-1, -1, size)
+        recent = functional.pad(beams.prefix, (2, 0), value=-1)[..., -2:]
+        states = States(
+            beams.documents.repeat_interleave(width), recent.flatten(0, 1), beams.free.flatten(0, 1)
+        )
+        return beams.totals[..., None] + self.log_probabilities(batch, encoded, states).view_as(beams.free)

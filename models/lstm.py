@@ -1,0 +1,16 @@
+"""Context is Key, IV-D: an LSTM's last state over a sentence is regressed onto its place."""
+
+from dataclasses import dataclass
+
+from cohlab.models.encoders import EncoderName
+from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class LstmConfig(SentenceRegressorConfig):
+    encoder: EncoderName = "lstm"
+    epochs: int = 16
+
+
+class LstmRegressor(SentenceRegressor[LstmConfig]):
+    config_type = LstmConfig

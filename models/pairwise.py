@@ -1,0 +1,107 @@
+"""Context is Key, V, after Chen, Qiu and Huang (2016): a classifier says which of two sentences is first.
+
+The paper trains on adjacent pairs and sums adjacent transitions. The defaults are Chen et al.'s: all
+pairs for both, which holds up better on long paragraphs.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cohlab.models.base import Lexicon, Loss
+from cohlab.models.batch import Batch
+from cohlab.models.config import option
+from cohlab.models.decoders import Beams, SearchConfig, search
+from cohlab.models.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
+from cohlab.models.layers import head, take
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairwiseConfig(NeuralConfig, SearchConfig):
+    pairs: Literal["adjacent", "random", "all"] = option(
+        "all", "train on neighbours and their reversal, neighbours and random others, or all pairs"
+    )
+    summing: Literal["adjacent", "all"] = option("all", "pairs that add to an order's score", decoding=True)
+    layers: int = option(2, "hidden layers", low=1, high=16)
+    encoder: EncoderName = "bilstm"
+    epochs: int = 10
+    beam_width: int = 16
+    exhaustive_up_to: int = 5
+
+
+class Pairwise(NeuralModel[PairwiseConfig]):
+    config_type = PairwiseConfig
+
+    def __init__(self, config: PairwiseConfig, lexicon: Lexicon) -> None:
+        super().__init__(config, lexicon)
+        self.encoder = build_encoder(config, lexicon)
+        # The first layer over two joined vectors is the sum of a term for each.
+        self.first = nn.Linear(self.encoder.size, config.hidden_size)
+        self.second = nn.Linear(self.encoder.size, config.hidden_size, bias=False)
+        self.head = head(config.hidden_size, config.layers, config.dropout)
+
+    def logits(self, batch: Batch, pairs: Tensor) -> Tensor:
+        """That i precedes j, for each true entry of `pairs` [D, N(i), N(j)]."""
+        sentences = self.encoder(batch)
+        document, i, j = pairs.nonzero(as_tuple=True)
+        start = batch.starts[document]
+        return self.head(take(self.first(sentences), start + i) + take(self.second(sentences), start + j))
+
+    def examples(self, batch: Batch, gold: Tensor) -> tuple[Tensor, Tensor]:
+        """Masks [D, N, N] of the positive and of the negative pairs."""
+        position, distinct = gold.argsort(dim=1), distinct_pairs(batch)
+        gap = position[:, None, :] - position[:, :, None]
+        positive = distinct & (gap > 0 if self.config.pairs == "all" else gap == 1)
+        if self.config.pairs != "random":
+            return positive, positive.mT
+        wrong = distinct & ~positive
+        draws = batch.random(0, *wrong.shape[1:]).masked_fill(~wrong, -1)
+        return positive, wrong & (batch.places == draws.argmax(dim=2, keepdim=True))
+
+    def loss(self, batch: Batch, gold: Tensor) -> Loss:
+        positive, negative = self.examples(batch, gold)
+        used = positive | negative
+        labels = positive[used].float()
+        total = functional.binary_cross_entropy_with_logits(self.logits(batch, used), labels, reduction="sum")
+        return Loss(total, used.sum())
+
+    def encode(self, batch: Batch) -> Tensor:
+        """[D, N, N] the log-probability that i precedes j; zero on the diagonal and for padding."""
+        pairs = distinct_pairs(batch)
+        terms = functional.logsigmoid(self.logits(batch, pairs))
+        return terms.new_zeros(pairs.shape).masked_scatter(pairs, terms)
+
+    def score(self, batch: Batch, encoded: Tensor, orders: Tensor) -> Tensor:
+        """The mean log-probability of the pairs that are summed."""
+        transitions = batch.sizes[:, None] - 1
+        if self.config.summing == "adjacent":
+            cells = orders[..., :-1] * len(batch.places) + orders[..., 1:]
+            terms = encoded.flatten(1).gather(1, cells.flatten(1)).view_as(cells)
+            return terms.double().sum(2) / transitions.clamp(min=1)
+        position = orders.argsort(dim=2)
+        before = position[..., :, None] < position[..., None, :]
+        total = (encoded[:, None] * before).sum((2, 3), dtype=torch.float64)
+        return total / (transitions * (transitions + 1) // 2).clamp(min=1)
+
+    def order(self, batch: Batch, encoded: Tensor) -> Tensor:
+        return search(batch, self.config, partial(self.extend, encoded), partial(self.score, batch, encoded))
+
+    def extend(self, encoded: Tensor, beams: Beams) -> Tensor:
+        size = beams.free.shape[2]
+        pairs, totals = encoded[beams.documents, :size, :size], beams.totals[..., None]
+        if self.config.summing == "all":
+            # Chen et al. add a sentence's pairs with those already placed. Its pairs with those still
+            # free give a whole order the same total, and tell the beam sooner.
+            return totals + beams.free.to(pairs.dtype) @ pairs.mT
+        if beams.prefix.shape[2] == 0:
+            return totals.expand(-1, -1, size)
+        return totals + pairs.gather(1, beams.prefix[..., -1:].expand(-1, -1, size))
+
+
+def distinct_pairs(batch: Batch) -> Tensor:
+    """[D, N, N] true for two different sentences of a document."""
+    return batch.mask[:, :, None] & batch.mask[:, None, :] & (batch.places[:, None] != batch.places)

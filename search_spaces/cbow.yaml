@@ -1,0 +1,25 @@
+space:
+  hidden_size: [64, 128, 256]
+  learning_rate: tag(log, interval(5e-4, 1e-2))
+  dropout: interval(0, 0.5)
+  layers: [1, 2]
+
+ablation:
+  freeze_embeddings: true
+  layers: 2
+  dropout: 0
+
+presets:
+  # Sections III and IV-B. The paper used the Google News vectors: add vectors=.
+  paper:
+    data.dimensions: 300
+    model.freeze_embeddings: true
+    model.batch_size: 128
+    model.epoch_steps: 100
+    model.epochs: 150
+    model.patience: 10
+    model.dropout: 0
+    model.averaging: 0
+    model.learning_rate: 1e-4
+    model.weight_decay: 1e-4
+    model.hidden_size: 1024

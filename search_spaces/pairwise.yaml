@@ -1,0 +1,35 @@
+space:
+  filters: {values: [64, 128, 256], when: {encoder: cnn}}
+  lstm_size: {values: [32, 64, 128], when: {encoder: [lstm, bilstm]}}
+  hidden_size: [64, 128, 256]
+  learning_rate: tag(log, interval(5e-4, 1e-2))
+  dropout: interval(0, 0.5)
+  pairs: [adjacent, all]
+  beam_width: {values: [1, 16, 100], when: {metric: [tau, pmr, position_accuracy]}}
+
+ablation:
+  pairs: [adjacent, random]
+  summing: adjacent
+  beam_width: 1
+
+presets:
+  # As in the authors' code, which departs from section III. The paper used the Google News vectors: add vectors=.
+  paper:
+    data.dimensions: 300
+    model.freeze_embeddings: true
+    model.batch_size: 128
+    model.epoch_steps: 100
+    model.epochs: 150
+    model.patience: 10
+    model.dropout: 0
+    model.averaging: 0
+    model.learning_rate: 1e-3
+    model.encoder: bilstm
+    model.pooling: last
+    model.lstm_size: 500
+    model.hidden_size: 500
+    model.layers: 5
+    model.pairs: adjacent
+    model.summing: adjacent
+    model.beam_width: 100
+    model.exhaustive_up_to: 5
