@@ -1,0 +1,67 @@
+"""Shuffle stored documents into batches. This is the only way in which a model meets a text."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow.compute as pc
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cohlab.models.base import Reads
+from cohlab.models.batch import Batch, scramble
+from cohlab.platform.corpus.documents import Documents
+
+PAIRS_PER_BATCH = 8192  # sum of squared lengths, since most models do work for each pair of sentences
+
+
+def for_training(documents: Documents, reads: Reads, seed: int, step: int) -> tuple[Batch, Tensor]:
+    """A batch and its true orders [D, N], shuffled anew for each seed and step."""
+    draw = scramble(scramble(np.array([seed], np.uint64)) + np.uint64(step))
+    seeds = scramble(draw + documents.rows.astype(np.uint64))
+    return _shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64))
+
+
+def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:
+    """A batch and its given orders [D, N]. The shuffle is a hash of the text.
+
+    So the model gets the very same input in whatever order the sentences arrived.
+    """
+    sentences = documents.column("sentences").flatten().to_pylist()
+    hashes = b"".join(blake2b(each.encode(), digest_size=8).digest() for each in sentences)
+    keys = np.frombuffer(hashes, "<u8")
+    return _shuffled(
+        documents, reads, np.add.reduceat(keys, np.cumsum(documents.sizes) - documents.sizes), keys
+    )
+
+
+def by_length(documents: Documents) -> Iterator[NDArray[np.int64]]:
+    """Indices that cut `documents` into batches of like length and bounded cost."""
+    sizes = documents.sizes
+    order = np.argsort(sizes, kind="stable")
+    batch_number = np.cumsum(np.maximum(sizes[order], 4) ** 2) // PAIRS_PER_BATCH
+    yield from (each for each in np.split(order, np.flatnonzero(np.diff(batch_number)) + 1) if len(each))
+
+
+def _shuffled(
+    documents: Documents, reads: Reads, seeds: NDArray[np.uint64], keys: NDArray[np.uint64]
+) -> tuple[Batch, Tensor]:
+    sizes = documents.sizes
+    document = np.repeat(np.arange(len(sizes)), sizes)
+    within = np.arange(len(document)) - (np.cumsum(sizes) - sizes)[document]
+    # Repeated sentences have equal keys; left to a stable sort they would come in their true order.
+    ties = scramble(seeds[document] + within.astype(np.uint64))
+    arrangement = np.lexsort((ties, scramble(seeds[document] + keys), document))
+    gold = np.tile(np.arange(sizes.max()), (len(sizes), 1))
+    gold[document, within[arrangement]] = within
+
+    sentences = documents.column("tokens").flatten().take(arrangement)
+    vectors = text = None
+    if "vectors" in reads and documents.vectors is not None:
+        vectors = torch.tensor(documents.vectors[documents.sentence_rows()[arrangement]], dtype=torch.float32)
+    if "text" in reads:
+        text = documents.column("sentences").flatten().take(arrangement).to_pylist()
+    tokens = torch.tensor(sentences.flatten().to_numpy(), dtype=torch.int64)
+    lengths = torch.tensor(pc.list_value_length(sentences).to_numpy(), dtype=torch.int64)
+    return Batch(tokens, lengths, torch.from_numpy(sizes), seeds, text, vectors), torch.from_numpy(gold)

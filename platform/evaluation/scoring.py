@@ -1,0 +1,87 @@
+"""Put a model through both tasks on some documents."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from cohlab.models.base import Model, Reads
+from cohlab.models.batch import Batch
+from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.evaluation.batches import by_length, for_prediction
+from cohlab.platform.evaluation.metrics import METRICS, Results, ordering_columns
+from cohlab.platform.evaluation.permutations import shuffles
+
+
+class Diverged(ArithmeticError):
+    """A loss or a score is not finite."""
+
+
+@dataclass
+class Question:
+    """One batch with its answers; kept by callers that ask again after every epoch."""
+
+    documents: Documents
+    batch: Batch
+    gold: Tensor
+
+    @cached_property
+    def labels(self) -> dict[str, Any]:
+        categories = self.documents.column("categories").to_pylist()
+        return {
+            "row": self.documents.rows,
+            "id": self.documents.column("id"),
+            "category": [each[0].partition(".")[0] if each else "" for each in categories],
+            "sentences": self.documents.sizes,
+        }
+
+    @cached_property
+    def rivals(self) -> tuple[Tensor, Tensor]:
+        """Orders [D, 1 + P, N], the original first, and which of the P exist [D, P]."""
+        own = self.documents.column("permutations").to_pylist()
+        sizes, seeds = self.documents.sizes.tolist(), self.batch.seeds.tolist()
+        each = [given or shuffles(size, seed) for given, size, seed in zip(own, sizes, seeds, strict=True)]
+        counts = torch.tensor([len(orders) for orders in each])
+        places = np.tile(np.arange(max(sizes)), (len(each), 1 + int(counts.max()), 1))
+        for row, (orders, size) in enumerate(zip(each, sizes, strict=True)):
+            places[row, 1 : 1 + len(orders), :size] = orders
+        orders = self.gold[:, None].expand(places.shape).gather(2, torch.from_numpy(places))
+        return orders, torch.arange(places.shape[1] - 1) < counts[:, None]
+
+
+def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
+    """`documents` must have two or more sentences each."""
+    for indices in by_length(documents):
+        yield Question(documents[indices], *for_prediction(documents[indices], reads))
+
+
+@torch.no_grad()
+def answer(
+    model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS
+) -> Results:
+    """Only the tasks that `metrics` need are run."""
+    model.eval()
+    batch, columns = question.batch.to(device), dict(question.labels)
+    encoded = model.encode(batch)
+    orders, exists = question.rivals if "discrimination" in metrics else (question.gold[:, None], None)
+    scores = model.score(batch, encoded, orders.to(device)).cpu()
+    if not scores.isfinite().all():
+        raise Diverged("the model's scores are not finite")
+    if exists is not None:
+        columns["wins"] = ((scores[:, :1] > scores[:, 1:]) & exists).sum(1).numpy()
+        columns["pairs"] = exists.sum(1).numpy()
+    if set(metrics) - {"discrimination"}:
+        predicted = model.order(batch, encoded).cpu().numpy()
+        columns |= ordering_columns(predicted, question.gold.numpy(), question.documents.sizes)
+    return Results(pa.table(columns))
+
+
+def evaluate(model: Model[Any], documents: Documents, device: torch.device) -> Results:
+    return Results.join(
+        answer(model, each, device) for each in questions(documents, model.reads(model.config))
+    )

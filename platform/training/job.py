@@ -1,0 +1,107 @@
+"""A job is one configuration, seed and corpus. Its key names the folder where its outcome is kept."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cohlab.models.base import GradientConfig, Lexicon, Model
+from cohlab.models.config import Config
+from cohlab.models.errors import UserError
+from cohlab.models.registry import code_digest, model_type
+from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.runtime.storage import digest, home
+
+FORMAT = 1
+LOOP_MODULES = (
+    "cohlab.platform.training.loop",
+    "cohlab.platform.training.learner",
+    "cohlab.platform.evaluation.batches",
+    "cohlab.platform.evaluation.metrics",
+    "cohlab.platform.evaluation.permutations",
+    "cohlab.platform.evaluation.scoring",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    config: Config
+    corpus_path: Path
+    metric: str  # what early stopping reads
+    seed: int = 0
+    folds: int | None = None  # cross-validate on train rather than read dev
+    workers: int = 1
+    root: Path = field(default_factory=home)
+
+    @property
+    def corpus(self) -> Corpus:
+        return Corpus(self.corpus_path)
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All that the trained weights depend on."""
+        return {
+            "format": FORMAT,
+            "model": self.model,
+            "config": self.config.with_default_decoding().values(),
+            "corpus": self.corpus.fingerprint,
+            "metric": self.metric,
+            "seed": self.seed,
+            "folds": self.folds,
+            "workers": self.workers,
+            "code": code_digest(model_type(self.model).__module__, *LOOP_MODULES),
+        }
+
+    @property
+    def key(self) -> str:
+        return digest(self.identity)
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "runs" / self.key
+
+    @property
+    def epochs(self) -> int:
+        return self.config.epochs if isinstance(self.config, GradientConfig) else 1
+
+    @property
+    def vector_size(self) -> int:
+        vectors = self.corpus.split("dev").vectors
+        return 0 if vectors is None else vectors.shape[1]
+
+    def build(self, config: Config | None = None) -> Model[Any]:
+        """The model with its first weights."""
+        corpus = self.corpus
+        lexicon = Lexicon(corpus.vocabulary, corpus.embeddings, self.vector_size)
+        torch.manual_seed(self.seed)
+        return model_type(self.model)(config or self.config, lexicon)
+
+    def partitions(self) -> list[tuple[Documents, Documents]]:
+        """Training and held-out documents: train and dev, or each fold's. The same for every seed."""
+        train = self.corpus.split("train")
+        if not self.folds:
+            return [(train, self.corpus.split("dev"))]
+        fold = np.random.default_rng(0).permutation(len(train)) % self.folds
+        return [(train[fold != each], train[fold == each]) for each in range(self.folds)]
+
+    def on_all_of_train(self, epochs: int) -> "Job":
+        """The job that follows a cross-validation: as many epochs as it found best, with no early stopping."""
+        config = self.config
+        if isinstance(config, GradientConfig):
+            config = replace(config, epochs=epochs, patience=0)
+        return replace(self, config=config, folds=None)
+
+    def check(self) -> None:
+        """Raise a `UserError` if the job cannot run."""
+        counts = self.corpus.manifest["documents"]
+        for split, count in counts.items():
+            if not count:
+                raise UserError(f"{self.corpus.name} has no {split} document of two or more sentences.")
+        if self.folds and self.folds > counts["train"]:
+            raise UserError(f"folds={self.folds} is more than the {counts['train']} training documents.")
+        self.build()

@@ -1,0 +1,158 @@
+"""One model on one set of documents: its gradient steps, its weight average and its held-out score."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cohlab.models.base import GradientConfig, Model
+from cohlab.models.batch import Batch
+from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.evaluation.batches import for_training
+from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.scoring import Diverged, answer, questions
+from cohlab.platform.training.peers import Peers
+
+OPTIMIZERS: dict[str, Any] = {
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adagrad": torch.optim.Adagrad,
+    "sgd": torch.optim.SGD,
+}
+DIRECT_BATCH_SIZE = 256
+
+
+class Learner:
+    """A model that is fitted directly or not at all: its one epoch does everything."""
+
+    def __init__(
+        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers
+    ) -> None:
+        self.model, self.train, self.seed, self.peers = model.to(peers.device), train, seed, peers
+        self.reads = model.reads(model.config)
+        self.held_out = len(held_out)
+        self.questions = list(questions(held_out[peers.rank :: peers.count], self.reads))
+
+    def epoch(self, number: int) -> float | None:
+        """Train for epoch `number`, counted from 0; returns the mean loss if there is one."""
+        if self.model.fitting == "direct":
+            self.model.fit(self._examples)
+        return None
+
+    def _examples(self) -> Iterator[tuple[Batch, Tensor]]:
+        order = np.random.default_rng(self.seed).permutation(len(self.train))
+        for step, indices in enumerate(np.array_split(order, ceil(len(order) / DIRECT_BATCH_SIZE))):
+            yield self._batch(indices, step)
+
+    def _batch(self, indices: Any, step: int) -> tuple[Batch, Tensor]:
+        batch, gold = for_training(self.train[indices], self.reads, self.seed, step)
+        return batch.to(self.peers.device), gold.to(self.peers.device)
+
+    @contextmanager
+    def scored_weights(self) -> Iterator[None]:
+        """Within the block the model holds the weights that are scored and kept."""
+        yield
+
+    def validate(self, metric: str) -> Results:
+        with self.scored_weights():
+            own = Results.join(
+                answer(self.model, each, self.peers.device, [metric]) for each in self.questions
+            )
+        results = Results.join(self.peers.gather(own))
+        assert len(results) == self.held_out, "every held-out document must be scored once"
+        return results
+
+    def weights(self) -> dict[str, Tensor]:
+        with self.scored_weights():
+            return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+
+    def state(self) -> dict[str, Any]:
+        return {"model": self.model.state_dict()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+
+
+class GradientLearner(Learner):
+    """All randomness is a function of the seed and the step, so a restored run repeats an unbroken one."""
+
+    def __init__(
+        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers
+    ) -> None:
+        super().__init__(model, train, held_out, seed, peers)
+        self.config: GradientConfig = model.config
+        self.network = peers.wrap(self.model)
+        self.parameters = [each for each in model.parameters() if each.requires_grad]
+        self.average = [each.detach().clone() for each in self.parameters]
+        self.optimizer = OPTIMIZERS[self.config.optimizer](
+            self.parameters, lr=self.config.learning_rate, weight_decay=self.config.weight_decay
+        )
+        self.steps_per_pass = ceil(len(train) / self.config.batch_size)
+        self.steps_per_epoch = min(self.steps_per_pass, self.config.epoch_steps)
+        self._pass = (-1, np.arange(0))
+
+    def epoch(self, number: int) -> float:
+        self.model.train()
+        torch.manual_seed(
+            int(np.random.SeedSequence([self.seed, number, self.peers.rank]).generate_state(1)[0])
+        )
+        steps = range(number * self.steps_per_epoch, (number + 1) * self.steps_per_epoch)
+        loss = float(self.peers.sum(torch.stack([self.step(each) for each in steps]).mean()))
+        if not np.isfinite(loss):
+            raise Diverged(f"the training loss was {loss} in epoch {number + 1}")
+        return loss
+
+    def step(self, step: int) -> Tensor:
+        loss = self.backward(step)
+        self.optimizer.step()
+        decay = min(self.config.averaging, step / (step + 9))  # forgets the first weights quickly
+        with torch.no_grad():
+            for average, parameter in zip(self.average, self.parameters, strict=True):
+                average.lerp_(parameter, 1 - decay)
+        return loss
+
+    def backward(self, step: int) -> Tensor:
+        """Set the gradients of the global batch's mean loss; returns this worker's share of that loss."""
+        indices = self._global_batch(step)
+        own = indices[self.peers.rank :: self.peers.count]
+        # A worker with no document takes part with a weight of zero, or the others would wait for it.
+        weight = float(len(own) > 0)
+        total, count = self.network(*self._batch(own if weight else indices[:1], step))
+        loss = weight * total / self.peers.sum(weight * count).clamp(min=1e-9)
+        self.optimizer.zero_grad()
+        (loss * self.peers.count).backward()  # DDP averages the workers' gradients
+        return loss.detach()
+
+    def _global_batch(self, step: int) -> Any:
+        number, place = divmod(step, self.steps_per_pass)
+        if self._pass[0] != number:
+            self._pass = number, np.random.default_rng([self.seed, number]).permutation(len(self.train))
+        return self._pass[1][place * self.config.batch_size :][: self.config.batch_size]
+
+    @contextmanager
+    def scored_weights(self) -> Iterator[None]:
+        self._swap_with_average()
+        try:
+            yield
+        finally:
+            self._swap_with_average()
+
+    @torch.no_grad()
+    def _swap_with_average(self) -> None:
+        for average, parameter in zip(self.average, self.parameters, strict=True):
+            held = parameter.clone()
+            parameter.copy_(average)
+            average.copy_(held)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"optimizer": self.optimizer.state_dict(), "average": self.average}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.average = [each.to(self.peers.device) for each in state["average"]]

@@ -1,0 +1,143 @@
+"""A trained model with all that it needs to read raw text, in a folder of its own."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cohlab.models.base import Lexicon
+from cohlab.models.errors import UserError
+from cohlab.models.registry import model_type
+from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.records import Record
+from cohlab.platform.evaluation.batches import by_length, for_prediction
+from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.scoring import evaluate
+from cohlab.platform.runtime.storage import check_format, read_json, write_json
+from cohlab.platform.training.job import Job
+
+FORMAT = 1
+RECORDS_AT_ONCE = 2000
+
+Text = str | Sequence[str]  # raw, or already in sentences
+
+
+@dataclass(frozen=True)
+class Ordering:
+    id: str
+    order: list[int]  # indices of the given sentences, in predicted order
+    sentences: list[str]  # in predicted order
+
+
+@dataclass(frozen=True)
+class Score:
+    id: str
+    score: float | None  # None for a text with no sentence
+
+
+def export(job: Job, folder: Path) -> None:
+    """Write a trained job, which must not be a cross-validation, as a folder that `Predictor` opens."""
+    folder.mkdir(parents=True)
+    for source in (
+        job.folder / "weights.pt",
+        job.corpus_path / "vocabulary.json",
+        job.corpus_path / "embeddings.npy",
+    ):
+        shutil.copyfile(source, folder / source.name)
+    description = {"format": FORMAT, "model": job.model, "config": job.config.values()}
+    write_json(
+        folder / "model.json",
+        description | {"featurizer": job.corpus.featurizer, "vector_size": job.vector_size},
+    )
+
+
+class Predictor:
+    def __init__(self, folder: Path, **decoding: Any) -> None:
+        """`decoding` changes fields such as `beam_width`, which do not depend on training."""
+        description = read_json(folder / "model.json")
+        check_format(f"The model at {folder}", description.get("format"), FORMAT)
+        self.name: str = description["model"]
+        kind = model_type(self.name)
+        config = kind.config_type.from_values(description["config"] | decoding, "model.")
+        for name in decoding:
+            if not config.options()[name].decoding:
+                raise UserError(
+                    f"model.{name} is fixed by training; only decoding fields can change afterwards."
+                )
+        vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
+        self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.model = kind(config, Lexicon(vocabulary, embeddings, description["vector_size"]))
+        self.model.load_state_dict(torch.load(folder / "weights.pt", weights_only=True)[0])
+        self.model.to(self.device).eval()
+
+    def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
+        """The predicted order of each text's sentences."""
+        return list(self.each_order(texts))
+
+    def score(self, texts: Iterable[Text | Record]) -> list[Score]:
+        """How coherent each text is as given."""
+        return list(self.each_score(texts))
+
+    def evaluate(self, texts: Iterable[Text | Record]) -> Results:
+        """Both tasks on texts that are in their true order; those of under two sentences are left out."""
+        parts, offset = [], 0
+        for documents in self._chunks(texts):
+            results = evaluate(self.model, documents[documents.sizes > 1], self.device)
+            if len(results):
+                parts.append(Results(results.table.set_column(0, "row", [results.column("row") + offset])))
+            offset += len(documents)
+        if not parts:
+            raise UserError("There is no document of two or more sentences to evaluate on.")
+        return Results.join(parts)
+
+    def each_order(self, texts: Iterable[Text | Record]) -> Iterator[Ordering]:
+        for documents in self._chunks(texts):
+            orders, sentences = (
+                self._predict(documents, ordering=True),
+                documents.column("sentences").to_pylist(),
+            )
+            for row, name in enumerate(documents.column("id").to_pylist()):
+                order = orders.get(row, [])[: len(sentences[row])]
+                yield Ordering(name, order, [sentences[row][index] for index in order])
+
+    def each_score(self, texts: Iterable[Text | Record]) -> Iterator[Score]:
+        for documents in self._chunks(texts):
+            scores = self._predict(documents, ordering=False)
+            yield from (
+                Score(name, scores.get(row)) for row, name in enumerate(documents.column("id").to_pylist())
+            )
+
+    @torch.no_grad()
+    def _predict(self, documents: Documents, ordering: bool) -> dict[int, Any]:
+        documents, found = documents[documents.sizes > 0], {}
+        for indices in by_length(documents):
+            batch, given = for_prediction(documents[indices], self.model.reads(self.model.config))
+            batch, given = batch.to(self.device), given.to(self.device)
+            encoded = self.model.encode(batch)
+            if ordering:
+                values = given.argsort(dim=1).gather(1, self.model.order(batch, encoded))
+            else:
+                values = self.model.score(batch, encoded, given[:, None])[:, 0]
+            found.update(zip(documents.rows[indices].tolist(), values.tolist(), strict=True))
+        return found
+
+    def _chunks(self, texts: Iterable[Text | Record]) -> Iterator[Documents]:
+        if isinstance(texts, str):
+            raise UserError(
+                "Pass a list of texts, each a string or a list of sentences, rather than one string."
+            )
+        records = (
+            text
+            if isinstance(text, Record)
+            else Record(str(n), text if isinstance(text, str) else list(text), f"text {n}")
+            for n, text in enumerate(texts, 1)
+        )
+        while chunk := list(islice(records, RECORDS_AT_ONCE)):
+            yield self.featurizer.documents(chunk)
