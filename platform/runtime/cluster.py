@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import ray
@@ -12,18 +12,28 @@ from ray._private.node import Node
 
 from cohlab.models.errors import UserError
 
+_keepers: list[ExitStack] = []
+
+
+@contextmanager
+def keeping_ray() -> Iterator[None]:
+    """If a step within the block starts Ray, later steps find it running; it ends with the block."""
+    with ExitStack() as stack:
+        _keepers.append(stack)
+        try:
+            yield
+        finally:
+            _keepers.pop()
+
 
 @contextmanager
 def ray_session() -> Iterator[None]:
     """Have Ray running within the block. If it already runs, it is used and left running."""
-    if ray.is_initialized():
+    with ExitStack() as own:
+        if not ray.is_initialized():
+            _connect()
+            (_keepers[0] if _keepers else own).callback(ray.shutdown)
         yield
-        return
-    _connect()
-    try:
-        yield
-    finally:
-        ray.shutdown()
 
 
 def _connect() -> None:

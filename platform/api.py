@@ -1,0 +1,6 @@
+"""Use a trained model from Python; docs/using.md has examples."""
+
+from cohlab.platform.tracking.saved_models import load
+from cohlab.platform.training.predictor import Ordering, Predictor, Score
+
+__all__ = ["Ordering", "Predictor", "Score", "load"]

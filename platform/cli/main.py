@@ -1,0 +1,71 @@
+"""The entry point of every command."""
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+
+from cohlab.models.errors import UserError, unknown
+from cohlab.platform.cli.arguments import parse
+from cohlab.platform.cli.help import command_help
+from cohlab.platform.runtime.failure import RunFailed
+
+COMMANDS = ("prepare", "train", "tune", "evaluate", "order", "score", "ui")
+
+
+def main(name: str | None = None) -> None:
+    """Run the command `name`, or the one that the first argument names."""
+    words = sys.argv[1:] if name is None else [name, *sys.argv[1:]]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _dispatch(words)
+    except UserError as error:
+        _exit(2, f"error: {error}")
+    except RunFailed as error:
+        _exit(1, f"error: {error}")
+    except BrokenPipeError:  # as in `cohlab order ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.errno is None:
+            raise
+        _exit(1, f"error: {error}")
+    except KeyboardInterrupt:
+        _exit(130, "Interrupted. What had finished is stored.")
+
+
+def _exit(status: int, message: str) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+def _dispatch(words: Sequence[str]) -> None:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print("usage: cohlab COMMAND key=value ...\n")
+        for name in COMMANDS:
+            print(f"  {name:9} {import_module(f'cohlab.platform.{name}').__doc__}")
+        print("\n`cohlab COMMAND --help` lists a command's keys.")
+        return
+    name, *words = words
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    command = import_module(f"cohlab.platform.{name}")
+    if {"-h", "--help"} & set(words):
+        print(command_help(name, command.__doc__ or "", command.KEYS, words))
+        return
+    arguments = parse(command.KEYS, words)
+
+    from cohlab.platform.cli.output import Output, StderrHandler
+
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # the libraries' notices are not the user's to act on
+    logger = logging.getLogger("cohlab")
+    logger.handlers, logger.propagate = [StderrHandler()], False
+    logger.setLevel(logging.INFO)
+    output = Output(sys.stdout, arguments.as_json)
+    with redirect_stdout(sys.stderr):  # whatever a library prints, stdout holds the result alone
+        command.run(arguments, output)
+    sys.stdout.flush()

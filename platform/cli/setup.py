@@ -1,0 +1,104 @@
+"""What the training commands do before any work: check the request, then get the corpus."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cohlab.models.config import Config
+from cohlab.models.registry import checked_name, model_type
+from cohlab.platform.cli.arguments import Arguments
+from cohlab.platform.corpus.prepare import prepare
+from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.search.card import Card
+from cohlab.platform.search.settings import SearchSettings
+from cohlab.platform.search.space import Space
+from cohlab.platform.training import execution
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.resources import Resources, plan
+from cohlab.platform.training.settings import TrainSettings
+
+FEW_DEV_DOCUMENTS = 20
+
+logger = logging.getLogger("cohlab")
+
+
+def model_values(name: str, arguments: Arguments) -> dict[str, Any]:
+    """The preset's values under those that were typed. `epochs=` means nothing to a model that has none."""
+    values = arguments.preset | arguments.model
+    if "epochs" not in model_type(name).config_type.options():
+        values.pop("epochs", None)
+    return values
+
+
+def space_for(name: str, arguments: Arguments) -> Space:
+    """The model's space or the user's. A preset sets the defaults; what was typed fixes or sweeps a field."""
+    settings: SearchSettings = arguments.settings
+    if settings.space is None:
+        written = Card.of_model(name).space
+    else:
+        written = (
+            {} if settings.space.lower() == "none" else Card.read(Path(settings.space).expanduser()).space
+        )
+    typed = {key: value for key, value in model_values(name, arguments).items() if key in arguments.model}
+    defaults = model_type(name).config_type.from_values(arguments.preset, "model.")
+    space = Space.build(defaults, objective(name, settings), written, typed)
+    if settings.sampler == "grid":
+        space.check_grid()
+    return space
+
+
+def resources_for(settings: TrainSettings, alone: bool) -> Resources:
+    return plan(settings.workers, settings.cpus, settings.gpus, execution.available(), alone)
+
+
+def objective(name: str, settings: TrainSettings) -> str:
+    return settings.metric or model_type(name).metric
+
+
+@dataclass(frozen=True)
+class Data:
+    corpus: Corpus
+    settings: dict[str, Any]  # good from any working directory, and free of credentials
+
+    @classmethod
+    def prepared(cls, arguments: Arguments) -> "Data":
+        config = DataConfig(**arguments.data)
+        corpus = prepare(config).corpus
+        counts = corpus.manifest["documents"]
+        logger.info(
+            f"{corpus.name}: {counts['train']:,} train, {counts['dev']:,} dev, {counts['test']:,} test documents"
+        )
+        return cls(
+            corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")}
+        )
+
+    def job(self, name: str, config: Config, settings: TrainSettings) -> Job:
+        job = Job(
+            checked_name(name),
+            config,
+            self.corpus.path,
+            objective(name, settings),
+            settings.seed,
+            settings.folds,
+            settings.workers,
+        )
+        job.check()
+        return job
+
+    def warn_of_small_dev(self, settings: TrainSettings) -> None:
+        if (count := self.corpus.manifest["documents"]["dev"]) < FEW_DEV_DOCUMENTS and not settings.folds:
+            logger.warning(
+                f"{count} dev documents are too few to choose by; folds=3 cross-validates on train."
+            )
+
+
+def _portable(location: str | None) -> str | None:
+    if location is None:
+        return None
+    if "://" in location:
+        scheme, _, rest = location.partition("?")[0].partition("://")
+        host, slash, path = rest.partition("/")
+        return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+    return str(Path(location).expanduser().absolute()) if {"/", ".", "*"} & set(location) else location

@@ -1,0 +1,76 @@
+"""A model's YAML file: its search space, its ablation factors and its presets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cohlab.models.errors import UserError, unknown
+from cohlab.models.registry import SPACES, checked_name
+from cohlab.platform.search.grammar import choice, parse
+
+SECTIONS = ("space", "ablation", "presets")
+MAX_BYTES = 1_000_000
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every scalar as text for Hydra's grammar (YAML 1.1 does not read 1e-3 as a number)."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [str(key.value) for key, _ in node.value]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise yaml.MarkedYAMLError(
+                problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark
+            )
+        return super().construct_mapping(node, deep)
+
+
+@dataclass(frozen=True)
+class Card:
+    """The sections as written; `entry` reads one of their values."""
+
+    space: dict[str, Any]
+    ablation: dict[str, Any]
+    presets: dict[str, Any]
+
+    @classmethod
+    def of_model(cls, name: str) -> "Card":
+        return cls.read(SPACES / f"{checked_name(name)}.yaml")
+
+    @classmethod
+    def read(cls, path: Path) -> "Card":
+        """A file with none of the section names is all `space`."""
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a search space.")
+            content = yaml.load(path.read_bytes(), _Loader)
+        except OSError as error:
+            raise UserError(f"Cannot read the search space {path}: {error.strerror}.") from error
+        except yaml.YAMLError as error:
+            raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        if not isinstance(content, dict) or not content:
+            raise UserError(f"{path} must map field names to values, such as `filters: choice(50, 100)`.")
+        if not content.keys() & SECTIONS:
+            content = {"space": content}
+        for name, section in content.items():
+            if name not in SECTIONS:
+                raise unknown(f"section in {path}", name, SECTIONS)
+            if not isinstance(section, dict):
+                raise UserError(f"'{name}' in {path} must map names to values.")
+        return cls(*(content.get(name, {}) for name in SECTIONS))
+
+    def preset(self, name: str) -> dict[str, str]:
+        """The overrides that the preset stands for."""
+        if name not in self.presets:
+            raise unknown("preset", name, self.presets)
+        return self.presets[name]
+
+
+def entry(key: str, written: Any) -> Any:
+    """A value or a sweep from a YAML scalar; a YAML list is a choice."""
+    if isinstance(written, str):
+        return parse(key, written)
+    if isinstance(written, list) and all(isinstance(each, str) for each in written):
+        return choice(key, [parse(key, each) for each in written])
+    raise UserError(f"{key} must be a value, a list, or a sweep such as choice(1, 2) or interval(0, 1).")

@@ -1,0 +1,35 @@
+"""The Ray Tune actor. It is reused from trial to trial, and calls the training loop directly."""
+
+from typing import Any
+
+from ray import tune
+
+from cohlab.platform.training import execution, runs
+
+
+class TrialActor(tune.Trainable):
+    """Each step reports `epochs`; the last one adds the dev metrics as `outcome`, or an `error`."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self.job, self.resources = config["job"], config["resources"]
+        self.epochs = execution.epochs(self.job, self.resources)
+
+    def step(self) -> dict[str, Any]:
+        epochs = []
+        try:
+            epochs.append(next(self.epochs))
+            if not runs.is_trained(self.job):
+                return {"epochs": epochs}
+            epochs += self.epochs
+            metrics = runs.results(self.job, "dev", self.resources.device).metrics()
+        except Exception as error:  # reported rather than raised, so that the actor lives on
+            return {"epochs": epochs, "error": execution.reason(error), "done": True}
+        return {"epochs": epochs, "outcome": tuple(metrics.items()), "done": True}
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        self.setup(new_config)
+        return True
+
+    def cleanup(self) -> None:
+        self.epochs.close()  # frees the job's lock, and its Ray Train workers if it has any

@@ -1,0 +1,103 @@
+"""Drive `Trials` with Ray Tune.
+
+Tune's own OptunaSearch, ASHA and MLflow callback each keep state that a restart loses or repeats.
+These adapters keep none: Tune places the trials, and every decision is the stored study's.
+"""
+
+import os
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from cohlab.platform.search.trainable import TrialActor
+from cohlab.platform.search.trials import Trials
+from cohlab.platform.training.resources import Resources
+
+RETRIES = 2  # of a trial whose process died; it goes on from its checkpoint
+
+TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C ends the command; the study resumes from its record
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even at verbose=0
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+class _Searcher(Searcher):
+    def __init__(self, trials: Trials, resources: Resources) -> None:
+        super().__init__()
+        self.trials, self.resources = trials, resources
+
+    def suggest(self, trial_id: str) -> Any:
+        job = self.trials.create(trial_id)
+        return Searcher.FINISHED if job is None else {"job": job, "resources": self.resources}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        with open(checkpoint_path, "wb"):
+            pass
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, trials: Trials) -> None:
+        super().__init__()
+        self.trials = trials
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        return self.CONTINUE if self.trials.progress(trial.trial_id, result["epochs"]) else self.STOP
+
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
+        self.trials.end(
+            trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error")
+        )
+
+
+class _Deaths(tune.Callback):
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        cause = str(trial.get_error() or "").strip().splitlines()
+        self.trials.end(
+            trial.trial_id, [], {}, f"its process died {RETRIES + 1} times: {' '.join(cause[-2:])}"
+        )
+
+
+def run_trials(trials: Trials, resources: Resources) -> None:
+    """Needs a running Ray."""
+    slots = resources.slots(ray.cluster_resources())
+    if resources.workers == 1:
+        # One more than fits, so that a trial is always waiting for the next free actor.
+        bundle, at_once = {"CPU": resources.cpus, "GPU": resources.gpus}, slots + 1
+    else:
+        # Ray Train reserves the workers. Tune does not know of them, so it must start no more than fit.
+        bundle, at_once = {"memory": 1 << 20}, slots
+    os.environ.update(TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
+    with TemporaryDirectory(prefix="cohlab-tune-") as scratch:
+        tune.run(
+            TrialActor,
+            search_alg=_Searcher(trials, resources),
+            scheduler=_Scheduler(trials),
+            callbacks=[_Deaths(trials)],
+            num_samples=-1,
+            max_concurrent_trials=at_once,
+            resources_per_trial=tune.PlacementGroupFactory([bundle]),
+            reuse_actors=True,
+            max_failures=RETRIES,
+            raise_on_failed_trial=False,
+            storage_path=scratch,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            verbose=0,
+        )

@@ -1,0 +1,27 @@
+"""Scores by paragraph length: Figures 1 to 3 of "Context is Key"."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+TITLES = {"pmr": "Perfect match ratio", "tau": "Kendall's tau", "position_accuracy": "Position accuracy"}
+FEW = 10  # lengths with fewer documents are drawn hollow
+
+
+def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tuple[str, Figure]]:
+    for metric, title in TITLES.items():
+        figure = Figure((6, 3.8), layout="constrained")
+        axes = figure.subplots()
+        many = [row for row in by_length if row["documents"] >= FEW]
+        few = [row for row in by_length if row["documents"] < FEW]
+        axes.plot([row["sentences"] for row in many], [row[metric] for row in many], "o-", color="C0")
+        if few:
+            lengths, scores = [row["sentences"] for row in few], [row[metric] for row in few]
+            axes.plot(lengths, scores, "o", color="C0", fillstyle="none", label=f"under {FEW} documents")
+            axes.legend(frameon=False)
+        axes.set(title=f"{title} by length ({split})", xlabel="sentences", ylabel=metric)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(alpha=0.3)
+        yield f"{metric}_by_length.png", figure
