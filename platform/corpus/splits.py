@@ -83,7 +83,8 @@ def category_names(config: DataConfig) -> list[str]:
 
 def _in_categories(corpus: Tokenized, train: Mask, wanted: list[str]) -> Mask:
     """Documents with one of the categories; `cs` stands for `cs.CL`, `cs.LG` and so on too."""
-    hits, known = [], set()
+    hits = []
+    known: set[str] = set()
     for batch, _ in corpus.blocks(train, "categories"):
         encoded = pc.utf8_lower(batch["categories"].flatten()).dictionary_encode()
         names = [{each, each.partition(".")[0]} for each in encoded.dictionary.to_pylist()]

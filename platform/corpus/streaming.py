@@ -52,8 +52,11 @@ def _items(batch: pa.Table) -> Iterator[Any]:
     return (pickle.loads(each.as_buffer()) for each in batch["item"])
 
 
-def dataset_of(items: Iterable[object]) -> ray.data.Dataset:
-    return ray.data.from_arrow_refs([ray.put(_row(each)) for each in items])
+def dataset_of(items: Iterable[object], *, budgeted: bool = False) -> ray.data.Dataset:
+    """`budgeted` holds back a step that outruns the next; the price is that workers start one by one."""
+    ray.data.DataContext.get_current().op_resource_reservation_enabled = budgeted
+    blocks: list[Any] = [ray.put(_row(each)) for each in items]
+    return ray.data.from_arrow_refs(blocks)
 
 
 def _apply(step: Callable[[Any], Iterable[object]], batch: pa.Table) -> Iterator[pa.Table]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,14 +54,15 @@ def _blocks(parts: list[Part], config: ReadConfig) -> Iterator[Block]:
 
     from cohlab.platform.corpus.streaming import cluster_count, dataset_of, flat_map, results
 
-    tasks, cores = dataset_of(_tasks(parts)), max(cluster_count("CPU"), 1)
+    tasks, cores = _tasks(parts), max(cluster_count("CPU"), 1)
     sizes = [each.size for each in parts]
     if max(sizes) <= max(_LARGE_PART_BYTES, sum(sizes) // (2 * cores)):
-        return results(flat_map(tasks, partial(_read_and_tokenize, config=config)))
+        return results(flat_map(dataset_of(tasks), partial(_read_and_tokenize, config=config)))
     # A file too large for one task is read by one and tokenized by all. Readers reserve no core, as they are
     # mostly held back; that also keeps Ray Data from fusing the two steps.
     readers = TaskPoolStrategy(size=1 + cores // 4)
-    raw = flat_map(tasks, partial(read_blocks, config=config), num_cpus=0, compute=readers)
+    read = partial(read_blocks, config=config)
+    raw = flat_map(dataset_of(tasks, budgeted=True), read, num_cpus=0, compute=readers)
     return results(flat_map(raw, partial(_tokenize, config=config), num_cpus=1))
 
 
@@ -86,7 +88,7 @@ def _tasks(parts: list[Part]) -> list[list[tuple[int, Part]]]:
 
 def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
     """Write blocks as they arrive. All else is put in reading order, so that arrival leaves no trace."""
-    arrived = []
+    arrived: list[tuple[Any, ...]] = []
     read: Counter[int] = Counter()
     reported = time.monotonic()
     with ExitStack() as files:
