@@ -45,9 +45,7 @@ class Recombiner:
     def abstracts(self, count: int) -> pa.Array:
         sizes = self.random.choice(self.sizes, count)
         offsets, wanted = offsets_of(sizes), np.repeat(sizes, sizes)
-        donors = self.random.integers(
-            *(np.searchsorted(self.sizes, wanted, side) for side in ("left", "right"))
-        )
+        donors = self.random.integers(*(np.searchsorted(self.sizes, wanted, side) for side in ("left", "right")))
         places = np.arange(len(wanted)) - np.repeat(offsets[:-1], sizes)
         chosen = self.sentences.take(self.starts[donors] + places)
         return pc.binary_join(pa.ListArray.from_arrays(offsets, chosen), " ")
@@ -81,9 +79,7 @@ def run_prepare(data: Path, home: Path) -> tuple[float, float, bool]:
     command = [sys.executable, "-m", "platform.prepare", f"data={data}", "format=json", *SETTINGS]
     shared_before, start, peak = kibibytes(Path("/proc/meminfo"))["Shmem"], time.perf_counter(), 0.0
     environment = os.environ | {"COHLAB_HOME": str(home)}
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, start_new_session=True
-    ) as process:
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, start_new_session=True) as process:
         while True:
             peak = max(peak, memory(process.pid, shared_before))
             with suppress(subprocess.TimeoutExpired):
@@ -116,9 +112,7 @@ def main() -> None:
     print(f"time ratio {large[0] / small[0]:7.1f} x (target: at most {TIME_RATIO})")
     print(f"again      {again[0]:7.1f} s (target: under {SECOND_CALL_SECONDS})")
     print(f"To train: COHLAB_HOME={home} python -m platform.train model=dcm data={whole}", *SETTINGS)
-    raise SystemExit(
-        large[0] > TIME_RATIO * small[0] or large[1] > GIBIBYTES or again[0] >= SECOND_CALL_SECONDS
-    )
+    raise SystemExit(large[0] > TIME_RATIO * small[0] or large[1] > GIBIBYTES or again[0] >= SECOND_CALL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -29,9 +29,7 @@ class GradientConfig(Config):
     epochs: int = option(20, "most epochs to train", low=1)
     epoch_steps: int = option(200, "an epoch is one pass over train, or this many steps if fewer", low=1)
     patience: int = option(5, "stop after this many epochs with no gain; 0 keeps the last epoch", low=0)
-    averaging: float = option(
-        0.995, "decay of the weight average that is scored; 0 is off", low=0, high=0.9999
-    )
+    averaging: float = option(0.995, "decay of the weight average that is scored; 0 is off", low=0, high=0.9999)
 
 
 @dataclass(frozen=True)

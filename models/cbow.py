@@ -10,6 +10,7 @@ from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
 class CbowConfig(SentenceRegressorConfig):
     encoder: EncoderName = "cbow"
     hidden_size: int = 256
+    epochs: int = 12
 
 
 class CbowRegressor(SentenceRegressor[CbowConfig]):

@@ -9,7 +9,7 @@ from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
 @dataclass(frozen=True, kw_only=True)
 class CnnConfig(SentenceRegressorConfig):
     encoder: EncoderName = "cnn"
-    epochs: int = 16
+    epochs: int = 8
 
 
 class CnnRegressor(SentenceRegressor[CnnConfig]):

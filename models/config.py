@@ -14,9 +14,7 @@ T = TypeVar("T")
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
-def option(
-    default: T, about: str, *, low: float | None = None, high: float | None = None, decoding: bool = False
-) -> T:
+def option(default: T, about: str, *, low: float | None = None, high: float | None = None, decoding: bool = False) -> T:
     """Declare a field of a `Config`.
 
     `low` and `high` are inclusive. A `decoding` field changes how a trained model is used but not
@@ -81,9 +79,7 @@ class Config:
         for each in fields(cls):
             hint = hints[each.name]
             kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-            found[each.name] = Option(
-                kinds[0], NoneType in kinds, each.default, **declared.get(each.name, {})
-            )
+            found[each.name] = Option(kinds[0], NoneType in kinds, each.default, **declared.get(each.name, {}))
         return found
 
     @classmethod

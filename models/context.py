@@ -25,7 +25,7 @@ class ContextConfig(NeuralConfig):
     context_size: int = option(64, "cells of the paragraph LSTM, in each direction", low=1, high=4096)
     layers: int = option(2, "hidden layers", low=1, high=16)
     encoder: EncoderName = "bilstm"
-    epochs: int = 24
+    epochs: int = 8
 
 
 class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):

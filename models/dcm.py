@@ -65,7 +65,8 @@ class Dcm(NeuralModel[DcmConfig]):
         else:
             self.encoder = build_encoder(config, lexicon)
         size = self.encoder.size // self.banks
-        self.marks = nn.Parameter(torch.zeros(places, 2, size))
+        # Learnt only for boundary padding; otherwise they are zeros that fill up short documents.
+        self.marks = nn.Parameter(torch.zeros(places, 2, size), requires_grad=config.boundary_padding)
         self.bilinear = nn.Parameter(torch.zeros(places - 1, size, size)) if config.similarity else None
         # Equation 5, with the similarities after the sentences rather than between them.
         self.hidden = nn.Linear(places * size + (places - 1) * config.similarity, config.hidden_size)
@@ -118,9 +119,7 @@ class Dcm(NeuralModel[DcmConfig]):
         orders = torch.cat([gold[:, None], batch.shuffles(0, self.config.negatives)], dim=1)
         cliques, exists = self.windows(batch, orders)
         # A window of a shuffle that happens to be a true clique is no negative.
-        position = torch.cat(
-            [gold.argsort(dim=1), -torch.ones_like(gold[:, :1]), batch.sizes[:, None]], dim=1
-        )
+        position = torch.cat([gold.argsort(dim=1), -torch.ones_like(gold[:, :1]), batch.sizes[:, None]], dim=1)
         gaps = position.gather(1, cliques.flatten(1)).view_as(cliques).diff(dim=3)
         true = ((gaps == 1) | (gaps == 0)).all(dim=3)  # only a repeated mark has no gap
         positive = exists.clone()
@@ -154,14 +153,12 @@ class Dcm(NeuralModel[DcmConfig]):
         size, placed = beams.free.shape[2], beams.prefix.shape[2] + 1
         history = functional.pad(beams.prefix, (self.margin, 0), value=start)[..., 1 - places :]
         history = history[:, :, None].expand(-1, -1, size, -1)
-        lines = torch.cat([history, batch.places[:size, None].expand(*beams.free.shape, 1)], dim=3)[
-            beams.free
-        ]
+        lines = torch.cat([history, batch.places[:size, None].expand(*beams.free.shape, 1)], dim=3)[beams.free]
         if placed == size:
             lines = functional.pad(lines, (0, max(self.margin, places - lines.shape[1])), value=start + 1)
         elif lines.shape[1] < places:
             # No clique is complete yet. Rank the prefixes by one that the start mark fills up: its
-            # vector is near zero, so this is the opinion of the places that are known.
+            # vector is zero there, so this is the opinion of the places that are known.
             lines = functional.pad(lines, (0, places - lines.shape[1]), value=start)
         cliques = lines.unfold(1, places, 1)
         documents = beams.documents[beams.free.nonzero()[:, 0]].repeat_interleave(cliques.shape[1])

@@ -103,9 +103,7 @@ class Cnn(Encoder):
             windows.append(torch.where(inside, starts[group, None, None] + at, len(batch.tokens)).flatten())
         gathered = vectors.index_select(0, torch.cat(windows)).view(-1, self.bank.in_features)
         pooled = []
-        for (group, longest), rows in zip(
-            groups, gathered.split([len(g) * n for g, n in groups]), strict=True
-        ):
+        for (group, longest), rows in zip(groups, gathered.split([len(g) * n for g, n in groups]), strict=True):
             # Channels-last pooling is the one max with indices that torch vectorises on CPUs.
             maps = (rows @ self.bank.weight.T).view(len(group), longest, 1, self.size).permute(0, 3, 1, 2)
             pooled.append(functional.max_pool2d(maps, (longest, 1)).flatten(1))

@@ -34,7 +34,7 @@ class FirstNextConfig(NeuralConfig, SearchConfig):
     negatives: Literal["one", "all"] = option("all", "wrong candidates trained on at each step")
     layers: int = option(2, "hidden layers", low=1, high=16)
     encoder: EncoderName = "bilstm"
-    epochs: int = 16
+    epochs: int = 6
     beam_width: int = 1
 
 
@@ -94,9 +94,7 @@ class FirstNext(NeuralModel[FirstNextConfig]):
                 hidden = hidden + take(encoded.terms[name], rows[:, column])
         if self.config.right_context:  # read in the order of arrival, which is a shuffle
             state, sentence = states.free.nonzero(as_tuple=True)
-            hidden = hidden + self.context(
-                self.reader(encoded.sentences, starts[state] + sentence, sizes - step)
-            )
+            hidden = hidden + self.context(self.reader(encoded.sentences, starts[state] + sentence, sizes - step))
         state, sentence = candidates.nonzero(as_tuple=True)
         hidden = take(hidden, state)
         if self.config.candidate:
@@ -114,17 +112,13 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         used = right | wrong
         weights = (right + wrong / wrong.sum(1, keepdim=True))[used]
         logits = self.logits(batch, self.encode(batch), states, used)
-        total = functional.binary_cross_entropy_with_logits(
-            logits, right[used].float(), weights, reduction="sum"
-        )
+        total = functional.binary_cross_entropy_with_logits(logits, right[used].float(), weights, reduction="sum")
         return Loss(total, weights.sum())
 
     def log_probabilities(self, batch: Batch, encoded: Encoded, states: States) -> Tensor:
         """[R, N] of each free sentence coming next. The softmax makes steps comparable, for the beam."""
         parts = []
-        for fields in zip(
-            *(each.split(max(1, CELLS // states.free.shape[1])) for each in states), strict=True
-        ):
+        for fields in zip(*(each.split(max(1, CELLS // states.free.shape[1])) for each in states), strict=True):
             part = States(*fields)
             logits = self.logits(batch, encoded, part, part.free)
             parts.append(logits.new_full(part.free.shape, -torch.inf).masked_scatter(part.free, logits))
@@ -135,9 +129,7 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         states, chosen, has_choice = states_of(batch, orders)
         terms = torch.zeros(orders.shape, dtype=torch.float64, device=orders.device)
         if len(chosen):
-            terms[has_choice] = (
-                self.log_probabilities(batch, encoded, states).gather(1, chosen[:, None])[:, 0].double()
-            )
+            terms[has_choice] = self.log_probabilities(batch, encoded, states).gather(1, chosen[:, None])[:, 0].double()
         chance = torch.lgamma(batch.sizes.double() + 1)[:, None]
         return (terms.sum(2) + chance) / chance.clamp(min=1e-9)
 
@@ -150,7 +142,5 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         if beams.prefix.shape[2] == size - 1:
             return beams.totals[..., None].expand(-1, -1, size)
         recent = functional.pad(beams.prefix, (2, 0), value=-1)[..., -2:]
-        states = States(
-            beams.documents.repeat_interleave(width), recent.flatten(0, 1), beams.free.flatten(0, 1)
-        )
+        states = States(beams.documents.repeat_interleave(width), recent.flatten(0, 1), beams.free.flatten(0, 1))
         return beams.totals[..., None] + self.log_probabilities(batch, encoded, states).view_as(beams.free)

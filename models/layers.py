@@ -69,9 +69,7 @@ class SequenceEncoder(nn.Module):
         return states.gather(0, at)[0]
 
 
-def head(
-    size: int, layers: int, dropout: float, activation: Callable[[], nn.Module] = nn.ReLU
-) -> nn.Sequential:
+def head(size: int, layers: int, dropout: float, activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
     """What follows the linear part of a first hidden layer: the rest of `layers` layers, then one number."""
     stack: list[nn.Module] = [activation()]
     for _ in range(layers - 1):

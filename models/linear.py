@@ -79,9 +79,7 @@ class Linear(Regressor[LinearConfig]):
     def fit(self, examples: Examples) -> None:
         self.choose_ngrams(batch for batch, _ in examples())
         gram, moment = np.zeros((len(self.weight),) * 2), np.zeros(len(self.weight))
-        rows = (
-            (self.features(batch), true_positions(batch, gold).cpu().numpy()) for batch, gold in examples()
-        )
+        rows = ((self.features(batch), true_positions(batch, gold).cpu().numpy()) for batch, gold in examples())
         while part := list(islice(rows, BATCHES_AT_ONCE)):
             features = sparse.vstack([each for each, _ in part], "csr")
             gram += (features.T.tocsr() @ features).toarray()

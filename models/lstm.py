@@ -9,7 +9,7 @@ from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
 @dataclass(frozen=True, kw_only=True)
 class LstmConfig(SentenceRegressorConfig):
     encoder: EncoderName = "lstm"
-    epochs: int = 16
+    epochs: int = 8
 
 
 class LstmRegressor(SentenceRegressor[LstmConfig]):

@@ -28,7 +28,7 @@ class PairwiseConfig(NeuralConfig, SearchConfig):
     summing: Literal["adjacent", "all"] = option("all", "pairs that add to an order's score", decoding=True)
     layers: int = option(2, "hidden layers", low=1, high=16)
     encoder: EncoderName = "bilstm"
-    epochs: int = 10
+    epochs: int = 6
     beam_width: int = 16
     exhaustive_up_to: int = 5
 

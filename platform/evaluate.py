@@ -35,9 +35,7 @@ def run(arguments: Arguments, output: "Output") -> None:
     model, split = predictor(arguments), arguments.settings.split
     data = ({} if "source" in arguments.data else data_settings(arguments.settings.run)) | arguments.data
     reading = ReadConfig(**{name: data[name] for name in ReadConfig.options() if name in data})
-    texts = (
-        records(data["source"], reading) if split == "all" else split_records(data["source"], reading, split)
-    )
+    texts = records(data["source"], reading) if split == "all" else split_records(data["source"], reading, split)
     summary = report(model.evaluate(texts))
     show_scores(output, split, summary)
     show_breakdown(output, summary)

@@ -15,9 +15,7 @@ KEYS = Keys(InputSettings, ReadConfig, model="decoding")
 
 
 def run(arguments: Arguments, output: "Output") -> None:
-    for each in predictor(arguments).each_order(
-        records(arguments.settings.input, ReadConfig(**arguments.data))
-    ):
+    for each in predictor(arguments).each_order(records(arguments.settings.input, ReadConfig(**arguments.data))):
         output.json(asdict(each))
         output.text("\n".join([f"# {each.id}", *each.sentences, ""]))
 

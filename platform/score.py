@@ -15,9 +15,7 @@ KEYS = Keys(InputSettings, ReadConfig, model="decoding")
 
 
 def run(arguments: Arguments, output: "Output") -> None:
-    for each in predictor(arguments).each_score(
-        records(arguments.settings.input, ReadConfig(**arguments.data))
-    ):
+    for each in predictor(arguments).each_score(records(arguments.settings.input, ReadConfig(**arguments.data))):
         output.json(asdict(each))
         output.text(f"{each.id}\t{'-' if each.score is None else round(each.score, 4)}")
 

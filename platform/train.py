@@ -27,8 +27,8 @@ def run(arguments: Arguments, output: "Output") -> None:
 
     from cohlab.platform.cli.progress import epoch_watcher, progress
     from cohlab.platform.cli.summaries import show_final
+    from cohlab.platform.tracking.final import finalize
     from cohlab.platform.tracking.tracker import Tracker
-    from cohlab.platform.training.final import finalize
 
     with Tracker.session() as tracker, progress("epoch") as update:
         final = finalize(job, resources, data.settings, tracker.open_job, epoch_watcher(update))

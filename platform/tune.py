@@ -30,6 +30,13 @@ def run(arguments: Arguments, output: "Output") -> None:
         data = setup.Data.prepared(arguments)
         template = data.job(settings.model, space.config(space.default()), settings)
         data.warn_of_small_dev(settings)
+        if settings.dry_run:
+            from cohlab.platform.cli.dry_run import Plan
+
+            plan = Plan(resources)
+            plan.add_search(template, space, settings)
+            plan.show(output, settings.seconds)
+            return
         with Tracker.session() as tracker:
             with progress("trial") as update:
                 found = search(template, space, settings, resources, tracker, trial_watcher(update))

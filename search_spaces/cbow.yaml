@@ -1,5 +1,6 @@
 space:
   hidden_size: [64, 128, 256]
+  batch_size: [16, 64]
   learning_rate: tag(log, interval(5e-4, 1e-2))
   dropout: interval(0, 0.5)
   layers: [1, 2]

@@ -2,6 +2,7 @@ space:
   filters: {values: [64, 128, 256], when: {encoder: cnn}}
   lstm_size: {values: [32, 64, 128], when: {encoder: [lstm, bilstm]}}
   hidden_size: [64, 128, 256]
+  batch_size: [16, 64]
   learning_rate: tag(log, interval(5e-4, 1e-2))
   dropout: interval(0, 0.5)
   pairs: [adjacent, all]

@@ -38,3 +38,27 @@ def corpora():
     if not os.environ.get("COHLAB_DATA"):
         pytest.skip("COHLAB_DATA is not set")
     return Path(os.environ["COHLAB_DATA"])
+
+
+@pytest.fixture(scope="session")
+def toy_corpus(tmp_path_factory):
+    import toy
+
+    return toy.write_corpus(tmp_path_factory.mktemp("toy") / "corpus")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process; returns its exit status, stdout and stderr."""
+    from cohlab.platform.cli.main import main
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["cohlab", *map(str, words)])
+        capsys.readouterr()
+        try:
+            main()
+        except SystemExit as stop:
+            return (stop.code, *capsys.readouterr())
+        return (0, *capsys.readouterr())
+
+    return run

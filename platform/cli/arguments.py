@@ -33,6 +33,7 @@ class Keys:
 class Arguments:
     settings: Any
     as_json: bool
+    given: frozenset[str]  # the keys that were typed
     data: dict[str, Any] = field(default_factory=dict)  # the `data.*` values that were given
     model: dict[str, Any] = field(default_factory=dict)  # `model.*` values and sweeps, not yet checked
     preset: dict[str, Any] = field(default_factory=dict)  # the preset's `model.*` values
@@ -57,9 +58,7 @@ def parse(keys: Keys, words: Sequence[str]) -> Arguments:
     given, options = split(words), keys.options()
     preset = _preset(given) if "preset" in given and "preset" in options else {}
     values = {}
-    for key, text in (
-        {key: text for key, text in preset.items() if not key.startswith("model.")} | given
-    ).items():
+    for key, text in ({key: text for key, text in preset.items() if not key.startswith("model.")} | given).items():
         if keys.model and key.startswith("model."):
             values[key] = _value(key, text, None)
         elif key in options:
@@ -70,6 +69,7 @@ def parse(keys: Keys, words: Sequence[str]) -> Arguments:
     return Arguments(
         keys.settings(**own),
         values.get("format") == "json",
+        frozenset(given),
         _under("data.", values),
         _under("model.", values),
         {name: _value(f"model.{name}", text, None) for name, text in _under("model.", preset).items()},

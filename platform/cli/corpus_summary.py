@@ -18,14 +18,11 @@ def show_corpus(output: Output, corpus: Corpus, cached: bool) -> None:
         files[FILES_SHOWN:] = [[f"{len(rest):,} more", None, None, sum(each[3] for each in rest)]]
     output.table("Read", ["file", "format", "split", "records"], files)
     if facts["ignored"]:
-        output.text(
-            f"Files passed over ({len(facts['ignored']):,}): {', '.join(facts['ignored'][:FILES_SHOWN])}\n"
-        )
+        output.text(f"Files passed over ({len(facts['ignored']):,}): {', '.join(facts['ignored'][:FILES_SHOWN])}\n")
     reasons = facts["skipped"] | facts["left_out"]
     if reasons:
         rows = [
-            [why, count, next(iter(facts["skipped_examples"].get(why, [])), None)]
-            for why, count in reasons.items()
+            [why, count, next(iter(facts["skipped_examples"].get(why, [])), None)] for why, count in reasons.items()
         ]
         output.table("Skipped", ["reason", "records", "for example"], rows)
 
@@ -42,14 +39,12 @@ def show_corpus(output: Output, corpus: Corpus, cached: bool) -> None:
     ]
     output.table("Lengths", ["sentences", "documents", ""], rows)
 
+    output.text("Documents: " + ", ".join(f"{count:,} {split}" for split, count in facts["documents"].items()))
     output.text(
-        "Documents: " + ", ".join(f"{count:,} {split}" for split, count in facts["documents"].items())
+        f"Sentences: {facts['sentences']:,}; {facts['truncated']:,} cut to {corpus.featurizer['max_tokens']} tokens"
     )
+    tokens, types = facts["coverage"]["tokens"], facts["coverage"]["types"]
     output.text(
-        f"Sentences: {facts['sentences']:,}, of which {facts['truncated']:,} were cut to {corpus.featurizer['max_tokens']} tokens"
-    )
-    coverage = facts["coverage"]
-    output.text(
-        f"Vocabulary: {facts['vocabulary']:,} words; vectors cover {coverage['tokens']:.1%} of training tokens and {coverage['types']:.1%} of types"
+        f"Vocabulary: {facts['vocabulary']:,} words; vectors cover {tokens:.1%} of train's tokens, {types:.1%} of types"
     )
     output.text(f"{'Already prepared' if cached else 'Prepared'}: {corpus.path}")

@@ -63,10 +63,6 @@ def command_help(name: str, summary: str, keys: Keys, words: Sequence[str]) -> s
 
 
 def _table(rows: Mapping[str, Row]) -> list[str]:
-    settings = [
-        f"{key}={'null' if default is None else str(default).lower()}" for key, (default, _) in rows.items()
-    ]
+    settings = [f"{key}={'null' if default is None else str(default).lower()}" for key, (default, _) in rows.items()]
     width = max(map(len, settings))
-    return [
-        f"  {setting:{width}}  {about}" for setting, (_, about) in zip(settings, rows.values(), strict=True)
-    ]
+    return [f"  {setting:{width}}  {about}" for setting, (_, about) in zip(settings, rows.values(), strict=True)]

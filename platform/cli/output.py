@@ -28,9 +28,7 @@ class Output:
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self.stream, self.as_json = stream, as_json
         width = None if sys.stdout.isatty() else 200
-        self.console = Console(
-            file=stream, markup=False, highlight=False, emoji=False, width=width, quiet=as_json
-        )
+        self.console = Console(file=stream, markup=False, highlight=False, emoji=False, width=width, quiet=as_json)
 
     def json(self, value: Any) -> None:
         if self.as_json:

@@ -45,8 +45,7 @@ def trial_watcher(update: Update) -> "Callable[[Status], None]":
         parts = [] if status.best is None else [f"best {status.best:.3f}"]
         parts += [f"{count} {state}" for state, count in status.ended.items() if count]
         parts += [
-            f"#{number} epoch {epoch.number}: {epoch.best:.3f}"
-            for number, epoch in list(status.running.items())[:4]
+            f"#{number} epoch {epoch.number}: {epoch.best:.3f}" for number, epoch in list(status.running.items())[:4]
         ]
         update(sum(status.ended.values()), status.total, ", ".join(parts))
 

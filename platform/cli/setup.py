@@ -11,7 +11,7 @@ from cohlab.platform.cli.arguments import Arguments
 from cohlab.platform.corpus.prepare import prepare
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.store import Corpus
-from cohlab.platform.search.card import Card
+from cohlab.platform.search.card import written_space
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.training import execution
@@ -35,12 +35,7 @@ def model_values(name: str, arguments: Arguments) -> dict[str, Any]:
 def space_for(name: str, arguments: Arguments) -> Space:
     """The model's space or the user's. A preset sets the defaults; what was typed fixes or sweeps a field."""
     settings: SearchSettings = arguments.settings
-    if settings.space is None:
-        written = Card.of_model(name).space
-    else:
-        written = (
-            {} if settings.space.lower() == "none" else Card.read(Path(settings.space).expanduser()).space
-        )
+    written = written_space(name, settings.space)
     typed = {key: value for key, value in model_values(name, arguments).items() if key in arguments.model}
     defaults = model_type(name).config_type.from_values(arguments.preset, "model.")
     space = Space.build(defaults, objective(name, settings), written, typed)
@@ -70,9 +65,7 @@ class Data:
         logger.info(
             f"{corpus.name}: {counts['train']:,} train, {counts['dev']:,} dev, {counts['test']:,} test documents"
         )
-        return cls(
-            corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")}
-        )
+        return cls(corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")})
 
     def job(self, name: str, config: Config, settings: TrainSettings) -> Job:
         job = Job(
@@ -89,9 +82,7 @@ class Data:
 
     def warn_of_small_dev(self, settings: TrainSettings) -> None:
         if (count := self.corpus.manifest["documents"]["dev"]) < FEW_DEV_DOCUMENTS and not settings.folds:
-            logger.warning(
-                f"{count} dev documents are too few to choose by; folds=3 cross-validates on train."
-            )
+            logger.warning(f"{count} dev documents are too few to choose by; folds=3 cross-validates on train.")
 
 
 def _portable(location: str | None) -> str | None:

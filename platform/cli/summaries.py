@@ -6,7 +6,7 @@ from cohlab.platform.cli.output import Output
 
 if TYPE_CHECKING:
     from cohlab.platform.search.search import Found
-    from cohlab.platform.training.final import Final
+    from cohlab.platform.tracking.final import Final
 
 LONGEST_SHOWN = 12
 TRIALS_SHOWN = 5
@@ -21,9 +21,7 @@ def show_scores(
 ) -> None:
     columns: dict[str, Any] = {dev_name: dev} if dev else {}
     columns[split] = report["metrics"]
-    columns["95% interval"] = {
-        name: f"[{low:.3f}, {high:.3f}]" for name, (low, high) in report["intervals"].items()
-    }
+    columns["95% interval"] = {name: f"[{low:.3f}, {high:.3f}]" for name, (low, high) in report["intervals"].items()}
     if report["weighted"]:
         columns["at the paper's lengths"] = report["weighted"]
     rows = [[metric, *(column[metric] for column in columns.values())] for metric in report["metrics"]]
@@ -35,9 +33,7 @@ def show_breakdown(output: Output, report: dict[str, Any]) -> None:
     for title, rows in (("length", report["by_length"]), ("category", commonest)):
         if rows:
             rest = f" (the first {LONGEST_SHOWN}; format=json has all)" if len(rows) > LONGEST_SHOWN else ""
-            output.table(
-                f"By {title}{rest}", list(rows[0]), [list(row.values()) for row in rows[:LONGEST_SHOWN]]
-            )
+            output.table(f"By {title}{rest}", list(rows[0]), [list(row.values()) for row in rows[:LONGEST_SHOWN]])
 
 
 def show_final(output: Output, final: "Final", folds: int | None, opens: str, **more: Any) -> None:
@@ -61,12 +57,8 @@ def show_trials(output: Output, found: "Found", final: "Final") -> None:
         values = (each.params.get(name) for each in best)
         rows.append([name, *(f"{value:.3g}" if isinstance(value, float) else value for value in values)])
     counts = ", ".join(f"{count} {state}" for state, count in found.counts.items())
-    output.table(
-        f"Best trials of {found.study} ({counts})", ["trial", *(str(each.number) for each in best)], rows
-    )
+    output.table(f"Best trials of {found.study} ({counts})", ["trial", *(str(each.number) for each in best)], rows)
     defaults = final.job.config.options()
-    changed = {
-        name: value for name, value in final.job.config.values().items() if value != defaults[name].default
-    }
+    changed = {name: value for name, value in final.job.config.values().items() if value != defaults[name].default}
     settings = [f"model.{name}={str(value).lower()}" for name, value in changed.items()]
     output.text(" ".join([f"Winner: model={final.job.model}", *settings]) + "\n")

@@ -75,11 +75,7 @@ def _write_splits(
             for batch, words in corpus.blocks(mask, *TEXT_SCHEMA.names, "tokens"):
                 tokens = batch["tokens"]
                 text.write_batch(batch.select(TEXT_SCHEMA.names))
-                ids.write_batch(
-                    token_batch(tokens, rows_of(words, vocabulary, config.lowercase), config.max_tokens)
-                )
+                ids.write_batch(token_batch(tokens, rows_of(words, vocabulary, config.lowercase), config.max_tokens))
                 lengths.update(pc.list_value_length(tokens).to_pylist())
-                truncated += int(
-                    (pc.list_value_length(tokens.flatten()).to_numpy() > config.max_tokens).sum()
-                )
+                truncated += int((pc.list_value_length(tokens.flatten()).to_numpy() > config.max_tokens).sum())
     return lengths, truncated

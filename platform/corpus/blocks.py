@@ -77,9 +77,9 @@ def tokenize_block(raw: RawBlock, config: ReadConfig) -> Block:
             split.append(outcome)
     text = text_batch(records, split)
     tokens = tokenize(text["sentences"].values)
-    documents = text.append_column(
-        "where", pa.array([each.where for each in records], pa.string())
-    ).append_column("tokens", pa.ListArray.from_arrays(text["sentences"].offsets, tokens.sentences))
+    documents = text.append_column("where", pa.array([each.where for each in records], pa.string())).append_column(
+        "tokens", pa.ListArray.from_arrays(text["sentences"].offsets, tokens.sentences)
+    )
     hashes = np.frombuffer(b"".join(map(text_hash, split)), "<u8")
     read = Counter(part for part, _ in raw.records)
     return Block(raw.position, documents, tokens.words, np.array(parts, np.int32), hashes, read, skips)

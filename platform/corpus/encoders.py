@@ -33,7 +33,7 @@ def check_encoder(name: str) -> None:
         return
     if find_spec("transformers") is None:
         raise UserError(
-            f"data.sentence_vectors={name} needs Hugging Face's library: pip install 'cohlab[hf]'."
+            f"data.sentence_vectors={name} needs Hugging Face's library: pip install '.[hf]' in the checkout."
         )
     from transformers import AutoConfig
 
@@ -45,9 +45,7 @@ def check_encoder(name: str) -> None:
 
 def _unloadable(name: str, error: Exception) -> UserError:
     cause = str(error).strip().partition("\n")[0]
-    return UserError(
-        f"data.sentence_vectors={name} is neither '{MEAN}' nor a Hugging Face model that loads: {cause}"
-    )
+    return UserError(f"data.sentence_vectors={name} is neither '{MEAN}' nor a Hugging Face model that loads: {cause}")
 
 
 class MeanEncoder:

@@ -64,9 +64,7 @@ def token_batch(documents: pa.Array, rows: NDArray[np.int32], max_tokens: int) -
 class Featurizer:
     """`settings` is the `featurizer` entry of a prepared corpus's manifest."""
 
-    def __init__(
-        self, settings: dict[str, Any], vocabulary: list[str], embeddings: NDArray[np.float32]
-    ) -> None:
+    def __init__(self, settings: dict[str, Any], vocabulary: list[str], embeddings: NDArray[np.float32]) -> None:
         self.settings = settings
         self._vocabulary = pa.array(vocabulary, pa.string())
         self._embeddings = embeddings

@@ -31,14 +31,8 @@ class Prepared:
 def prepare(config: DataConfig) -> Prepared:
     source = locate(config.source)
     reading = ReadConfig(text_field=config.text_field, on_error=config.on_error)
-    tokens_key = digest([_TOKENS_VERSION, source.fingerprint(), reading.values()])
-    words_key = digest([FORMAT, _CORPUS_VERSION, tokens_key, _word_settings(config)])
-    tokens, words = home() / "tokenized" / tokens_key, _folder(source, words_key)
-
-    def build_tokens(draft: Path) -> None:
-        from cohlab.platform.corpus.tokenizing import tokenize_source
-
-        tokenize_source(source, reading, draft)
+    words_key = digest([FORMAT, _CORPUS_VERSION, _tokens_key(source, reading), _word_settings(config)])
+    words = _folder(source, words_key)
 
     def build_words(draft: Path) -> None:
         from cohlab.platform.corpus.assembling import assemble
@@ -48,11 +42,8 @@ def prepare(config: DataConfig) -> Prepared:
             from cohlab.platform.corpus.pretrained import check_vectors
 
             check_vectors(config.vectors)
-        ensure(tokens, build_tokens)
-        facts = assemble(source, Tokenized(tokens), config, draft)
-        write_json(
-            draft / "manifest.json", {"format": FORMAT, "name": source.name, "fingerprint": words_key} | facts
-        )
+        facts = assemble(source, Tokenized(ensure_tokens(source, reading)), config, draft)
+        write_json(draft / "manifest.json", {"format": FORMAT, "name": source.name, "fingerprint": words_key} | facts)
 
     if not config.sentence_vectors:
         return Prepared(Corpus(words), cached=not ensure(words, build_words))
@@ -72,6 +63,23 @@ def prepare(config: DataConfig) -> Prepared:
 
     folder = _folder(source, key)
     return Prepared(Corpus(folder), cached=not ensure(folder, build_sentences))
+
+
+def ensure_tokens(source: Source, reading: ReadConfig) -> Path:
+    """The folder of the first stage, which is run unless it is there."""
+
+    def build(draft: Path) -> None:
+        from cohlab.platform.corpus.tokenizing import tokenize_source
+
+        tokenize_source(source, reading, draft)
+
+    folder = home() / "tokenized" / _tokens_key(source, reading)
+    ensure(folder, build)
+    return folder
+
+
+def _tokens_key(source: Source, reading: ReadConfig) -> str:
+    return digest([_TOKENS_VERSION, source.fingerprint(), reading.values()])
 
 
 def _folder(source: Source, key: str) -> Path:

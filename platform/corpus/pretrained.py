@@ -43,9 +43,7 @@ def vectors_fingerprint(vectors: str) -> str:
         return vectors
     path = _existing(vectors)
     arrays = [
-        each
-        for each in path.parent.iterdir()
-        if each.name.startswith(f"{path.name}.") and ".vectors.np" in each.name
+        each for each in path.parent.iterdir() if each.name.startswith(f"{path.name}.") and ".vectors.np" in each.name
     ]
     return "".join(content_key(local_file(each, str(each))) for each in [path, *sorted(arrays)])
 
@@ -64,9 +62,7 @@ def _vectors_file(vectors: str) -> Path:
         with redirect_stdout(sys.stderr):
             return Path(downloader.load(vectors, return_path=True))
     except Exception as error:  # the downloader raises plain Exception for a wrong checksum
-        raise UserError(
-            f"data.vectors={vectors} is not a file, and gensim could not download it: {error}"
-        ) from error
+        raise UserError(f"data.vectors={vectors} is not a file, and gensim could not download it: {error}") from error
 
 
 def check_vectors(vectors: str) -> None:
@@ -85,9 +81,7 @@ def load_vectors(counts: pa.Table, config: DataConfig) -> WordVectors:
         if word.lower() in found:  # cased text, and vectors of lower-case words
             found[word] = found[word.lower()]
     if found.keys().isdisjoint(training):
-        raise UserError(
-            f"No word of the training text has a vector in {config.vectors}. Is it another language?"
-        )
+        raise UserError(f"No word of the training text has a vector in {config.vectors}. Is it another language?")
 
     words = [word for word, count in training.items() if word in found or count >= config.min_count]
     words = words[: config.max_words]
@@ -95,16 +89,12 @@ def load_vectors(counts: pa.Table, config: DataConfig) -> WordVectors:
     words += [word for word in others if word not in kept][: config.extra_words]
     covered = [word for word in words if word in found]
     loaded = np.stack([found[word] for word in covered or found])
-    vectors = (
-        np.random.default_rng(0).normal(0, loaded.std(), (len(words), loaded.shape[1])).astype(np.float32)
-    )
+    vectors = np.random.default_rng(0).normal(0, loaded.std(), (len(words), loaded.shape[1])).astype(np.float32)
     vectors[[word in found for word in words]] = loaded[: len(covered)]
     return WordVectors(words, vectors, covered)
 
 
-def _scan(
-    path: Path, training: set[str], config: DataConfig
-) -> tuple[dict[str, NDArray[np.float32]], list[str]]:
+def _scan(path: Path, training: set[str], config: DataConfig) -> tuple[dict[str, NDArray[np.float32]], list[str]]:
     """The vectors of the training words and of the file's first words, and those first words.
 
     Such files list words by falling frequency. Where letter case is folded, the first spelling wins.

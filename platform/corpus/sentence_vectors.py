@@ -53,9 +53,7 @@ def add_sentence_vectors(base: Corpus, encoder: str, folder: Path) -> None:
         make_step = partial(_make_step, encoder, ray.put(np.asarray(base.embeddings)))
         while some := list(islice(pieces, _SENTENCES_A_ROUND // size)):
             actors = max(min(gpus or cluster_count("CPU"), len(some)), 1)
-            dataset = flat_map_in_actors(
-                dataset_of(some), make_step, actors, num_cpus=1, num_gpus=min(gpus, 1)
-            )
+            dataset = flat_map_in_actors(dataset_of(some), make_step, actors, num_cpus=1, num_gpus=min(gpus, 1))
             for split, start, vectors in results(dataset):
                 _write(folder / f"{split}.vectors.npy", totals[split], start, vectors)
 
@@ -73,9 +71,7 @@ def _pieces(corpus: Corpus, size: int) -> Iterator[_Piece]:
         for number in range(corpus.split(split).table["tokens"].num_chunks):
             # Mapped anew for each block, and copied: a pickled slice would carry its whole block.
             text, tokens = (
-                pa.ipc.open_file(pa.memory_map(str(corpus.path / f"{split}.{kind}.arrow"))).get_batch(number)[
-                    name
-                ]
+                pa.ipc.open_file(pa.memory_map(str(corpus.path / f"{split}.{kind}.arrow"))).get_batch(number)[name]
                 for kind, name in (("text", "sentences"), ("tokens", "tokens"))
             )
             for first in range(0, len(text.values), size):

@@ -121,13 +121,7 @@ def _ruling(text: str, start: int, stop: re.Match[str]) -> bool | None:
         return stop[1] in _OPENERS
     at, end = stop.span()
     earlier, _, word = text[max(start, at - _LOOK_BACK) : at].rpartition(" ")
-    if (
-        word.isalpha()
-        and word.islower()
-        and len(word) > 1
-        and text[end].isupper()
-        and word not in _ABBREVIATIONS
-    ):
+    if word.isalpha() and word.islower() and len(word) > 1 and text[end].isupper() and word not in _ABBREVIATIONS:
         return True  # the usual case, decided early for speed
     word = word.lstrip("([{\"'`“‘~")
     following = _NEXT_WORD.match(text, end)

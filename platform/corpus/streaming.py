@@ -23,9 +23,7 @@ _BLOCK_BYTES = 1 << 20  # a task hands on what it has as soon as it has this muc
 @contextmanager
 def data_session() -> Iterator[None]:
     """Have Ray running, and Ray Data set up for the datasets made within the block."""
-    with warnings.catch_warnings(
-        action="ignore", category=DeprecationWarning
-    ):  # it copies its own old fields
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # it copies its own old fields
         context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.enable_operator_progress_bars = False
     context.print_on_execution_start = context.enable_auto_log_stats = False
@@ -68,9 +66,7 @@ def _apply(step: Callable[[Any], Iterable[object]], batch: pa.Table) -> Iterator
         yield _row(UserError(str(error)))
 
 
-def flat_map(
-    dataset: ray.data.Dataset, step: Callable[[Any], Iterable[object]], **options: Any
-) -> ray.data.Dataset:
+def flat_map(dataset: ray.data.Dataset, step: Callable[[Any], Iterable[object]], **options: Any) -> ray.data.Dataset:
     """Replace each object by those that `step` yields for it. `options` are those of `map_batches`."""
 
     def apply(batch: pa.Table) -> Iterator[pa.Table]:

@@ -102,9 +102,7 @@ def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
             for writer, batch in zip(writers, batches.values(), strict=True):
                 writer.write_batch(batch)
             own_permutations = block.documents["permutations"].is_valid().to_numpy(zero_copy_only=False)
-            arrived.append(
-                (block.position, len(arrived), block.parts, block.hashes, own_permutations, block.skips)
-            )
+            arrived.append((block.position, len(arrived), block.parts, block.hashes, own_permutations, block.skips))
             read.update(block.read)
             if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                 log.info("  %s records", f"{read.total():,}")
@@ -113,9 +111,7 @@ def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
         raise _empty(source)
 
     _, order, parts, hashes, own, block_skips = zip(*sorted(arrived, key=lambda each: each[0]), strict=True)
-    splits = np.array(
-        [SPLITS.index(each.split) if each.split else NO_SPLIT for each in source.parts], np.int8
-    )
+    splits = np.array([SPLITS.index(each.split) if each.split else NO_SPLIT for each in source.parts], np.int8)
     np.savez(
         folder / "index.npz",
         order=np.array(order),
@@ -129,6 +125,4 @@ def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
         for reason, count in each.counts.items():
             skips.add(reason, each.examples[reason], count)
     records = [read[index] for index in range(len(source.parts))]
-    write_json(
-        folder / "report.json", {"records": records, "skipped": skips.counts, "examples": skips.examples}
-    )
+    write_json(folder / "report.json", {"records": records, "skipped": skips.counts, "examples": skips.examples})

@@ -20,9 +20,7 @@ from numpy.typing import NDArray
 PADDING, UNKNOWN = "<pad>", "<unk>"
 
 # Without quotes, contractions or runs of marks, NLTK only sets certain marks apart.
-_NEEDS_NLTK = (
-    r"""["'`«»“”‘’„]|\.\.|--|[:,][:,]|(?i)cannot|g[iıİ]mme|gonna|gotta|lemme|wanna|[:,][^\x00-\x7f]"""
-)
+_NEEDS_NLTK = r"""["'`«»“”‘’„]|\.\.|--|[:,][:,]|(?i)cannot|g[iıİ]mme|gonna|gotta|lemme|wanna|[:,][^\x00-\x7f]"""
 _MARK = r"([][(){}<>;@#$%&?!*\x{2012}-\x{2015}])"
 # Quotes that NLTK treats differently at either end of a sentence, and a final period before closing marks.
 _ODD_ENDS = r"""^(?:''|""|"'')|'[A-Za-z]{1,2}'$|\.[])}>"'»”’ ]+$"""
@@ -72,9 +70,7 @@ def tokenize(sentences: pa.Array | Sequence[str]) -> Tokens:
     pieces = _without_blanks(pieces)
     words = pieces.values.dictionary_encode()
     by_chunk = pa.ListArray.from_arrays(pieces.offsets, words.indices).take(distinct.indices)
-    return Tokens(
-        words.dictionary, pa.ListArray.from_arrays(by_chunk.offsets.take(chunks.offsets), by_chunk.values)
-    )
+    return Tokens(words.dictionary, pa.ListArray.from_arrays(by_chunk.offsets.take(chunks.offsets), by_chunk.values))
 
 
 def _spread(chunks: pa.Array) -> pa.Array:
@@ -83,9 +79,7 @@ def _spread(chunks: pa.Array) -> pa.Array:
     hard = pc.and_not(pc.match_substring_regex(chunks, _NEEDS_NLTK), done)
     spread = pc.replace_substring_regex(chunks, r"([:,])([^0-9]|$)", r" \1 \2")
     spread = pc.if_else(done, chunks, pc.replace_substring_regex(spread, _MARK, r" \1 "))
-    return pc.replace_with_mask(
-        spread, hard, pa.array(_by_nltk(chunks.filter(hard).to_pylist()), pa.string())
-    )
+    return pc.replace_with_mask(spread, hard, pa.array(_by_nltk(chunks.filter(hard).to_pylist()), pa.string()))
 
 
 def _by_nltk(chunks: list[str]) -> list[str]:

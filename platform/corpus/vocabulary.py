@@ -67,16 +67,12 @@ def word2vec_schedule(tokens: int) -> tuple[bool, int]:
     return False, int(np.clip(round(5e7 / tokens), 1, 10))
 
 
-def train_word2vec(
-    corpus: Tokenized, train: Mask, counts: pa.Table, config: DataConfig, scratch: Path
-) -> WordVectors:
+def train_word2vec(corpus: Tokenized, train: Mask, counts: pa.Table, config: DataConfig, scratch: Path) -> WordVectors:
     """gensim streams the training text from a file in `scratch`, in which each word is its row's number."""
     from gensim.models import Word2Vec
 
     frequent = counts.filter(pc.field("count") >= config.min_count)
-    kept = (frequent if len(frequent) > 1 else counts).slice(
-        0, config.max_words
-    )  # a toy corpus keeps every word
+    kept = (frequent if len(frequent) > 1 else counts).slice(0, config.max_words)  # a toy corpus keeps every word
     words, frequencies = kept["word"].to_pylist(), kept["count"].to_pylist()
     vocabulary = pa.array([PADDING, UNKNOWN, *words])
     names = [str(row) for row in range(len(vocabulary))]
@@ -86,9 +82,7 @@ def train_word2vec(
     skip_gram, passes = word2vec_schedule(tokens)
     passes = config.word2vec_passes or passes
     log.info("Training word2vec: %s words, %s tokens, passes: %d", f"{len(words):,}", f"{tokens:,}", passes)
-    model = Word2Vec(
-        vector_size=config.dimensions, sg=skip_gram, min_count=1, workers=config.word2vec_threads, seed=0
-    )
+    model = Word2Vec(vector_size=config.dimensions, sg=skip_gram, min_count=1, workers=config.word2vec_threads, seed=0)
     model.build_vocab_from_freq(dict(zip(names[UNKNOWN_ROW + 1 :], frequencies, strict=True)))
     model.train(corpus_file=str(text), total_words=tokens, epochs=passes)
     text.unlink()

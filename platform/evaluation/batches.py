@@ -31,9 +31,7 @@ def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:
     sentences = documents.column("sentences").flatten().to_pylist()
     hashes = b"".join(blake2b(each.encode(), digest_size=8).digest() for each in sentences)
     keys = np.frombuffer(hashes, "<u8")
-    return _shuffled(
-        documents, reads, np.add.reduceat(keys, np.cumsum(documents.sizes) - documents.sizes), keys
-    )
+    return _shuffled(documents, reads, np.add.reduceat(keys, np.cumsum(documents.sizes) - documents.sizes), keys)
 
 
 def by_length(documents: Documents) -> Iterator[NDArray[np.int64]]:

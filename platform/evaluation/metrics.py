@@ -20,9 +20,7 @@ RATIOS: dict[str, tuple[str, str | None]] = {
 }
 
 
-def ordering_columns(
-    predicted: NDArray[Any], gold: NDArray[Any], sizes: NDArray[Any]
-) -> dict[str, NDArray[Any]]:
+def ordering_columns(predicted: NDArray[Any], gold: NDArray[Any], sizes: NDArray[Any]) -> dict[str, NDArray[Any]]:
     """Compare orders [D, N] that are padded with the identity; `sizes` [D] are at least 2."""
     true_place = np.take_along_axis(np.argsort(gold, axis=1), predicted, axis=1)
     discordant = np.triu(true_place[:, :, None] > true_place[:, None, :]).sum(axis=(1, 2))
@@ -57,9 +55,7 @@ class Results:
     def ratio(self, metric: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each document's part of the metric's numerator, and of its denominator."""
         above, below = RATIOS[metric]
-        return self.column(above).astype(float), self.column(below).astype(float) if below else np.ones(
-            len(self)
-        )
+        return self.column(above).astype(float), self.column(below).astype(float) if below else np.ones(len(self))
 
     def value(self, metric: str) -> float:
         above, below = self.ratio(metric)

@@ -61,9 +61,7 @@ def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
 
 
 @torch.no_grad()
-def answer(
-    model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS
-) -> Results:
+def answer(model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS) -> Results:
     """Only the tasks that `metrics` need are run."""
     model.eval()
     batch, columns = question.batch.to(device), dict(question.labels)
@@ -82,6 +80,4 @@ def answer(
 
 
 def evaluate(model: Model[Any], documents: Documents, device: torch.device) -> Results:
-    return Results.join(
-        answer(model, each, device) for each in questions(documents, model.reads(model.config))
-    )
+    return Results.join(answer(model, each, device) for each in questions(documents, model.reads(model.config)))

@@ -1,6 +1,6 @@
 """Where cohlab keeps its state, and how it starts Ray.
 
-Ray and MLflow read the variables below when they are imported, so every package that imports either
+Ray, MLflow and torch read the variables below when they are imported, so every package that imports one
 imports this one first.
 """
 
@@ -11,4 +11,6 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 if not os.environ.get("RAY_ADDRESS"):
     # Despite its name, this makes Ray bind to 127.0.0.1 on Linux too, without looking for a route out.
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+# By default torch's threads spin so long for each other that training crawls on a busy machine.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")

@@ -1,5 +1,6 @@
 """A model's YAML file: its search space, its ablation factors and its presets."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,21 @@ class _Loader(yaml.BaseLoader):
     """Leaves every scalar as text for Hydra's grammar (YAML 1.1 does not read 1e-3 as a number)."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [str(key.value) for key, _ in node.value]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise yaml.MarkedYAMLError(
-                problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark
-            )
+        names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise yaml.MarkedYAMLError(problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark)
         return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a file of settings.")
+        return yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
 @dataclass(frozen=True)
@@ -41,14 +51,7 @@ class Card:
     @classmethod
     def read(cls, path: Path) -> "Card":
         """A file with none of the section names is all `space`."""
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a search space.")
-            content = yaml.load(path.read_bytes(), _Loader)
-        except OSError as error:
-            raise UserError(f"Cannot read the search space {path}: {error.strerror}.") from error
-        except yaml.YAMLError as error:
-            raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        content = read_yaml(path)
         if not isinstance(content, dict) or not content:
             raise UserError(f"{path} must map field names to values, such as `filters: choice(50, 100)`.")
         if not content.keys() & SECTIONS:
@@ -65,6 +68,13 @@ class Card:
         if name not in self.presets:
             raise unknown("preset", name, self.presets)
         return self.presets[name]
+
+
+def written_space(model: str, given: str | None) -> dict[str, Any]:
+    """The entries that `space=` stands for: the model's own, a file's, or none."""
+    if given is None:
+        return Card.of_model(model).space
+    return {} if given.lower() == "none" else Card.read(Path(given).expanduser()).space
 
 
 def entry(key: str, written: Any) -> Any:

@@ -73,7 +73,5 @@ def written(value: Any) -> str:
 def single_values(values: dict[str, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if isinstance(value, Sweep):
-            raise UserError(
-                f"model.{name} has several values, and this command takes one. `tune` searches them."
-            )
+            raise UserError(f"model.{name} has several values, and this command takes one. `tune` searches them.")
     return values

@@ -17,10 +17,10 @@ from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import Study
 from cohlab.platform.search.trials import Status, Trials, trial_run
 from cohlab.platform.search.tuner import run_trials
+from cohlab.platform.tracking.final import Final, finalize
 from cohlab.platform.tracking.study_plots import study_figures
 from cohlab.platform.tracking.tracker import Run, Tracker
 from cohlab.platform.training import execution, runs
-from cohlab.platform.training.final import Final, finalize
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.resources import Resources
 
@@ -52,9 +52,7 @@ def search(
     """
     corpus = template.corpus
     name = settings.study or f"{template.model}-{corpus.name}-{datetime.now():%m%d-%H%M}-{uuid4().hex[:4]}"
-    identity = {
-        key: template.identity[key] for key in ("model", "corpus", "metric", "seed", "folds", "workers")
-    }
+    identity = {key: template.identity[key] for key in ("model", "corpus", "metric", "seed", "folds", "workers")}
     with Study.open(name, space, settings, identity) as study:
         parent = tracker.open(name, kind="study", parent=under, key=study.key)
         parent.log_params({**identity, "corpus": corpus.name, "study": name})
@@ -80,20 +78,13 @@ def search(
         return Found(name, parent, study.counts(), ranked, means, winner)
 
 
-def _seed_means(
-    jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run
-) -> dict[int, float]:
+def _seed_means(jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run) -> dict[int, float]:
     """Each finalist's mean dev score over the seeds. One that fails on any seed is out."""
-    seeded = {
-        number: [replace(job, seed=job.seed + n) for n in range(settings.seeds)]
-        for number, job in jobs.items()
-    }
+    seeded = {number: [replace(job, seed=job.seed + n) for n in range(settings.seeds)] for number, job in jobs.items()}
     fresh = {job: number for number, each in seeded.items() for job in each[1:]}
     failed = set()
     for outcome in execution.complete_all(list(fresh), resources, ["dev"]):
-        parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(
-            outcome, "dev"
-        )
+        parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
         if outcome.error:
             failed.add(outcome.job)
     return {
@@ -111,9 +102,7 @@ def score_winner(found: Found, resources: Resources, data: dict[str, Any]) -> Fi
         found.job,
         resources,
         data,
-        lambda job: (
-            found.parent.child(name, job) if found.job.folds else trial_run(found.parent, number, job)
-        ),
+        lambda job: found.parent.child(name, job) if found.job.folds else trial_run(found.parent, number, job),
     )
     found.parent.log_metrics(final.dev, "dev_")
     found.parent.log_metrics(final.test["metrics"], "test_")

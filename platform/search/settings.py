@@ -21,11 +21,10 @@ class SearchSettings(TrainSettings):
     space: str | None = option(None, "a YAML file to search in place of the model's own, or none")
     sampler: Literal["tpe", "random", "grid"] = option("tpe", "how trials are chosen")
     pruner: Literal["median", "asha", "none"] = option("median", "how bad trials are stopped early")
-    grace: int = option(2, "epochs before a trial can be pruned", low=1)
-    finalists: int = option(
-        1, "best trials that run on more seeds before the winner is picked", low=1, high=100
-    )
+    grace: int = option(3, "epochs before a trial can be pruned", low=1)
+    finalists: int = option(1, "best trials that run on more seeds before the winner is picked", low=1, high=100)
     seeds: int = option(3, "seeds for each finalist, when there are several", low=2, high=100)
+    dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -59,9 +59,7 @@ class Space:
     dimensions: dict[str, Dimension]  # each after those that it depends on
 
     @classmethod
-    def build(
-        cls, defaults: Config, metric: str, written: Mapping[str, Any], overrides: Mapping[str, Any]
-    ) -> "Space":
+    def build(cls, defaults: Config, metric: str, written: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Space":
         """`written` is a file's `space`. Of `overrides`, a sweep replaces its field's entry and a value fixes it."""
         options = defaults.options()
         entries = {name.removeprefix("model."): _read(name, each) for name, each in written.items()}
@@ -71,21 +69,13 @@ class Space:
         for name, (value, when) in entries.items():
             if isinstance(value, Sweep):
                 conditions = {other: _checked(options, other, each).values for other, each in when.items()}
-                dimensions[name] = Dimension(
-                    _checked(options, name, value), conditions, options[name].kind is int
-                )
+                dimensions[name] = Dimension(_checked(options, name, value), conditions, options[name].kind is int)
             elif when:
-                raise UserError(
-                    f"model.{name} has a `when`, so it needs values to choose from, such as [{value}]."
-                )
+                raise UserError(f"model.{name} has a `when`, so it needs values to choose from, such as [{value}].")
         try:
-            order = list(
-                TopologicalSorter({name: each.when for name, each in dimensions.items()}).static_order()
-            )
+            order = list(TopologicalSorter({name: each.when for name, each in dimensions.items()}).static_order())
         except CycleError as error:
-            raise UserError(
-                f"The conditions of {' and '.join(sorted(set(error.args[1])))} form a cycle."
-            ) from error
+            raise UserError(f"The conditions of {' and '.join(sorted(set(error.args[1])))} form a cycle.") from error
         return cls(base, metric, {name: dimensions[name] for name in order if name in dimensions})
 
     def _applies(self, name: str, chosen: Mapping[str, Any]) -> bool:

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -53,25 +55,16 @@ class Study:
         )
         self._claim(identity | {f"model.{key}": value for key, value in space.describe().items()})
         trials = self.optuna.get_trials(deepcopy=False)
-        self.optuna.sampler = _sampler(
-            settings, seed=settings.seed + len(trials)
-        )  # or it would draw the same again
+        self.optuna.sampler = _sampler(settings, seed=settings.seed + len(trials))  # or it would draw the same again
         self.optuna.pruner = _pruner(settings)
         self.unfinished = [each.number for each in trials if each.state == TrialState.RUNNING]
         self.started = sum(each.state != TrialState.WAITING for each in trials)
         self.queued = len(trials) - self.started
-        self.budget = settings.trial_budget
-        # A space small enough to cover is covered first, whichever the sampler.
-        covered = settings.sampler == "grid" or (space.finite and space.size <= min(self.budget, 1000))
-        self.planned = space.grid(settings.seed) if covered else [space.default()]
-        if settings.sampler == "grid" or (covered and settings.trials is None):
-            self.budget = min(self.budget, len(self.planned))
+        self.planned, self.budget = _planned(space, settings)
 
     @classmethod
     @contextmanager
-    def open(
-        cls, name: str, space: Space, settings: SearchSettings, identity: dict[str, Any]
-    ) -> Iterator["Study"]:
+    def open(cls, name: str, space: Space, settings: SearchSettings, identity: dict[str, Any]) -> Iterator["Study"]:
         """`identity` is what a resumed study must have kept, beside its space."""
         folder_of(name).mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder_of(name) / "lock")
@@ -131,9 +124,7 @@ class Study:
             trial.report(epoch.best, epoch.number)
         return trial.number > 0 and trial.should_prune()
 
-    def finish(
-        self, trial: Trial, state: TrialState, metrics: dict[str, float] | None, reason: str | None
-    ) -> None:
+    def finish(self, trial: Trial, state: TrialState, metrics: dict[str, float] | None, reason: str | None) -> None:
         trial.set_user_attr("metrics" if metrics else "reason", metrics or reason)
         self.optuna.tell(trial, metrics[self.space.metric] if metrics else None, state)
 
@@ -143,12 +134,29 @@ class Study:
     def ranked(self) -> list[FrozenTrial]:
         """The complete trials, best first. Ties, common on a few documents, go to the higher tau."""
         complete = self.trials(TrialState.COMPLETE)
-        return sorted(
-            complete, key=lambda each: (-each.values[0], -each.user_attrs["metrics"]["tau"], each.number)
-        )
+        return sorted(complete, key=lambda each: (-each.values[0], -each.user_attrs["metrics"]["tau"], each.number))
 
     def counts(self) -> dict[str, int]:
         return {name: len(self.trials(state)) for state, name in STATES.items()}
+
+
+def _planned(space: Space, settings: SearchSettings) -> tuple[list[dict[str, Any]], int]:
+    """The first trials, which no sampler chooses, and the number of trials in all."""
+    budget = settings.trial_budget
+    # A space small enough to cover is covered first, whichever the sampler.
+    if settings.sampler != "grid" and not (space.finite and space.size <= min(budget, 1000)):
+        return [space.default()], budget
+    grid = space.grid(settings.seed)
+    return grid, budget if settings.trials and settings.sampler != "grid" else min(budget, len(grid))
+
+
+def example_trials(space: Space, settings: SearchSettings, distinct: int) -> list[dict[str, Any]]:
+    """What a search might try: its planned trials, then up to `distinct` random ones in turn."""
+    planned, budget = _planned(space, replace(settings, time=None))
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(settings.seed))
+    drawn = [space.suggest(study.ask()) for _ in range(distinct)]
+    return list(islice(chain(planned, cycle(drawn)), budget))
 
 
 def _sampler(settings: SearchSettings, seed: int) -> optuna.samplers.BaseSampler:

@@ -50,9 +50,7 @@ class Trials:
 
     def create(self, key: str) -> Job | None:
         """The next trial's job, or None if the budget is spent. A study always gets its first trial."""
-        if not self.study.remaining or (
-            self.out_of_time and self.study.started and not self.study.unfinished
-        ):
+        if not self.study.remaining or (self.out_of_time and self.study.started and not self.study.unfinished):
             return None
         trial, chosen = self.study.next_trial()
         job = replace(self.template, config=self.study.space.config(chosen))
@@ -64,9 +62,7 @@ class Trials:
         """Record `epochs`; returns whether the trial should go on."""
         active = self.active[key]
         if self._record(active, epochs):
-            self._close(
-                key, TrialState.PRUNED, None, f"behind earlier trials after epoch {epochs[-1].number}"
-            )
+            self._close(key, TrialState.PRUNED, None, f"behind earlier trials after epoch {epochs[-1].number}")
         elif self.out_of_time and (self.best is not None or active.trial.number > 0):
             self._close(key, TrialState.PRUNED, None, "the time was up")
         self._show()
@@ -93,9 +89,7 @@ class Trials:
         active.run.log_epochs(fresh, active.job.metric)
         return self.study.should_prune(active.trial, fresh)
 
-    def _close(
-        self, key: str, state: TrialState, metrics: dict[str, float] | None, reason: str | None
-    ) -> None:
+    def _close(self, key: str, state: TrialState, metrics: dict[str, float] | None, reason: str | None) -> None:
         active = self.active.pop(key)
         # MLflow first: if the driver dies in between, the trial is still open and both are written again.
         if metrics:

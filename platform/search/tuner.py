@@ -59,9 +59,7 @@ class _Scheduler(FIFOScheduler):
         return self.CONTINUE if self.trials.progress(trial.trial_id, result["epochs"]) else self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        self.trials.end(
-            trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error")
-        )
+        self.trials.end(trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error"))
 
 
 class _Deaths(tune.Callback):
@@ -70,9 +68,7 @@ class _Deaths(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         cause = str(trial.get_error() or "").strip().splitlines()
-        self.trials.end(
-            trial.trial_id, [], {}, f"its process died {RETRIES + 1} times: {' '.join(cause[-2:])}"
-        )
+        self.trials.end(trial.trial_id, [], {}, f"its process died {RETRIES + 1} times: {' '.join(cause[-2:])}")
 
 
 def run_trials(trials: Trials, resources: Resources) -> None:

@@ -23,19 +23,12 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 
 
-def page(experiment_id: str, run_id: str | None = None) -> str:
-    """The address of an experiment or a run within the MLflow UI."""
-    return f"#/experiments/{experiment_id}/runs" + (f"/{run_id}" if run_id else "")
-
-
 def connect() -> tuple[MlflowClient, str]:
     """A client, and the id of cohlab's experiment."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    os.environ.setdefault(
-        "MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2"
-    )  # the default waits minutes for a wrong address
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default waits minutes for a wrong address
     uri = tracking_uri()
     home().mkdir(parents=True, exist_ok=True)
     try:
@@ -60,6 +53,4 @@ def find_run(client: MlflowClient, run_id: str) -> Run:
         return client.get_run(run_id)
     except MlflowException as error:
         where = "at MLFLOW_TRACKING_URI" if os.environ.get("MLFLOW_TRACKING_URI") else f"in {home()}"
-        raise UserError(
-            f"There is no run '{run_id}' {where}. `train` and `tune` print their run's id."
-        ) from error
+        raise UserError(f"There is no run '{run_id}' {where}. `train` and `tune` print their run's id.") from error

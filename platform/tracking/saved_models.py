@@ -39,9 +39,7 @@ def _model_run(run_id: str) -> tuple[MlflowClient, str]:
     client, _ = connect()
     tags = find_run(client, run_id).data.tags
     if not tags.keys() & {"winner", "cohlab.model"}:
-        raise UserError(
-            f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do."
-        )
+        raise UserError(f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do.")
     return client, tags.get("winner", run_id)
 
 
@@ -76,9 +74,7 @@ class _Pyfunc:
 
 def _texts(given: Any) -> list[str | list[str] | Record]:
     if isinstance(given, dict):
-        given = pd.DataFrame(
-            {key: [value] if isinstance(value, str) else value for key, value in given.items()}
-        )
+        given = pd.DataFrame({key: [value] if isinstance(value, str) else value for key, value in given.items()})
     if isinstance(given, pd.DataFrame):
         names = [each for each in given if str(each).lower() in TEXT_COLUMNS or len(given.columns) == 1]
         if len(names) != 1:

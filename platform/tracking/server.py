@@ -13,7 +13,7 @@ import psutil
 
 from cohlab.models.errors import UserError
 from cohlab.platform.runtime.failure import RunFailed
-from cohlab.platform.tracking.client import connect, find_run, is_server, page, tracking_uri
+from cohlab.platform.tracking.client import connect, find_run, is_server, tracking_uri
 
 HOST = "127.0.0.1"
 SERVER_ENVIRONMENT = {
@@ -72,12 +72,16 @@ def serving(port: int) -> Iterator["subprocess.Popen[bytes]"]:
 def user_interface(port: int, run_id: str | None) -> Iterator[tuple[str, Callable[[], object]]]:
     """The address of the results, and a function that waits until the user is done with them."""
     client, experiment = connect()
+    page = f"#/experiments/{experiment}/runs"
     if run_id:
-        experiment = find_run(client, run_id).info.experiment_id
+        run = find_run(client, run_id)
+        page = f"#/experiments/{run.info.experiment_id}/runs/{run_id}"
+        if artifact := run.data.tags.get("cohlab.opens"):
+            page += f"/artifacts/{artifact}"
     if is_server(uri := tracking_uri()):  # it has a UI of its own
         parts = urlsplit(uri)
         address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        yield f"{address}/{page(experiment, run_id)}", lambda: None
+        yield f"{address}/{page}", lambda: None
         return
     with serving(port) as server, suppress(KeyboardInterrupt):
-        yield f"http://{HOST}:{port}/{page(experiment, run_id)}", server.wait
+        yield f"http://{HOST}:{port}/{page}", server.wait

@@ -19,9 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 
 def study_figures(trials: list[FrozenTrial], metric: str) -> Iterator[tuple[str, Figure]]:
-    scored = [
-        each for each in trials if each.state in (TrialState.COMPLETE, TrialState.PRUNED) and each.values
-    ]
+    scored = [each for each in trials if each.state in (TrialState.COMPLETE, TrialState.PRUNED) and each.values]
     fields = {name: kind for each in scored for name, kind in each.distributions.items()}
     yield "search_history.png", _history(scored, metric)
     if fields:
@@ -68,8 +66,7 @@ def _parallel(trials: list[FrozenTrial], fields: dict[str, BaseDistribution], me
     colours = ScalarMappable(Normalize(min(scores), max(scores)), colormaps["viridis"])
     for trial in sorted(trials, key=lambda each: each.values[0]):
         heights = [
-            _height(kind, trial.params[name]) if name in trial.params else np.nan
-            for name, kind in fields.items()
+            _height(kind, trial.params[name]) if name in trial.params else np.nan for name, kind in fields.items()
         ]
         axes.plot(heights, ".-", color=colours.to_rgba(trial.values[0]), alpha=0.8)
     for place, kind in enumerate(fields.values()):

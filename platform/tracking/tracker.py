@@ -24,6 +24,7 @@ from cohlab.platform.training.loop import Epoch
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+TAG_LENGTH = 5000  # what every MLflow store keeps
 # MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
 
@@ -68,9 +69,7 @@ class Tracker:
             tags |= {"cohlab.key": digest(key)} if key else {}
             tags |= {"mlflow.parentRunId": parent.id} if parent else {}
             tags |= {f"version.{package}": number for package, number in versions().items()}
-            run = Run(
-                self, self.client.create_run(self.experiment, tags=tags, run_name=name[:250]).info.run_id
-            )
+            run = Run(self, self.client.create_run(self.experiment, tags=tags, run_name=name[:250]).info.run_id)
         self.running[run.id] = run
         return run
 
@@ -90,10 +89,10 @@ class Run:
         self.tracker, self.client, self.id = tracker, tracker.client, run_id
         self._epochs_logged = epochs_logged
 
-    def child(self, name: str, job: Job) -> "Run":
+    def child(self, name: str, job: Job, kind: str = "run") -> "Run":
         """The run of `job` under this one; the same name and job give the same run."""
         key = digest([self.id, name, job.key, job.config.values()])
-        run = self.tracker.open(name, kind="run", parent=self, key=key)
+        run = self.tracker.open(name, kind, parent=self, key=key)
         run.log_job(job)
         return run
 
@@ -112,7 +111,7 @@ class Run:
         self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in values.items()])
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
-        self.client.log_batch(self.id, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
+        self.client.log_batch(self.id, tags=[RunTag(key, value[:TAG_LENGTH]) for key, value in tags.items()])
 
     def log_metrics(self, values: Mapping[str, float], prefix: str = "") -> None:
         self._log([(prefix + key, value, 0) for key, value in values.items()])
@@ -152,9 +151,6 @@ class Run:
 
     def log_dict(self, content: dict[str, Any], name: str) -> None:
         self.client.log_dict(self.id, content, name)
-
-    def log_text(self, content: str, name: str) -> None:
-        self.client.log_text(self.id, content, name)
 
     def log_file(self, path: Path, name: str) -> None:
         with TemporaryDirectory() as scratch:

@@ -69,13 +69,9 @@ def complete(job: Job, resources: Resources, parts: Sequence[runs.Part]) -> Outc
 
 def complete_all(jobs: Sequence[Job], resources: Resources, parts: Sequence[runs.Part]) -> Iterator[Outcome]:
     """Outcomes in the order in which they finish. Ray starts only if some work is not yet stored."""
-    stored = [
-        runs.is_trained(job) and all(runs.results_path(job, part).exists() for part in parts) for job in jobs
-    ]
+    stored = [runs.is_trained(job) and all(runs.results_path(job, part).exists() for part in parts) for job in jobs]
     waiting = [job for job, done in zip(jobs, stored, strict=True) if not done]
-    yield from (
-        Outcome(job, runs.history(job), reused=True) for job, done in zip(jobs, stored, strict=True) if done
-    )
+    yield from (Outcome(job, runs.history(job), reused=True) for job, done in zip(jobs, stored, strict=True) if done)
     if waiting:
         yield from _as_tasks(waiting, resources, parts)
 
@@ -96,9 +92,7 @@ def _as_tasks(jobs: Sequence[Job], resources: Resources, parts: Sequence[runs.Pa
         running: dict[Any, Job] = {}
         try:
             while True:
-                running |= {
-                    task.remote(job, resources, parts): job for job in islice(queue, at_once - len(running))
-                }
+                running |= {task.remote(job, resources, parts): job for job in islice(queue, at_once - len(running))}
                 if not running:
                     return
                 (ready,), _ = ray.wait(list(running))

@@ -30,9 +30,7 @@ DIRECT_BATCH_SIZE = 256
 class Learner:
     """A model that is fitted directly or not at all: its one epoch does everything."""
 
-    def __init__(
-        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers
-    ) -> None:
+    def __init__(self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers) -> None:
         self.model, self.train, self.seed, self.peers = model.to(peers.device), train, seed, peers
         self.reads = model.reads(model.config)
         self.held_out = len(held_out)
@@ -60,9 +58,7 @@ class Learner:
 
     def validate(self, metric: str) -> Results:
         with self.scored_weights():
-            own = Results.join(
-                answer(self.model, each, self.peers.device, [metric]) for each in self.questions
-            )
+            own = Results.join(answer(self.model, each, self.peers.device, [metric]) for each in self.questions)
         results = Results.join(self.peers.gather(own))
         assert len(results) == self.held_out, "every held-out document must be scored once"
         return results
@@ -81,9 +77,7 @@ class Learner:
 class GradientLearner(Learner):
     """All randomness is a function of the seed and the step, so a restored run repeats an unbroken one."""
 
-    def __init__(
-        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers
-    ) -> None:
+    def __init__(self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers) -> None:
         super().__init__(model, train, held_out, seed, peers)
         self.config: GradientConfig = model.config
         self.network = peers.wrap(self.model)
@@ -98,9 +92,7 @@ class GradientLearner(Learner):
 
     def epoch(self, number: int) -> float:
         self.model.train()
-        torch.manual_seed(
-            int(np.random.SeedSequence([self.seed, number, self.peers.rank]).generate_state(1)[0])
-        )
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, number, self.peers.rank]).generate_state(1)[0]))
         steps = range(number * self.steps_per_epoch, (number + 1) * self.steps_per_epoch)
         loss = float(self.peers.sum(torch.stack([self.step(each) for each in steps]).mean()))
         if not np.isfinite(loss):

@@ -67,9 +67,7 @@ class Predictor:
         config = kind.config_type.from_values(description["config"] | decoding, "model.")
         for name in decoding:
             if not config.options()[name].decoding:
-                raise UserError(
-                    f"model.{name} is fixed by training; only decoding fields can change afterwards."
-                )
+                raise UserError(f"model.{name} is fixed by training; only decoding fields can change afterwards.")
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
         self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -110,9 +108,7 @@ class Predictor:
     def each_score(self, texts: Iterable[Text | Record]) -> Iterator[Score]:
         for documents in self._chunks(texts):
             scores = self._predict(documents, ordering=False)
-            yield from (
-                Score(name, scores.get(row)) for row, name in enumerate(documents.column("id").to_pylist())
-            )
+            yield from (Score(name, scores.get(row)) for row, name in enumerate(documents.column("id").to_pylist()))
 
     @torch.no_grad()
     def _predict(self, documents: Documents, ordering: bool) -> dict[int, Any]:
@@ -130,9 +126,7 @@ class Predictor:
 
     def _chunks(self, texts: Iterable[Text | Record]) -> Iterator[Documents]:
         if isinstance(texts, str):
-            raise UserError(
-                "Pass a list of texts, each a string or a list of sentences, rather than one string."
-            )
+            raise UserError("Pass a list of texts, each a string or a list of sentences, rather than one string.")
         records = (
             text
             if isinstance(text, Record)

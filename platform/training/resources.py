@@ -33,19 +33,13 @@ class Resources:
         return min(fits)
 
 
-def plan(
-    workers: int, cpus: int | None, gpus: float | None, available: dict[str, float], alone: bool
-) -> Resources:
+def plan(workers: int, cpus: int | None, gpus: float | None, available: dict[str, float], alone: bool) -> Resources:
     """Fill in the defaults: a GPU for each worker if there are any, and one core, or all for a job `alone`."""
     if gpus is None:
         gpus = min(1, available.get("GPU", 0))
     if gpus > 1 or (workers > 1 and 0 < gpus < 1):
-        raise UserError(
-            f"gpus={gpus:g} is for each worker: use workers=N for N GPUs, or a fraction with one worker."
-        )
-    resources = Resources(
-        workers, cpus or (max(1, int(available.get("CPU", 0)) // workers) if alone else 1), gpus
-    )
+        raise UserError(f"gpus={gpus:g} is for each worker: use workers=N for N GPUs, or a fraction with one worker.")
+    resources = Resources(workers, cpus or (max(1, int(available.get("CPU", 0)) // workers) if alone else 1), gpus)
     resources.slots(available)
     return resources
 

@@ -14,9 +14,7 @@ class TrainSettings(Config):
         None, "the objective; by default that of the model's paper"
     )
     seed: int = option(0, "seed of the weights, the batches and the search", low=0, high=2**31)
-    folds: int | None = option(
-        None, "cross-validate on train in this many folds, in place of dev", low=2, high=20
-    )
+    folds: int | None = option(None, "cross-validate on train in this many folds, in place of dev", low=2, high=20)
     workers: int = option(1, "Ray Train workers for each model", low=1)
     cpus: int | None = option(None, "cores for each worker; by default one, or all for a single run", low=1)
     gpus: float | None = option(None, "GPUs for each worker; by default one if there are any", low=0)

@@ -66,9 +66,7 @@ def test_every_record_is_accounted_for(corpus):
     assert manifest["skipped_examples"]["duplicate"] == ["abstracts.jsonl, line 201"]
     assert [each["records"] for each in manifest["read"]] == [203]
     assert (manifest["lengths"], manifest["sentences"]) == ({"3": 200}, 600)
-    assert sorted(each for split in SPLITS for each in texts(corpus, split)) == sorted(
-        map(abstract, range(200))
-    )
+    assert sorted(each for split in SPLITS for each in texts(corpus, split)) == sorted(map(abstract, range(200)))
     assert 10 <= manifest["documents"]["dev"] <= 30
     assert 10 <= manifest["documents"]["test"] <= 30
 
@@ -183,9 +181,7 @@ def test_a_mistake_found_by_a_task_is_a_plain_error_or_a_skip(tmp_path, home):
     assert prepare(settings(path, on_error="skip")).corpus.manifest["skipped"] == {"too many sentences": 1}
 
 
-@pytest.mark.parametrize(
-    ("name", "documents", "pairs"), [("accidents", 100, 1986), ("earthquakes", 99, 1956)]
-)
+@pytest.mark.parametrize(("name", "documents", "pairs"), [("accidents", 100, 1986), ("earthquakes", 99, 1956)])
 def test_benchmark_test_sets_stay_whole(name, documents, pairs, corpora):
     test = prepare(settings(name)).corpus.split("test")
     assert (len(test), len(test.column("permutations").flatten())) == (documents, pairs)

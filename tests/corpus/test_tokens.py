@@ -37,9 +37,7 @@ def differences(sentences):
 
 
 def test_news_is_tokenized_as_by_nltk():
-    sentences = [
-        each for record in read_records("lee", ReadConfig()) for each in split_sentences(record.text)
-    ]
+    sentences = [each for record in read_records("lee", ReadConfig()) for each in split_sentences(record.text)]
     assert len(sentences) > 2000
     assert differences(sentences) == []
 

@@ -95,9 +95,7 @@ UNREADABLE = [
 
 
 @pytest.mark.parametrize("on_error", ["fail", "skip"])
-@pytest.mark.parametrize(
-    ("name", "content", "cause"), UNREADABLE, ids=[f"{each[0]} {each[2]}" for each in UNREADABLE]
-)
+@pytest.mark.parametrize(("name", "content", "cause"), UNREADABLE, ids=[f"{each[0]} {each[2]}" for each in UNREADABLE])
 def test_an_unreadable_file_gets_its_cause(read, name, content, cause, on_error):
     with pytest.raises(UserError, match=f"{name}.*{cause}"):
         read(name, content, on_error=on_error)

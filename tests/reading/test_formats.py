@@ -61,12 +61,8 @@ TEXT_FORMS = {
     "array, a record a line": "[\n" + ",\n".join(map(json.dumps, ROWS)) + "\n]",
     "wrapped": json.dumps({"summary": "An export", "by": [{"name": "x"}], "data": ROWS}, indent=1),
     "wrapped twice": json.dumps({"reply": {"count": float("nan"), "hits": ROWS}}),
-    "keyed by id": json.dumps(
-        {row["id"]: {"Tags": row["categories"], "Text": row["abstract"]} for row in ROWS}
-    ),
-    "pandas split": json.dumps(
-        {"columns": list(ROWS[0]), "index": [0, 1], "data": [list(r.values()) for r in ROWS]}
-    ),
+    "keyed by id": json.dumps({row["id"]: {"Tags": row["categories"], "Text": row["abstract"]} for row in ROWS}),
+    "pandas split": json.dumps({"columns": list(ROWS[0]), "index": [0, 1], "data": [list(r.values()) for r in ROWS]}),
     "jq": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "csv": table(),
     "semicolons": "sep=;\n" + table(";"),
@@ -132,17 +128,13 @@ def test_a_tar_that_stops_between_members_is_refused(read):
         read("download", tarred(JSON_LINES.encode())[:1024])
 
 
-@pytest.mark.parametrize(
-    "content", [JSON_LINES.encode() * 2, parquet(ROWS * 2)], ids=["json lines", "parquet"]
-)
+@pytest.mark.parametrize("content", [JSON_LINES.encode() * 2, parquet(ROWS * 2)], ids=["json lines", "parquet"])
 def test_standard_input_keeps_repeated_ids(monkeypatch, content):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
     assert essentials(read_records("-", ReadConfig())) == EXPECTED * 2
 
 
-@pytest.mark.parametrize(
-    "cell", ['["It\'s one.", "Two."]', "[\"It's one.\", 'Two.']", "[\"It's one.\"\n 'Two.']"]
-)
+@pytest.mark.parametrize("cell", ['["It\'s one.", "Two."]', "[\"It's one.\", 'Two.']", "[\"It's one.\"\n 'Two.']"])
 def test_a_list_of_sentences_in_a_cell(read, cell):
     (record,) = read("a.csv", 'sentences\n"' + cell.replace('"', '""') + '"\n')
     assert record.text == ["It's one.", "Two."]

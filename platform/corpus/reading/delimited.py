@@ -29,9 +29,7 @@ def _possible_headers(lines: list[str]) -> list[Header]:
     headers = []
     for place, line in enumerate(lines[:HEADER_WITHIN_LINES]):
         line = line[: csv.field_size_limit()]
-        cells = {
-            each: next(csv.reader([line], delimiter=each, skipinitialspace=True), []) for each in SEPARATORS
-        }
+        cells = {each: next(csv.reader([line], delimiter=each, skipinitialspace=True), []) for each in SEPARATORS}
         separator = max(cells, key=lambda each: len(cells[each]))
         names = tuple(name.strip() for name in cells[separator])
         if any(names) and all(len(name) <= 80 for name in names):

@@ -53,8 +53,4 @@ def within_limits(record: Record) -> Record | Fault:
     if isinstance(text, list) and len(text) > MAX_SENTENCES:
         return too_many_sentences(record.where)
     whole = text if isinstance(text, str) else "".join(text)
-    return (
-        text_fault(whole, record.where)
-        or text_fault(record.id + "".join(record.categories), record.where)
-        or record
-    )
+    return text_fault(whole, record.where) or text_fault(record.id + "".join(record.categories), record.where) or record

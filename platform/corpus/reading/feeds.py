@@ -72,27 +72,17 @@ def _elements(file: File) -> Iterator[tuple[int, Element]]:
             collector.parser.close()
             yield from collector.finished
         except DefusedXmlException:
-            raise UserError(
-                f"{file.name} declares XML entities, which are never expanded. Remove them."
-            ) from None
+            raise UserError(f"{file.name} declares XML entities, which are never expanded. Remove them.") from None
         except ParseError as error:
-            hint = (
-                "Check for a wrong encoding, and for an unescaped & or <."
-                if chunk
-                else "The file is cut off."
-            )
+            hint = "Check for a wrong encoding, and for an unescaped & or <." if chunk else "The file is cut off."
             cause = (ErrorString(error.code) or "").capitalize()
             raise Fault("malformed XML", file.at(error.position[0]), f"{cause}. {hint}").error() from None
         except UserError:
             raise
         except (LookupError, ValueError):
-            raise UserError(
-                f"{file.name} declares an encoding that cannot be read. Save it as UTF-8."
-            ) from None
+            raise UserError(f"{file.name} declares an encoding that cannot be read. Save it as UTF-8.") from None
     if collector.root not in ("feed", "OAI-PMH") and not collector.records:
-        raise UserError(
-            f"{file.name} is XML with the root <{collector.root}>. Only Atom and OAI-PMH are read."
-        )
+        raise UserError(f"{file.name} is XML with the root <{collector.root}>. Only Atom and OAI-PMH are read.")
 
 
 def _text(element: Element | None) -> str:

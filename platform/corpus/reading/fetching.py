@@ -36,9 +36,7 @@ def download(url: str) -> File:
         shown = f"{address.scheme}://{host}{address.path}"
         with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
             if not reply.ok:
-                raise UserError(
-                    f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}."
-                )
+                raise UserError(f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}.")
             etag, time, size = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Length"))
             target = home() / "inputs" / "downloads" / digest([url, etag, time, size])
             if not ((etag or time) and target.exists()):

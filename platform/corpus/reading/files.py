@@ -55,9 +55,7 @@ def folder_files(folder: Path, prefix: str = "") -> list[File]:
     files, seen = [], set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         seen.add(os.path.realpath(parent))
-        folders[:] = [
-            name for name in folders if name != ".git" and os.path.realpath(Path(parent, name)) not in seen
-        ]
+        folders[:] = [name for name in folders if name != ".git" and os.path.realpath(Path(parent, name)) not in seen]
         below = prefix + "".join(f"{name}/" for name in Path(parent).relative_to(folder).parts)
         files += [local_file(f"{parent}/{name}", below + name) for name in names]
     return files
@@ -89,17 +87,13 @@ def s3_files(url: str) -> tuple[str, list[File]]:
         else:
             folder = root.rpartition("/")[2]
             found = _s3(bucket).get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
-            found = [
-                each for each in found if each.is_file and (root == path or fnmatchcase(each.path, path))
-            ]
+            found = [each for each in found if each.is_file and (root == path or fnmatchcase(each.path, path))]
     except (OSError, ValueError) as error:
         cause = str(error).replace(bucket, "its URL")
         raise UserError(f"Cannot list s3://{path}: {cause}") from None
     if not found:
         raise UserError(f"There is nothing at s3://{path}.")
-    return folder, [
-        File(each.path[len(root) + 1 :], each.path, each.size, each.mtime_ns, bucket) for each in found
-    ]
+    return folder, [File(each.path[len(root) + 1 :], each.path, each.size, each.mtime_ns, bucket) for each in found]
 
 
 @contextmanager

@@ -110,9 +110,7 @@ class _Finder:
         mark = window.peek()
         value, _ = window.look()
         strings = isinstance(value, list) and value and all(isinstance(each, str) for each in value)
-        if self._is_record(value) or (
-            depth == 0 and (mark == '"' or (strings and not mostly_documents(value)))
-        ):
+        if self._is_record(value) or (depth == 0 and (mark == '"' or (strings and not mostly_documents(value)))):
             yield window.where, window.take(), key
         elif strings and key == "columns":
             self.header = window.take()

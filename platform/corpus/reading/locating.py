@@ -63,9 +63,7 @@ class _Survey:
                     self.ignored.append(file.name)
         for folder, members in permuted.items():
             split, size = names.split_of(folder, self.root), sum(file.size for file in members)
-            self.parts.append(
-                Part(folder or self.root, Format.PERMUTATIONS.value, split, size, tuple(members))
-            )
+            self.parts.append(Part(folder or self.root, Format.PERMUTATIONS.value, split, size, tuple(members)))
 
     def add(self, file: File, depth: int = 0) -> None:
         with open_content(file) as stream:
@@ -114,9 +112,7 @@ def _locate_pattern(pattern: Path, part_bytes: int) -> Source:
     files = {}
     for match in map(Path, glob.glob(str(pattern), recursive=True)):
         name = match.relative_to(root).as_posix()
-        found = (
-            folder_files(match, f"{name}/" * (match != root)) if match.is_dir() else [local_file(match, name)]
-        )
+        found = folder_files(match, f"{name}/" * (match != root)) if match.is_dir() else [local_file(match, name)]
         files.update({file.name: file for file in found})
     if not files:
         raise UserError(f"No file matches {pattern}.")

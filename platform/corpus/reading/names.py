@@ -53,9 +53,7 @@ def known_folder(name: str) -> Path:
     for each in (folder, Path(name)):
         if each.exists():
             return each
-    place = (
-        f"in {folder}" if root else f"in a folder named {name}, and set COHLAB_DATA to the folder above it"
-    )
+    place = f"in {folder}" if root else f"in a folder named {name}, and set COHLAB_DATA to the folder above it"
     raise UserError(f"The corpus '{name}' is not installed. {PUBLISHED[name]}. Put its files {place}.")
 
 

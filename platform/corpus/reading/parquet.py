@@ -22,9 +22,7 @@ def _opened(file: File) -> Iterator[Any]:
         try:
             yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
         except pa.ArrowException as error:
-            raise UserError(
-                f"{file.name} is cut off or damaged ({error}). Download or copy it again."
-            ) from None
+            raise UserError(f"{file.name} is cut off or damaged ({error}). Download or copy it again.") from None
 
 
 def cut_parquet(file: File, part_bytes: int) -> list[tuple[Span, int]]:
@@ -52,8 +50,7 @@ def _rows(batch: Any) -> list[dict[str, Any] | None]:
     import pyarrow as pa
 
     as_text = [
-        each.with_type(pa.string()) if each.type in (pa.binary(), pa.large_binary()) else each
-        for each in batch.schema
+        each.with_type(pa.string()) if each.type in (pa.binary(), pa.large_binary()) else each for each in batch.schema
     ]
     try:
         return batch.cast(pa.schema(as_text)).to_pylist()
@@ -76,10 +73,7 @@ def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
         for index in range(table.num_row_groups)[part.span.start : part.span.stop]:
             group = table.metadata.row_group(index)
             # The footer can show that a row is too large, before a page of it is decoded.
-            if (
-                group.num_rows
-                and _text_bytes(group, columns.texts[0]) > 8 * MAX_RECORD_BYTES * group.num_rows
-            ):
+            if group.num_rows and _text_bytes(group, columns.texts[0]) > 8 * MAX_RECORD_BYTES * group.num_rows:
                 if group.num_rows > 1:
                     raise too_large(f"{place(number + 1)} to {number + group.num_rows}").error()
                 number += 1

@@ -75,11 +75,7 @@ def read_document_lines(part: Part) -> Iterator[Item]:
         lines = numbered_lines(stream, part.file)
         filled = ((at, line) for at, line in lines if isinstance(line, Fault) or line.strip())
         for number, (at, line) in enumerate(filled, 1):
-            yield (
-                line
-                if isinstance(line, Fault)
-                else Record(part.default_id(number), line.strip(), part.file.at(at))
-            )
+            yield (line if isinstance(line, Fault) else Record(part.default_id(number), line.strip(), part.file.at(at)))
 
 
 def read_blocks(part: Part) -> Iterator[Item]:

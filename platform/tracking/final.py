@@ -4,23 +4,21 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.evaluation.scoring import Diverged
 from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.training.resources import Resources
 
-if TYPE_CHECKING:
-    from cohlab.platform.tracking.tracker import Run
-
 
 @dataclass(frozen=True)
 class Final:
-    run: "Run"
+    run: Run
     job: Job
     dev: dict[str, float]  # on the held-out folds, after a cross-validation
     test: dict[str, Any]  # see evaluation.report
@@ -30,7 +28,7 @@ def finalize(
     job: Job,
     resources: Resources,
     data: dict[str, Any],
-    open_run: "Callable[[Job], Run]",
+    open_run: Callable[[Job], Run],
     watch: Callable[[Job, Epoch], None] = lambda job, epoch: None,
 ) -> Final:
     """`data` holds the `data.*` settings, kept so that `evaluate` can find the corpus again."""

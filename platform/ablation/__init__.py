@@ -1,0 +1,3 @@
+"""Ablation designs and their analysis."""
+
+import cohlab.platform.runtime  # noqa: F401

@@ -1,0 +1,97 @@
+"""From what the user asked for to a design."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cohlab.models.errors import UserError, unknown
+from cohlab.models.registry import checked_name, model_type
+from cohlab.platform.ablation.design import Design, Variant, factorial, leave_one_out
+from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.search.card import Card, entry, read_yaml
+from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values
+
+
+def plan_design(settings: AblationSettings, values: Mapping[str, Any], model_given: bool) -> Design:
+    """`values` are the `model.*` arguments: a sweep is a factor, and a single value changes the baseline."""
+    names = _names(settings.model.removeprefix("choice(").removesuffix(")"))
+    sweeps = {name: value for name, value in values.items() if isinstance(value, Sweep)}
+    fixed = {name: value for name, value in values.items() if name not in sweeps}
+    inherited: dict[str, Any] = {}
+    if settings.baseline:
+        from cohlab.platform.search.study import winner_of
+
+        winner = winner_of(settings.baseline)
+        names, inherited = names if model_given else [winner["model"]], winner["config"]
+        if checked_name(names[0]) != winner["model"]:
+            raise UserError(f"The study '{settings.baseline}' tuned {winner['model']}, not {names[0]}.")
+    variants = _models([checked_name(each) for each in names], inherited, fixed)
+    if "," in settings.model:
+        if sweeps or settings.factors or settings.variants or settings.design == "factorial":
+            raise UserError("A comparison of models takes no factors. Ablate each model by itself.")
+        return Design(variants)
+
+    baseline = Variant("baseline", variants[0].model, variants[0].config)
+    named = _named_variants(Path(settings.variants).expanduser()) if settings.variants else {}
+    factors = {name: _levels(name, sweep) for name, sweep in sweeps.items()}
+    if settings.factors or not (factors or named):
+        factors = _declared_factors(baseline, settings.factors) | factors
+    if settings.design == "leave_one_out":
+        return leave_one_out(baseline, factors, named)
+    if named:
+        raise UserError("design=factorial combines factors; it cannot take variants= too.")
+    return factorial(baseline, factors)
+
+
+def _names(listed: str) -> list[str]:
+    return list(dict.fromkeys(each.strip().removeprefix("model.") for each in listed.strip("[]").split(",")))
+
+
+def _models(names: list[str], inherited: Mapping[str, Any], fixed: Mapping[str, Any]) -> list[Variant]:
+    """Each model takes those of the `fixed` values that it has a field for."""
+    kinds = {name: model_type(name).config_type for name in names}
+    known = {field for kind in kinds.values() for field in kind.options()}
+    for field in fixed.keys() - known - {"epochs"}:
+        raise unknown("key", f"model.{field}", (f"model.{each}" for each in known))
+    variants = []
+    for name, kind in kinds.items():
+        own = {field: value for field, value in fixed.items() if field in kind.options()}
+        variants.append(
+            Variant(name, name, kind.from_values({**inherited, **own} if name == names[0] else own, "model."))
+        )
+    return variants
+
+
+def _levels(name: str, value: Any) -> tuple[Any, ...]:
+    if isinstance(value, Interval):
+        raise UserError(f"A factor needs levels, as model.{name}=0.1,0.5, rather than an interval.")
+    return value.values if isinstance(value, Choice) else (value,)
+
+
+def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[Any, ...]]:
+    """The default is a level of each too, for a baseline that has moved away from it to a declared one."""
+    options, factors = baseline.config.options(), {}
+    for name, text in Card.of_model(baseline.model).ablation.items():
+        levels = _levels(name, entry(name, text))
+        factors[name] = (*levels, options[name].default) if getattr(baseline.config, name) in levels else levels
+    if wanted is None:
+        return factors
+    switches = {name: (False, True) for name, spec in options.items() if spec.kind is bool}
+    available = switches | factors
+    for name in set(_names(wanted)) - available.keys():
+        if name in options:
+            raise UserError(f"The factor {name} has no declared levels. Give them as model.{name}=A,B.")
+        raise unknown("factor", name, available)
+    return {name: available[name] for name in _names(wanted)}
+
+
+def _named_variants(path: Path) -> dict[str, dict[str, Any]]:
+    content = read_yaml(path)
+    if not isinstance(content, dict) or not all(isinstance(each, dict) for each in content.values()):
+        raise UserError(f"{path} must map each variant's name to its fields, as `nosim: {{similarity: false}}`.")
+    if "baseline" in content or "" in content:
+        raise UserError(f"{path}: a variant needs a name other than baseline.")
+    return {
+        name: single_values({key.removeprefix("model."): entry(key, text) for key, text in changes.items()})
+        for name, changes in content.items()
+    }

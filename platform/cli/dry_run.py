@@ -1,0 +1,70 @@
+"""`dry_run=true`: the runs that a command would make, and how long they should take."""
+
+import logging
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from cohlab.platform.cli.output import Output
+from cohlab.platform.search.grammar import written
+from cohlab.platform.search.settings import SearchSettings
+from cohlab.platform.search.space import Space
+from cohlab.platform.search.study import example_trials
+from cohlab.platform.training import execution, runs
+from cohlab.platform.training.forecast import cost, wall_seconds
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.resources import Resources
+
+TIMED_TRIALS = 24  # a longer search is taken to cost as much for each further trial
+
+
+class Plan:
+    def __init__(self, resources: Resources) -> None:
+        logging.getLogger("cohlab").info("Timing a few steps of each configuration")
+        self.resources = resources
+        self.runs: list[dict[str, Any]] = []
+        self._keys: set[str] = set()
+
+    def add(self, name: str, job: Job, part: runs.Part, share: float = 1, epochs: int = 0) -> None:
+        """`share` is the chance that the job is not pruned; if it is, that is after `epochs`."""
+        trains = not runs.is_trained(job) and job.key not in self._keys
+        self._keys.add(job.key)
+        found = cost(job, self.resources, part)
+        found = found if trains else replace(found, epoch=0)
+        likely = share * found.seconds(found.likely_epochs) + (1 - share) * found.seconds(epochs)
+        self.runs.append(
+            {
+                "name": name,
+                "seed": job.seed,
+                "trains": trains,
+                "seconds": likely,
+                "at_most": found.seconds(found.epochs),
+            }
+        )
+
+    def add_search(self, template: Job, space: Space, settings: SearchSettings, prefix: str = "") -> None:
+        """A sampler's later choices depend on results, so random ones stand in for them."""
+        trials = example_trials(space, settings, TIMED_TRIALS)
+        for number, chosen in enumerate(trials):
+            name = f"{prefix}trial {number}: " + " ".join(
+                f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={written(value)}"
+                for key, value in chosen.items()
+            )
+            share = 1 if settings.pruner == "none" or number < 2 else 0.5
+            self.add(name, replace(template, config=space.config(chosen)), "dev", share, settings.grace)
+
+    def show(self, output: Output, limit: float | None = None) -> None:
+        slots = self.resources.slots(execution.available())
+        likely, most = (wall_seconds([each[key] for each in self.runs], slots) for key in ("seconds", "at_most"))
+        likely, most = (min(each, limit or each) for each in (likely, most))
+        rows = [
+            [each["name"], each["seed"], "train" if each["trains"] else "reuse", round(each["seconds"])]
+            for each in self.runs
+        ]
+        output.table("Runs", ["run", "seed", "weights", "seconds"], rows)
+        trainings = sum(each["trains"] for each in self.runs)
+        output.text(f"{len(self.runs):,} runs, of which {trainings:,} train, {slots} at a time.")
+        output.text(
+            f"Forecast: {timedelta(seconds=round(likely))}; {timedelta(seconds=round(most))} if no run stops early."
+        )
+        output.json({"dry_run": True, "runs": self.runs, "trainings": trainings, "seconds": likely, "at_most": most})

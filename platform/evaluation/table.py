@@ -1,0 +1,81 @@
+"""An ablation's findings, and how its cells read in every format."""
+
+from dataclasses import dataclass
+
+HEADER = ("variant", "mean", "std", "delta", "95% interval", "p (Holm)", "verdict", "detectable")
+EFFECT_COLUMNS = (0, 3, 4, 5, 6, 7)
+LEGEND = (
+    "The verdict says what the change does to the score. Intervals cover seeds and documents, and are for one "
+    "comparison; p and the verdict are corrected for all of them. Detectable is the smallest effect that this "
+    "many seeds and documents would show four times in five."
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    variant: str
+    verdict: str
+    mean: float | None = None
+    std: float | None = None  # over seeds
+    delta: float | None = None  # variant minus baseline
+    ci: list[float] | None = None
+    p: float | None = None
+    detectable: float | None = None
+    seeds: list[float] | None = None  # each seed's score
+    error: str | None = None
+
+    def cells(self) -> list[str]:
+        def shown(value: float | None, spec: str) -> str:
+            return "" if value is None else format(value, spec)
+
+        difference = [
+            shown(self.delta, "+z.3f"),
+            f"[{self.ci[0]:+z.3f}, {self.ci[1]:+z.3f}]" if self.ci else "",
+            "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
+        ]
+        if self.verdict == "baseline":
+            difference = ["", "", ""]
+        return [
+            self.variant,
+            shown(self.mean, ".3f"),
+            shown(self.std, ".3f"),
+            *difference,
+            self.verdict,
+            shown(self.detectable, ".3f"),
+        ]
+
+
+@dataclass(frozen=True)
+class LengthGroup:
+    sentences: str
+    documents: int
+    rows: list[Row]  # without the baseline's
+
+
+@dataclass(frozen=True)
+class AblationTable:
+    metric: str
+    split: str
+    corpus: str
+    seeds: int
+    documents: int
+    rows: list[Row]  # the baseline first
+    effects: list[Row]  # of a factorial design
+    by_length: list[LengthGroup]
+
+    @property
+    def caption(self) -> str:
+        return f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {self.seeds} seeds)"
+
+    def sections(self) -> list[tuple[str, list[str], list[list[str]]]]:
+        """Each table's caption, header and cells."""
+        found = [(self.caption, list(HEADER), [each.cells() for each in self.rows])]
+        if self.effects:
+            header = ["effect", *(HEADER[at] for at in EFFECT_COLUMNS[1:])]
+            cells = [[each.cells()[at] for at in EFFECT_COLUMNS] for each in self.effects]
+            found.append((f"Main effects and interactions: {self.caption}", header, cells))
+        return found
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{each.variant} failed: {each.error}" for each in self.rows if each.error]

@@ -1,0 +1,99 @@
+"""What an ablation's parent run holds: the table in four formats, two plots, and per-document results."""
+
+from dataclasses import asdict
+from io import BytesIO
+from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from matplotlib.figure import Figure
+
+from cohlab.platform.evaluation.table import AblationTable, Row
+from cohlab.platform.runtime.storage import write_json
+from cohlab.platform.tracking import table_formats
+from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
+
+COLOURS = {"helps": "#0072b2", "hurts": "#d55e00"}
+UNDECIDED = "0.45"
+PANELS = 24  # variants that are drawn by length; table.json has them all
+
+
+def log_ablation(run: Run, table: AblationTable, documents: pa.Table) -> None:
+    figures = {"forest.png": _forest(table)} | ({"by_length.png": _by_length(table)} if table.by_length else {})
+    pictures = {name: _png(figure) for name, figure in figures.items()}
+    texts = {
+        "report.html": table_formats.html(table, pictures),
+        "table.md": table_formats.markdown(table),
+        "table.csv": table_formats.comma_separated(table),
+        "table.tex": table_formats.latex(table),
+    }
+    with TemporaryDirectory() as scratch:
+        for name, content in (pictures | {name: text.encode() for name, text in texts.items()}).items():
+            Path(scratch, name).write_bytes(content)
+        write_json(Path(scratch, "table.json"), asdict(table))
+        pq.write_table(documents, Path(scratch, "documents.parquet"))
+        run.client.log_artifacts(run.id, scratch)
+    fits = len(texts["table.md"]) <= TAG_LENGTH
+    note = texts["table.md"] if fits else "The table is too long for this box: see report.html under Artifacts."
+    run.set_tags(
+        {
+            "mlflow.note.content": note,
+            "cohlab.opens": "report.html",
+            "metric": table.metric,
+            "split": table.split,
+        }
+    )
+
+
+def _png(figure: Figure) -> bytes:
+    stream = BytesIO()
+    figure.savefig(stream, format="png", dpi=100)
+    return stream.getvalue()
+
+
+def _errors(row: Row) -> list[list[float]]:
+    assert row.ci is not None
+    return [[(row.ci[1] - row.ci[0]) / 2]] * 2
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 50 else name[:47] + "..."
+
+
+def _forest(table: AblationTable) -> Figure:
+    rows = table.rows[1:]
+    labels = [_short(each.variant) for each in rows] + [f"effect: {_short(each.variant)}" for each in table.effects]
+    figure = Figure((8.5, min(120, 1.3 + 0.33 * len(labels))), layout="constrained")
+    axes = figure.subplots()
+    for place, row in enumerate(rows + table.effects):
+        colour = COLOURS.get(row.verdict, UNDECIDED)
+        if row.delta is not None:
+            axes.errorbar(row.delta, place, xerr=_errors(row), fmt="o", color=colour, capsize=3)
+        axes.text(1.01, place, row.verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel="difference from the baseline, with 95% interval")
+    figure.suptitle(table.caption, parse_math=False, size=11)
+    return figure
+
+
+def _by_length(table: AblationTable) -> Figure:
+    count = min(PANELS, len(table.rows) - 1)
+    columns = min(3, count)
+    figure = Figure((max(7, 3.2 * columns), 0.8 + 2.2 * ceil(count / columns)), layout="constrained")
+    panels = figure.subplots(ceil(count / columns), columns, sharey=True, squeeze=False).flatten()
+    for at, axes in enumerate(panels[:count]):
+        for place, group in enumerate(table.by_length):
+            if (row := group.rows[at]).delta is not None:
+                axes.errorbar(place, row.delta, yerr=_errors(row), fmt="o", color=UNDECIDED, capsize=3)
+        axes.axhline(0, color="black", linewidth=0.8)
+        axes.set_xticks(range(len(table.by_length)), [each.sentences for each in table.by_length])
+        axes.set_title(_short(table.rows[at + 1].variant), size=9, parse_math=False)
+    for axes in panels[count:]:
+        axes.set_visible(False)
+    figure.supxlabel("sentences", size=10)
+    figure.supylabel("difference from the baseline", size=10)
+    figure.suptitle(f"By length: {table.caption}", parse_math=False, size=11)
+    return figure

@@ -1,0 +1,114 @@
+"""The README's search in a process of its own, and then its winner at work."""
+
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import toy
+
+from cohlab.platform import api
+from cohlab.platform.evaluation.metrics import METRICS
+
+TEXT = "A fire broke out near Sydney on Monday. Crews fought it all night. It is now under control."
+ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+
+
+def can_trace():
+    if not all(map(shutil.which, ("unshare", "ip", "strace"))):
+        return False
+    return subprocess.run([*ONLY_LOOPBACK, "strace", "true"], capture_output=True).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("elsewhere")
+    trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", folder / "trace"]
+    prefix = [*ONLY_LOOPBACK, *trace] if can_trace() else []
+    done = toy.command("tune", "model=dcm", "trials=3", "epochs=3", "format=json", prefix=prefix, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout), done.stderr, folder
+
+
+@pytest.fixture
+def run(tuned):
+    return f"run={tuned[0]['run']}"
+
+
+def test_the_search_learns_and_reports(tuned):
+    result, log, folder = tuned
+    assert sum(result["trials"].values()) == 3
+    assert tuple(result["dev"]) == tuple(result["test"]) == METRICS
+    assert result["test"]["discrimination"] > 0.65
+    low, high = result["test_report"]["intervals"]["discrimination"]
+    assert low < result["test"]["discrimination"] < high
+    assert "trial 3/3" in log
+    assert not re.search(r"INFO|WARNING|Traceback|pid=", log)
+    assert {each.name for each in folder.iterdir()} <= {"trace"}
+
+
+def test_it_talks_to_loopback_only(tuned):
+    if not (tuned[2] / "trace").exists():
+        pytest.skip("needs strace and a network namespace")
+    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tuned[2] / "trace").read_text()))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_prepare_finds_the_corpus_again(tuned, cli):
+    found = json.loads(cli("prepare", "format=json")[1])
+    assert (found["cached"], found["skipped"], sum(found["documents"].values())) == (True, {"duplicate": 7}, 293)
+    assert "duplicate" in cli("prepare")[1]
+
+
+def test_train_repeats_the_winner(tuned, cli):
+    fields = [f"model.{name}={value}" for name, value in tuned[0]["params"].items()]
+    assert json.loads(cli("train", *fields, "format=json")[1])["test"] == tuned[0]["test"]
+
+
+def test_evaluate_repeats_the_test_score(tuned, run, cli):
+    found = json.loads(cli("evaluate", run, "format=json")[1])
+    assert found["metrics"] == pytest.approx(tuned[0]["test"])
+    assert json.loads(cli("evaluate", run, "data=lee", "split=all", "format=json")[1])["documents"] == 300
+    assert "By length" in cli("evaluate", run, "split=dev", "model.beam_width=1")[1]
+    assert "fixed by training" in cli("evaluate", run, "model.filters=3")[2]
+
+
+def test_order_and_score_keep_every_record(run, cli, tmp_path):
+    records = [{"id": "1", "text": TEXT}, {"id": "1", "text": "Alone."}, {"id": "[b]", "text": ""}]
+    (tmp_path / "my texts.jsonl").write_text("\n".join(map(json.dumps, records)))
+    orders, scores = (
+        [json.loads(line) for line in cli(name, run, f"input={tmp_path}/my texts.jsonl", "format=json")[1].splitlines()]
+        for name in ("order", "score")
+    )
+    assert [each["id"] for each in orders] == [each["id"] for each in scores] == ["1", "1", "[b]"]
+    assert [sorted(each["order"]) for each in orders] == [[0, 1, 2], [0], []]
+    assert [type(each["score"]) for each in scores] == [float, float, type(None)]
+
+
+def test_stdin_and_the_python_api_agree(tuned, run, cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    printed = json.loads(cli("order", run, "format=json")[1])
+    assert printed["sentences"] == api.load(tuned[0]["run"]).order([TEXT])[0].sentences
+
+
+def test_the_logged_model_predicts_with_the_corpus_gone(tuned, session_home, tmp_path):
+    script = f"""
+import json, sys, mlflow, pandas
+model = mlflow.pyfunc.load_model("runs:/{tuned[0]["run"]}/model")
+answers = [model.predict(given) for given in ([{TEXT!r}], pandas.DataFrame({{"id": [1], "Abstract": [{TEXT!r}]}}))]
+assert "ray" not in sys.modules
+print(json.dumps([each["sentences"][0] for each in answers]))
+"""
+    elsewhere = {"COHLAB_HOME": str(tmp_path), "MLFLOW_TRACKING_URI": f"sqlite:///{session_home}/mlflow.db"}
+    hidden = (session_home / "corpora").rename(session_home / "hidden")
+    try:
+        done = subprocess.run([sys.executable, "-c", script], env=os.environ | elsewhere, capture_output=True)
+    finally:
+        hidden.rename(session_home / "corpora")
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout) == [api.load(tuned[0]["run"]).order([TEXT])[0].sentences] * 2

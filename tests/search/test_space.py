@@ -1,0 +1,91 @@
+import optuna
+import pytest
+
+from cohlab.models.dcm import DcmConfig
+from cohlab.models.errors import UserError
+from cohlab.platform.search.card import Card
+from cohlab.platform.search.grammar import Choice, Interval, parse
+from cohlab.platform.search.space import Space
+
+
+def from_file(tmp_path, text, metric="tau", **overrides):
+    path = tmp_path / "space.yaml"
+    path.write_bytes(text.encode())
+    return Space.build(DcmConfig(), metric, Card.read(path).space, overrides)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1e-3", 0.001),
+        ("False", False),
+        ("2,3", Choice((2, 3))),
+        ("choice(adam, 'sgd')", Choice(("adam", "sgd"))),
+        ("range(2,8,2)", Choice((2, 4, 6))),
+        ("tag(log, interval(1e-4, 1))", Interval(1e-4, 1, True)),
+    ],
+)
+def test_hydras_grammar(text, expected):
+    assert parse("key", text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filters: [50, 100]\nlearning_rate: [1e-3, 2e-3]\n",
+        "\ufeffspace:\r\n\r\n  model.filters: choice(50, 100)\r\n  learning_rate: 1e-3,2e-3\r\n",
+        '{"filters": [50, 100], "learning_rate": {"values": [0.001, 0.002]}}',
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, text):
+    sweeps = {name: each.sweep for name, each in from_file(tmp_path, text).dimensions.items()}
+    assert sweeps == {"filters": Choice((50, 100)), "learning_rate": Choice((0.001, 0.002))}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "must map field names"),
+        ("filters: [1, 2", "not valid YAML"),
+        ("filters: [1]\nfilters: [2]", "given twice"),
+        ("filtres: [1, 2]", "Did you mean 'model.filters'"),
+        ("filters: []", "between 1 and"),
+        ("filters: range(1, 1000000000)", "between 1 and"),
+        ("filters: [0, 5]", "at least 1"),
+        ("filters: interval(1.5, 9)", "whole number"),
+        ("dropout: interval(0.5, 0.1)", "must rise"),
+        ("dropout: tag(log, interval(0, 0.5))", "above 0"),
+        ("dropout: uniform(0, 1)", "Cannot read dropout"),
+        ("dropout: {low: 0, high: 1}", "Write choice"),
+        ("dropout: {values: [0, 0.1], when: {encodr: cnn}}", "model.encoder"),
+        ("dropout: {values: [0, 0.1], when: {metric: taus}}", "Did you mean 'tau'"),
+        ("filters: {values: [1, 2], when: {seeds: [1]}}", "Unknown key"),
+        ("filters: {values: [1], when: {epochs: 1}}\nepochs: {values: [1], when: {filters: 1}}", "cycle"),
+        ("space: {filters: [1]}\npreset: {}", "presets"),
+    ],
+)
+def test_a_broken_space_is_explained(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        from_file(tmp_path, text)
+
+
+def test_conditions_hold_in_every_trial_and_grid_point(tmp_path):
+    space = from_file(tmp_path, "filters: {values: [8, 16], when: {encoder: cnn}}\nencoder: [cnn, cbow]")
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    expected = [{"encoder": "cnn", "filters": 16}, {"encoder": "cnn", "filters": 8}, {"encoder": "cbow"}]
+    for points in ([space.suggest(study.ask()) for _ in range(30)], space.grid(0)):
+        assert {str(each) for each in points} == {str(each) for each in expected}
+    assert space.grid(0)[0] == expected[0]  # the nearest to the default
+    assert len(space.grid(0)) == 3
+
+
+def test_beam_width_is_searched_for_ordering_metrics_only():
+    written = Card.of_model("dcm").space
+    assert "beam_width" in Space.build(DcmConfig(), "pmr", written, {}).default()
+    assert "beam_width" not in Space.build(DcmConfig(), "discrimination", written, {}).default()
+
+
+def test_the_command_line_fixes_or_replaces_a_dimension(tmp_path):
+    space = from_file(tmp_path, "filters: [1, 2]\nhidden_size: [1, 2]", filters=7, hidden_size=Interval(8, 32))
+    assert space.default() == {"hidden_size": 32}
+    assert space.config({}).filters == 7

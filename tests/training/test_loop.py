@@ -1,0 +1,71 @@
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+import torch
+import toy
+
+from cohlab.platform.training import execution, runs
+from cohlab.platform.training.peers import Peers
+from cohlab.platform.training.resources import Resources
+
+pytestmark = pytest.mark.usefixtures("home")
+
+
+def curve(job, threads=1):
+    return [(each.loss, each.score) for each in execution.epochs(job, Resources(cpus=threads))]
+
+
+@pytest.mark.parametrize("name", ["dcm", "first_next"])
+def test_the_same_seed_gives_the_same_numbers(name, toy_corpus, tmp_path):
+    job = toy.job(name, toy_corpus, dropout=0.3, epochs=2)
+    assert curve(job, 2) == curve(replace(job, root=tmp_path / "other"), 2)
+    assert curve(job) != curve(replace(job, seed=1))
+
+
+def test_a_run_goes_on_from_its_checkpoint_as_if_unbroken(toy_corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(runs, "CHECKPOINT_SECONDS", 0)
+    job = toy.job("dcm", toy_corpus, dropout=0.3, epoch_steps=4)
+    with closing(execution.epochs(job, Resources())) as epochs:
+        list(islice(epochs, 2))
+    assert [each.number for each in runs.train_here(job, Peers())] == [3, 4]
+    assert curve(job) == curve(replace(job, root=tmp_path / "other"))
+
+
+def test_early_stopping_keeps_the_best_weights(tmp_path):
+    job = toy.job("cnn", toy.write_corpus(tmp_path / "noise", cues=False), epochs=50, patience=2)
+    scores = [score for _, score in curve(job)]
+    assert len(scores) < 50
+    assert scores[-3] == max(scores) > scores[-1]
+    assert runs.results(job, "dev").value("tau") == pytest.approx(max(scores))
+
+
+def test_a_decoding_field_never_trains_again(toy_corpus):
+    narrow, wide = (toy.job("dcm", toy_corpus, epochs=1, epoch_steps=1, beam_width=width) for width in (1, 50))
+    first, second = (execution.complete(job, Resources(), ["dev"]) for job in (narrow, wide))
+    assert (first.reused, second.reused) == (False, True)
+    assert runs.results(narrow, "dev").value("tau") != runs.results(wide, "dev").value("tau")
+
+
+def test_folds_hold_out_each_training_document_once(toy_corpus):
+    job = toy.job("cbow", toy_corpus, folds=3)
+    assert all(not {*train.rows} & {*held_out.rows} for train, held_out in job.partitions())
+    execution.complete(job, Resources(), [])
+    assert runs.results(job, "dev").column("row").tolist() == list(range(160))
+
+
+def test_divergence_is_a_named_failure(toy_corpus):
+    job = toy.job("cbow", toy_corpus, optimizer="sgd", learning_rate=1e12)
+    assert "training loss was" in execution.complete(job, Resources(), ["dev"]).error
+    assert not runs.is_trained(job)
+
+
+def test_frozen_vectors_are_neither_changed_nor_saved(toy_corpus):
+    frozen, free = (toy.job("cnn", toy_corpus, freeze_embeddings=each, epochs=1) for each in (True, False))
+    for job in (frozen, free):
+        execution.complete(job, Resources(), [])
+    assert "encoder.words.weight" not in runs.weights(frozen)[0]
+    prepared = torch.from_numpy(free.corpus.embeddings)
+    assert not torch.equal(runs.weights(free)[0]["encoder.words.weight"], prepared)
+    assert torch.equal(prepared, torch.from_numpy(toy.embeddings()))
