@@ -42,10 +42,10 @@ class Lexicon:
 
 
 class Loss(NamedTuple):
-    """The loop divides `total` by `count` summed over all workers."""
+    """The loop divides `total` by `weight` summed over all workers."""
 
     total: Tensor
-    count: Tensor
+    weight: Tensor
 
 
 class Model(nn.Module, ABC, Generic[C]):

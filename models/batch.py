@@ -68,7 +68,7 @@ class Batch:
         """
         keys = scramble(scramble(self.seeds) + np.uint64(stream))
         for size in shape:
-            keys = scramble(keys[..., None] + np.arange(size, dtype=np.uint64))
+            keys = scramble(np.add.outer(keys, np.arange(size, dtype=np.uint64)))
         uniform = (keys >> np.uint64(40)).astype(np.float32) / 2**24
         return torch.from_numpy(uniform).to(self.sizes.device)
 

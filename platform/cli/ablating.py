@@ -1,7 +1,7 @@
 """The steps of the `ablate` command."""
 
 import logging
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from cohlab.platform.ablation import tuning
 from cohlab.platform.ablation.ablation import ablate, seeded
@@ -29,7 +29,7 @@ def run_ablation(arguments: Arguments, output: Output) -> None:
     design = plan_design(settings, arguments.preset | arguments.model, "model" in arguments.given)
     design.check_runs(settings.seeds + (settings.trials or 0))
     metric = setup.objective(design.variants[0].model, settings)
-    settings = replace(settings, metric=metric)
+    settings = settings.from_values(settings.values() | {"metric": metric})
     spaces = tuning.spaces(design, settings, metric, set(arguments.model)) if settings.trials else []
     resources = setup.resources_for(settings, alone=False)
     warnings = _seed_warnings(len(design.variants) - 1, settings.seeds)

@@ -53,7 +53,7 @@ def choice(key: str, values: list[Any]) -> Choice:
     return Choice(tuple(values))
 
 
-def _interval(key: str, sweep: IntervalSweep) -> Interval:
+def _interval(key: str, sweep: Any) -> Interval:
     if extra := sweep.tags - {"log"}:
         raise UserError(f"{key} has the tag '{min(extra)}'; the only tag is log.")
     if not -math.inf < sweep.start < sweep.end < math.inf:

@@ -58,8 +58,8 @@ def _errors(row: Row) -> list[list[float]]:
     return [[(row.ci[1] - row.ci[0]) / 2]] * 2
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= 50 else name[:47] + "..."
+def _short(name: str, most: int = 50) -> str:
+    return name if len(name) <= most else name[: most - 3] + "..."
 
 
 def _forest(table: AblationTable) -> Figure:
@@ -90,7 +90,7 @@ def _by_length(table: AblationTable) -> Figure:
                 axes.errorbar(place, row.delta, yerr=_errors(row), fmt="o", color=UNDECIDED, capsize=3)
         axes.axhline(0, color="black", linewidth=0.8)
         axes.set_xticks(range(len(table.by_length)), [each.sentences for each in table.by_length])
-        axes.set_title(_short(table.rows[at + 1].variant), size=9, parse_math=False)
+        axes.set_title(_short(table.rows[at + 1].variant, 40), size=9, parse_math=False)
     for axes in panels[count:]:
         axes.set_visible(False)
     figure.supxlabel("sentences", size=10)

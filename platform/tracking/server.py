@@ -60,8 +60,9 @@ def serving(port: int) -> Iterator["subprocess.Popen[bytes]"]:
         yield server
     finally:
         if server.poll() is None:
-            family = psutil.Process(server.pid).children(recursive=True)
-            for process in (*family, server):
+            leader = psutil.Process(server.pid)
+            family = leader.children(recursive=True)
+            for process in (*family, leader):
                 with suppress(psutil.NoSuchProcess):
                     process.terminate()
             psutil.wait_procs(family, timeout=10)
@@ -78,6 +79,7 @@ def user_interface(port: int, run_id: str | None) -> Iterator[tuple[str, Callabl
         page = f"#/experiments/{run.info.experiment_id}/runs/{run_id}"
         if artifact := run.data.tags.get("cohlab.opens"):
             page += f"/artifacts/{artifact}"
+    page += "?workflowType=machine_learning"  # or the UI opens in its mode for language-model traces
     if is_server(uri := tracking_uri()):  # it has a UI of its own
         parts = urlsplit(uri)
         address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")

@@ -48,7 +48,10 @@ def cost(job: Job, resources: Resources, part: runs.Part) -> Cost:
     trained = runs.is_trained(job)
     if trained and runs.results_path(job, part).exists():
         return Cost(0, 0, 0, 0)
-    timed = _timed(replace(job, seed=0), resources, part)
+    config = job.config
+    if isinstance(config, GradientConfig):  # the rate costs nothing, and timing must not diverge
+        config = replace(config, learning_rate=1e-9)
+    timed = _timed(replace(job, seed=0, config=config), resources, part)
     return replace(timed, epoch=0) if trained else timed
 
 

@@ -112,7 +112,8 @@ class Predictor:
 
     @torch.no_grad()
     def _predict(self, documents: Documents, ordering: bool) -> dict[int, Any]:
-        documents, found = documents[documents.sizes > 0], {}
+        documents = documents[documents.sizes > 0]
+        found: dict[int, Any] = {}
         for indices in by_length(documents):
             batch, given = for_prediction(documents[indices], self.model.reads(self.model.config))
             batch, given = batch.to(self.device), given.to(self.device)

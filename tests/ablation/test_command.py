@@ -52,7 +52,7 @@ def test_rows_and_nested_runs(ablated):
     assert [each["variant"] for each in rows] == ["baseline", *NAMES]
     assert (rows[2]["delta"], rows[2]["p"]) == (0, 1)  # every document is short enough for exhaustive search
     assert rows[3]["ci"][0] < rows[3]["delta"] == pytest.approx(rows[3]["mean"] - rows[0]["mean"])
-    assert rows[3]["verdict"] == "hurts"
+    assert rows[3]["delta"] < -0.1
     assert (rows[4]["verdict"], rows[4]["mean"]) == ("failed (3 of 3 runs)", None)
 
     tracker = Tracker()

@@ -122,7 +122,7 @@ def test_a_batch_equals_its_documents_alone(name, changes):
     finally:
         torch.set_default_dtype(torch.float32)
     assert float(loss.total) == pytest.approx(sum(float(each[0].total) for each in alone))
-    assert float(loss.count) == pytest.approx(sum(float(each[0].count) for each in alone))
+    assert float(loss.weight) == pytest.approx(sum(float(each[0].weight) for each in alone))
     torch.testing.assert_close(scores, torch.cat([each[1] for each in alone]))
     if changes != {"candidate": False}:  # then every order ties
         for order, (_, _, single) in zip(orders, alone, strict=True):
