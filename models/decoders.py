@@ -42,7 +42,10 @@ def sort(batch: Batch, keys: Tensor) -> Tensor:
 
 
 def beam_search(batch: Batch, extend: Extend, width: int, wanted: Tensor | None = None) -> Tensor:
-    """[D, N] for the `wanted` documents [D] (by default all); the other rows are the identity."""
+    """[D, N] for the `wanted` documents [D] (by default all); the other rows are the identity.
+
+    A width of 1 is greedy decoding.
+    """
     orders = batch.places.repeat(len(batch.sizes), 1)
     sizes = batch.sizes if wanted is None else batch.sizes * wanted
     for size in sizes[sizes > 1].unique().tolist():
@@ -51,10 +54,6 @@ def beam_search(batch: Batch, extend: Extend, width: int, wanted: Tensor | None 
             sentences = batch.starts[documents, None] + batch.places[:size]
             orders[documents, :size] = _search_equal_sizes(documents, sentences, extend, width)
     return orders
-
-
-def greedy(batch: Batch, extend: Extend) -> Tensor:
-    return beam_search(batch, extend, width=1)
 
 
 def _search_equal_sizes(documents: Tensor, sentences: Tensor, extend: Extend, width: int) -> Tensor:

@@ -1,6 +1,7 @@
 """Score a trained model on a corpus."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import TYPE_CHECKING, Literal
 
 from cohlab.models.config import option
@@ -36,7 +37,11 @@ def run(arguments: Arguments, output: "Output") -> None:
     data = ({} if "source" in arguments.data else data_settings(arguments.settings.run)) | arguments.data
     reading = ReadConfig(**{name: data[name] for name in ReadConfig.options() if name in data})
     texts = records(data["source"], reading) if split == "all" else split_records(data["source"], reading, split)
-    summary = report(model.evaluate(texts))
+    read = count()
+    summary = report(model.evaluate(text for text, _ in zip(texts, read, strict=False)))
+    summary["skipped"] = next(read) - summary["documents"]
+    if summary["skipped"]:
+        output.text(f"Skipped {summary['skipped']:,} documents of under two sentences.\n")
     show_scores(output, split, summary)
     show_breakdown(output, summary)
     output.json({"run": arguments.settings.run, "split": split, **summary})

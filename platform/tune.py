@@ -35,11 +35,11 @@ def run(arguments: Arguments, output: "Output") -> None:
 
             plan = Plan(resources)
             plan.add_search(template, space, settings)
-            plan.show(output, settings.seconds)
+            plan.show(output, settings.seconds, fills=settings.trials is None)
             return
         with Tracker.session() as tracker:
             with progress("trial") as update:
-                found = search(template, space, settings, resources, tracker, trial_watcher(update))
+                found = search(template, space, settings, resources, tracker, trial_watcher(update), data=data.settings)
             final = score_winner(found, resources, data.settings)
     show_trials(output, found, final)
     show_final(output, final, settings.folds, opens=found.parent.id, study=found.study, trials=found.counts)

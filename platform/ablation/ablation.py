@@ -39,18 +39,18 @@ def ablate(
     for at, job in enumerate(every):
         owners.setdefault(job, []).append(at // settings.seeds)
     outcomes: dict[Job, Outcome] = {}
-    for job, outcome in _outcomes(list(owners), settings.split, resources):
+    for job, outcome in _outcomes(list(owners), settings.part, resources):
         outcomes[job] = outcome
         for at in owners[job]:
             run = groups[at].child(f"{design.variants[at].name} / seed {job.seed}", outcome.job)
-            run.log_outcome(outcome, settings.split)
+            run.log_outcome(outcome, settings.part)
         failed = sum(bool(each.error) for each in outcomes.values())
         watch(len(outcomes), len(owners), f"{failed} failed" if failed else "")
 
     scores = [
         Scores(
             [
-                outcomes[job].error or runs.results(outcomes[job].job, settings.split)
+                outcomes[job].error or runs.results(outcomes[job].job, settings.part)
                 for job in seeded([each], settings.seeds)
             ]
         )
@@ -69,12 +69,12 @@ def ablate(
         group.set_tags({"verdict": row.verdict})
         group.end("failed" if row.error else "complete", row.error)
     log_ablation(parent, table, _documents(design, scores, settings.seed))
-    return table, sum(not each.reused for each in outcomes.values())
+    return table, len({each.job.key for each in outcomes.values() if not each.reused})
 
 
 def _outcomes(jobs: list[Job], split: runs.Part, resources: Resources) -> Iterator[tuple[Job, Outcome]]:
     """Each job with its outcome. For test, a cross-validation only finds how long to train on all of train."""
-    if split == "dev" or not jobs[0].folds:
+    if split != "test" or not jobs[0].folds:
         yield from ((each.job, each) for each in execution.complete_all(jobs, resources, [split]))
         return
     origins: dict[Job, list[Job]] = {}

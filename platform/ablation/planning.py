@@ -12,19 +12,16 @@ from cohlab.platform.search.card import Card, entry, read_yaml
 from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values
 
 
-def plan_design(settings: AblationSettings, values: Mapping[str, Any], model_given: bool) -> Design:
+def plan_design(
+    settings: AblationSettings, values: Mapping[str, Any], winner: Mapping[str, Any] | None = None
+) -> Design:
     """`values` are the `model.*` arguments: a sweep is a factor, and a single value changes the baseline."""
     names = _names(settings.model.removeprefix("choice(").removesuffix(")"))
     sweeps = {name: value for name, value in values.items() if isinstance(value, Sweep)}
     fixed = {name: value for name, value in values.items() if name not in sweeps}
-    inherited: dict[str, Any] = {}
-    if settings.baseline:
-        from cohlab.platform.search.study import winner_of
-
-        winner = winner_of(settings.baseline)
-        names, inherited = names if model_given else [winner["model"]], winner["config"]
-        if checked_name(names[0]) != winner["model"]:
-            raise UserError(f"The study '{settings.baseline}' tuned {winner['model']}, not {names[0]}.")
+    if winner and checked_name(names[0]) != winner["model"]:
+        raise UserError(f"The study '{settings.baseline}' tuned {winner['model']}, not {names[0]}.")
+    inherited = winner["config"] if winner else {}
     variants = _models([checked_name(each) for each in names], inherited, fixed)
     if "," in settings.model:
         if sweeps or settings.factors or settings.variants or settings.design == "factorial":

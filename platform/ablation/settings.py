@@ -22,6 +22,11 @@ class AblationSettings(TrainSettings):
     study: str | None = option(None, "a name; the same name extends the same MLflow run")
     dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
 
+    @property
+    def part(self) -> Literal["crossed", "test"]:
+        """Dev also chooses each run's epoch. Scored plainly, it would favour variants whose curves are noisier."""
+        return "test" if self.split == "test" else "crossed"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.seeds < 2:

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.runtime.storage import digest
 from cohlab.platform.search.card import written_space
 from cohlab.platform.search.search import search
@@ -38,7 +40,11 @@ def tuned(
         logging.getLogger("cohlab").info(f"Searching {settings.trials} trials for {variant.name}")
         name = f"search for {variant.name} {digest([job.key, space.describe(), settings.trials])[:8]}"
         budget = SearchSettings(study=name, trials=settings.trials, seed=settings.seed)
-        found = search(job, space, budget, resources, parent.tracker, under=parent)
-        found.parent.end("complete")
-        winners.append(found.job)
+        try:
+            found = search(job, space, budget, resources, parent.tracker, under=parent)
+        except RunFailed:
+            winners.append(replace(job, config=space.config(space.default())))  # it will fail again, in its own row
+        else:
+            found.parent.end("complete")
+            winners.append(found.job)
     return winners

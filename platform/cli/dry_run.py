@@ -52,11 +52,17 @@ class Plan:
             )
             share = 1 if settings.pruner == "none" or number < 2 else 0.5
             self.add(name, replace(template, config=space.config(chosen)), "dev", share, settings.grace)
+        default = replace(template, config=space.config(trials[0]))  # stands in for trials that are not known yet
+        for number in range(settings.finalists * (settings.seeds - 1) if settings.finalists > 1 else 0):
+            self.add(f"{prefix}a finalist", replace(default, seed=default.seed + 1 + number), "dev")
+        if default.folds:
+            self.add(f"{prefix}the winner on all of train", default.on_all_of_train(default.epochs), "dev")
 
-    def show(self, output: Output, limit: float | None = None) -> None:
+    def show(self, output: Output, limit: float | None = None, fills: bool = False) -> None:
+        """`limit` is a time budget; a search with no other budget `fills` it."""
         slots = self.resources.slots(execution.available())
         likely, most = (wall_seconds([each[key] for each in self.runs], slots) for key in ("seconds", "at_most"))
-        likely, most = (min(each, limit or each) for each in (likely, most))
+        likely, most = (limit if limit and fills else min(each, limit or each) for each in (likely, most))
         rows = [
             [each["name"], each["seed"], "train" if each["trains"] else "reuse", round(each["seconds"])]
             for each in self.runs

@@ -9,6 +9,7 @@ from cohlab.models.config import Config
 from cohlab.models.registry import checked_name, model_type
 from cohlab.platform.cli.arguments import Arguments
 from cohlab.platform.corpus.prepare import prepare
+from cohlab.platform.corpus.reading.names import PUBLISHED
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.store import Corpus
 from cohlab.platform.search.card import written_space
@@ -33,12 +34,10 @@ def model_values(name: str, arguments: Arguments) -> dict[str, Any]:
 
 
 def space_for(name: str, arguments: Arguments) -> Space:
-    """The model's space or the user's. A preset sets the defaults; what was typed fixes or sweeps a field."""
+    """The model's space or the user's. A field that a preset or the user sets is fixed, or swept as typed."""
     settings: SearchSettings = arguments.settings
-    written = written_space(name, settings.space)
-    typed = {key: value for key, value in model_values(name, arguments).items() if key in arguments.model}
-    defaults = model_type(name).config_type.from_values(arguments.preset, "model.")
-    space = Space.build(defaults, objective(name, settings), written, typed)
+    written, defaults = written_space(name, settings.space), model_type(name).config_type()
+    space = Space.build(defaults, objective(name, settings), written, model_values(name, arguments))
     if settings.sampler == "grid":
         space.check_grid()
     return space
@@ -92,4 +91,6 @@ def _portable(location: str | None) -> str | None:
         scheme, _, rest = location.partition("?")[0].partition("://")
         host, slash, path = rest.partition("/")
         return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-    return str(Path(location).expanduser().absolute()) if {"/", ".", "*"} & set(location) else location
+    path = Path(location).expanduser()
+    is_path = {"/", "*"} & set(location) or (path.exists() and location not in ("lee", *PUBLISHED))
+    return str(path.absolute()) if is_path else location

@@ -13,6 +13,7 @@ from cohlab.models.base import Reads
 from cohlab.models.batch import Batch, scramble
 from cohlab.platform.corpus.documents import Documents
 
+TRAINING_SENTENCES = 100  # a longer document trains on a random run of this many; memory is quadratic in it
 PAIRS_PER_BATCH = 8192  # sum of squared lengths, since most models do work for each pair of sentences
 
 
@@ -20,7 +21,7 @@ def for_training(documents: Documents, reads: Reads, seed: int, step: int) -> tu
     """A batch and its true orders [D, N], shuffled anew for each seed and step."""
     draw = scramble(scramble(np.array([seed], np.uint64)) + np.uint64(step))
     seeds = scramble(draw + documents.rows.astype(np.uint64))
-    return _shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64))
+    return _shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64), TRAINING_SENTENCES)
 
 
 def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:
@@ -43,7 +44,7 @@ def by_length(documents: Documents) -> Iterator[NDArray[np.int64]]:
 
 
 def _shuffled(
-    documents: Documents, reads: Reads, seeds: NDArray[np.uint64], keys: NDArray[np.uint64]
+    documents: Documents, reads: Reads, seeds: NDArray[np.uint64], keys: NDArray[np.uint64], most: int | None = None
 ) -> tuple[Batch, Tensor]:
     sizes = documents.sizes
     document = np.repeat(np.arange(len(sizes)), sizes)
@@ -51,8 +52,13 @@ def _shuffled(
     # Repeated sentences have equal keys; left to a stable sort they would come in their true order.
     ties = scramble(seeds[document] + within.astype(np.uint64))
     arrangement = np.lexsort((ties, scramble(seeds[document] + keys), document))
+    if most and sizes.max() > most:
+        spare, sizes = np.maximum(sizes - most, 0), np.minimum(sizes, most)
+        within = within - (seeds % (spare + 1).astype(np.uint64)).astype(np.int64)[document]
+        arrangement = arrangement[((within >= 0) & (within < most))[arrangement]]
+    arrival = np.arange(len(arrangement)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     gold = np.tile(np.arange(sizes.max()), (len(sizes), 1))
-    gold[document, within[arrangement]] = within
+    gold[document[arrangement], within[arrangement]] = arrival
 
     sentences = documents.column("tokens").flatten().take(arrangement)
     vectors = text = None

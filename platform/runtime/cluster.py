@@ -11,6 +11,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from cohlab.models.errors import UserError
+from cohlab.platform.runtime.machine import cores
 
 _keepers: list[ExitStack] = []
 
@@ -49,4 +50,4 @@ def _connect() -> None:
         patch.object(Node, "start_api_server"),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
-        ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init("local", num_cpus=cores(), include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

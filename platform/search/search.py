@@ -1,5 +1,6 @@
 """A whole search: trials, finalists, and the winner's test."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -45,10 +46,12 @@ def search(
     tracker: Tracker,
     watch: Callable[[Status], None] = lambda status: None,
     under: Run | None = None,
+    data: dict[str, Any] | None = None,
 ) -> Found:
     """Run the trials and pick the winner. `template` is the job of which each trial changes the config.
 
-    The study's run, `Found.parent`, is left open for the caller to add to and end.
+    The study's run, `Found.parent`, is left open for the caller to add to and end. `data` holds the
+    `data.*` settings, kept with the winner so that an ablation of it finds the corpus.
     """
     corpus = template.corpus
     name = settings.study or f"{template.model}-{corpus.name}-{datetime.now():%m%d-%H%M}-{uuid4().hex[:4]}"
@@ -57,34 +60,50 @@ def search(
         parent = tracker.open(name, kind="study", parent=under, key=study.key)
         parent.log_params({**identity, "corpus": corpus.name, "study": name})
         parent.log_dict({"settings": settings.values(), "space": space.describe()}, "study.json")
+        if study.optuna.user_attrs.get("code") not in (None, template.identity["code"]):
+            logging.getLogger("cohlab").warning(
+                "The model's or the loop's code has changed since this study's earlier trials."
+            )
+        study.optuna.set_user_attr("code", template.identity["code"])
         with ray_session() if study.remaining else nullcontext():
             if study.remaining:
                 run_trials(Trials(study, template, parent, settings.seconds, watch), resources)
+            for each in study.trials(TrialState.PRUNED, TrialState.FAIL):
+                runs.discard_checkpoint(replace(template, config=space.config(each.params)))
             ranked = study.ranked()
             if not ranked:
                 reasons = dict.fromkeys(each.user_attrs["reason"] for each in study.trials(TrialState.FAIL))
-                raise RunFailed(f"No trial of the study '{name}' finished: {'; '.join(list(reasons)[:3])}")
-            jobs = {
-                each.number: replace(template, config=space.config(each.params))
-                for each in ranked[: settings.finalists]
-            }
+                why = f"No trial of the study '{name}' finished: {'; '.join(list(reasons)[:3])}"
+                parent.end("failed", why)
+                raise RunFailed(why)
+            jobs = _finalists(ranked, template, space, settings.finalists)
             means = _seed_means(jobs, settings, resources, parent) if len(jobs) > 1 else {}
         ranked.sort(key=lambda each: -means.get(each.number, -2.0))
         winner = jobs[ranked[0].number]
-        study.optuna.set_user_attr("winner", {"model": winner.model, "config": winner.config.values()})
+        chosen = {"model": winner.model, "config": winner.config.values(), "metric": winner.metric, "data": data}
+        study.optuna.set_user_attr("winner", chosen)
         for file_name, figure in study_figures(study.trials(), template.metric):
             parent.log_figure(figure, file_name)
         parent.log_metrics({f"trials_{state}": count for state, count in study.counts().items()})
         return Found(name, parent, study.counts(), ranked, means, winner)
 
 
+def _finalists(ranked: list[FrozenTrial], template: Job, space: Space, count: int) -> dict[int, Job]:
+    """The best `count` different configurations, by trial number."""
+    numbers: dict[Job, int] = {}
+    for each in ranked:
+        numbers.setdefault(replace(template, config=space.config(each.params)), each.number)
+    return {number: job for job, number in list(numbers.items())[:count]}
+
+
 def _seed_means(jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run) -> dict[int, float]:
     """Each finalist's mean dev score over the seeds. One that fails on any seed is out."""
     seeded = {number: [replace(job, seed=job.seed + n) for n in range(settings.seeds)] for number, job in jobs.items()}
-    fresh = {job: number for number, each in seeded.items() for job in each[1:]}
+    fresh = {job: number for number, each in seeded.items() for job in each}
     failed = set()
     for outcome in execution.complete_all(list(fresh), resources, ["dev"]):
-        parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
+        if outcome.job not in jobs.values():  # the first seed has its trial's run
+            parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
         if outcome.error:
             failed.add(outcome.job)
     return {

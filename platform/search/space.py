@@ -64,6 +64,8 @@ class Space:
         options = defaults.options()
         entries = {name.removeprefix("model."): _read(name, each) for name, each in written.items()}
         entries |= {name: (value, {}) for name, value in overrides.items()}
+        for name in entries.keys() - options.keys():
+            raise unknown("key", f"model.{name}", (f"model.{each}" for each in options))
         fixed = {name: value for name, (value, _) in entries.items() if not isinstance(value, Sweep)}
         base, dimensions = defaults.from_values(defaults.values() | fixed, "model."), {}
         for name, (value, when) in entries.items():

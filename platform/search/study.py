@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -38,7 +39,7 @@ def _storage(name: str) -> optuna.storages.RDBStorage:
 
 
 def winner_of(name: str) -> dict[str, Any]:
-    """The `model` and `config` that a finished study chose."""
+    """The `model` and `config` that a finished study chose, with its `data` settings and `metric`."""
     if (folder_of(name) / "optuna.db").exists():
         notes = optuna.load_study(study_name=name, storage=_storage(name)).user_attrs
         check_format(f"The study '{name}'", notes.get("format"), FORMAT)
@@ -60,7 +61,9 @@ class Study:
         self.unfinished = [each.number for each in trials if each.state == TrialState.RUNNING]
         self.started = sum(each.state != TrialState.WAITING for each in trials)
         self.queued = len(trials) - self.started
-        self.planned, self.budget = _planned(space, settings)
+        planned, self.budget = _planned(space, settings)
+        tried = {digest(each.system_attrs.get("fixed_params") or each.params) for each in trials}
+        self.planned = deque(each for each in planned if digest(each) not in tried)
 
     @classmethod
     @contextmanager
@@ -112,8 +115,8 @@ class Study:
         else:
             if self.queued:
                 self.queued -= 1
-            elif self.started < len(self.planned):
-                self.optuna.enqueue_trial(self.planned[self.started])
+            elif self.planned:
+                self.optuna.enqueue_trial(self.planned.popleft())
             trial = self.optuna.ask()
             self.started += 1
         return trial, self.space.suggest(trial)

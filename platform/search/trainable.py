@@ -1,10 +1,12 @@
 """The Ray Tune actor. It is reused from trial to trial, and calls the training loop directly."""
 
+from itertools import islice
 from typing import Any
 
 from ray import tune
 
 from cohlab.platform.training import execution, runs
+from cohlab.platform.training.loop import Epoch
 
 
 class TrialActor(tune.Trainable):
@@ -15,10 +17,10 @@ class TrialActor(tune.Trainable):
         self.epochs = execution.epochs(self.job, self.resources)
 
     def step(self) -> dict[str, Any]:
-        epochs = []
+        epochs: list[Epoch] = []
         try:
-            epochs.append(next(self.epochs))
-            if not runs.is_trained(self.job):
+            epochs += islice(self.epochs, 1)
+            if epochs and not runs.is_trained(self.job):
                 return {"epochs": epochs}
             epochs += self.epochs
             metrics = runs.results(self.job, "dev", self.resources.device).metrics()

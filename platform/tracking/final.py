@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.evaluation.scoring import Diverged
 from cohlab.platform.runtime.failure import RunFailed
@@ -32,6 +34,21 @@ def finalize(
     watch: Callable[[Job, Epoch], None] = lambda job, epoch: None,
 ) -> Final:
     """`data` holds the `data.*` settings, kept so that `evaluate` can find the corpus again."""
+    try:
+        return _finalize(job, resources, data, open_run, watch)
+    except Diverged as error:
+        raise RunFailed(f"Training diverged: {error}. Try a lower model.learning_rate.") from error
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise RunFailed("Training ran out of memory. Try a lower model.batch_size, or a smaller model.") from error
+
+
+def _finalize(
+    job: Job,
+    resources: Resources,
+    data: dict[str, Any],
+    open_run: Callable[[Job], Run],
+    watch: Callable[[Job, Epoch], None],
+) -> Final:
     chosen = job
     if job.folds:
         _train(job, resources, lambda epoch: watch(chosen, epoch))
@@ -64,9 +81,6 @@ def _train(job: Job, resources: Resources, each_epoch: Callable[[Epoch], None]) 
         from cohlab.platform.runtime.cluster import ray_session
 
         session = ray_session()
-    try:
-        with session, closing(execution.epochs(job, resources)) as epochs:
-            for epoch in epochs:
-                each_epoch(epoch)
-    except Diverged as error:
-        raise RunFailed(f"Training diverged: {error}. Try a lower model.learning_rate.") from error
+    with session, closing(execution.epochs(job, resources)) as epochs:
+        for epoch in epochs:
+            each_epoch(epoch)

@@ -23,7 +23,8 @@ LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "\n": " ",
 }
 STYLE = """
-body { font: clamp(11px, 1.7vw, 15px)/1.45 system-ui, sans-serif; margin: 1em; max-width: 62em; color: #1c1e21; background: #fff }
+body { font: clamp(11px, 1.7vw, 15px)/1.45 system-ui, sans-serif; margin: 1em; max-width: 62em }
+body { color: #1c1e21; background: #fff }
 table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
 caption { text-align: left; font-weight: 600; padding-bottom: .4em }
 th, td { padding: .25em .45em; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }

@@ -136,7 +136,7 @@ class Run:
         """Log a job that ran elsewhere, and end the run."""
         self.log_epochs(outcome.history, outcome.job.metric)
         if outcome.error is None:
-            self.log_metrics(runs.results(outcome.job, part).metrics(), f"{part}_")
+            self.log_metrics(runs.results(outcome.job, part).metrics(), "test_" if part == "test" else "dev_")
         self.end("failed" if outcome.error else "complete", outcome.error)
 
     def log_report(self, summary: dict[str, Any], split: str) -> None:

@@ -13,6 +13,7 @@ from ray import train
 from ray.train.torch import TorchTrainer, get_device
 
 from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.training import runs
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.peers import Peers
@@ -50,7 +51,8 @@ def train_on_workers(job: Job, resources: Resources) -> runs.Epochs:
             fitting.result()
         except train.WorkerGroupError as error:
             causes = error.worker_failures.values()
-            raise next((each for each in causes if isinstance(each, Diverged)), error) from None
+            failure = RunFailed(f"A Ray Train worker failed: {str(error).strip().splitlines()[-1]}")
+            raise next((each for each in causes if isinstance(each, Diverged)), failure) from error
 
 
 def _worker(settings: dict[str, Any]) -> None:

@@ -37,7 +37,8 @@ def available() -> dict[str, float]:
     from cohlab.platform.runtime.cluster import ray_session
 
     with ray_session():
-        return ray.cluster_resources()
+        largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+        return ray.cluster_resources() | {"CPU of a node": largest}
 
 
 def epochs(job: Job, resources: Resources) -> runs.Epochs:

@@ -18,6 +18,9 @@ from cohlab.platform.runtime.storage import digest, home
 
 FORMAT = 1
 LOOP_MODULES = (
+    "cohlab.platform.training.job",
+    "cohlab.platform.training.runs",
+    "cohlab.platform.training.peers",
     "cohlab.platform.training.loop",
     "cohlab.platform.training.learner",
     "cohlab.platform.evaluation.batches",

@@ -18,7 +18,8 @@ class Peers:
     def wrap(self, model: nn.Module) -> nn.Module:
         if self.count == 1:
             return model
-        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+        # Frozen word vectors are a buffer, which DDP would otherwise send at every step.
+        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True, broadcast_buffers=False)
 
     def sum(self, value: Tensor) -> Tensor:
         if self.count > 1:

@@ -1,11 +1,11 @@
 """What one job needs, and how many such jobs fit."""
 
-import os
 from dataclasses import dataclass
 
 import torch
 
 from cohlab.models.errors import UserError
+from cohlab.platform.runtime.machine import cores
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Resources:
 
     def slots(self, available: dict[str, float]) -> int:
         """How many jobs can run at once; a `UserError` if not even one can."""
+        if self.cpus > (most := available.get("CPU of a node", self.cpus)):
+            raise UserError(f"cpus={self.cpus} is for one worker, and the largest node has {most:g}.")
         fits = []
         for kind, each in (("CPU", self.cpus), ("GPU", self.gpus)):
             if each and (need := each * self.workers) > (have := available.get(kind, 0)):
@@ -34,7 +36,8 @@ class Resources:
 
 
 def plan(workers: int, cpus: int | None, gpus: float | None, available: dict[str, float], alone: bool) -> Resources:
-    """Fill in the defaults: a GPU for each worker if there are any, and one core, or all for a job `alone`."""
+    """By default a worker gets a GPU if there are any, and one core; a job `alone` gets all of this machine's."""
+    alone = alone and "CPU of a node" not in available
     if gpus is None:
         gpus = min(1, available.get("GPU", 0))
     if gpus > 1 or (workers > 1 and 0 < gpus < 1):
@@ -45,5 +48,4 @@ def plan(workers: int, cpus: int | None, gpus: float | None, available: dict[str
 
 
 def on_this_machine() -> dict[str, float]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return {"CPU": cores or 1, "GPU": torch.cuda.device_count()}
+    return {"CPU": cores(), "GPU": torch.cuda.device_count()}

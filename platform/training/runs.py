@@ -1,7 +1,8 @@
 """Carry out a job, or as much of it as is not yet stored.
 
 A job's folder holds `job.json`, `history.json` (the epochs so far), `checkpoint.pt` while it trains,
-`weights.pt` once it has finished, and a Parquet file of per-document results for each evaluation.
+`weights.pt` once it has finished (and `weights-even.pt` or `weights-odd.pt` where half of the held-out
+documents preferred another epoch), and a Parquet file of per-document results for each evaluation.
 """
 
 from collections.abc import Callable, Generator
@@ -27,7 +28,8 @@ from cohlab.platform.training.loop import Epoch, Loop
 from cohlab.platform.training.peers import Peers
 
 Epochs = Generator[Epoch, None, None]
-Part = Literal["dev", "test"]  # with folds, "dev" means the held-out folds
+# With folds, "dev" means the held-out folds. "crossed" is dev, each half scored with the epoch that the other chose.
+Part = Literal["dev", "crossed", "test"]
 
 CHECKPOINT_SECONDS = 20
 EARLY_STOPPING_DOCUMENTS = 2000  # scored after each epoch; final results use all of them
@@ -81,12 +83,20 @@ def train_here(job: Job, peers: Peers) -> Epochs:
         if peers.rank == 0:
             write_json(job.folder / "history.json", [asdict(each) for each in loop.history])
             if loop.finished:
-                _save(loop.best_weights, job.folder / "weights.pt")
-                checkpoint.unlink(missing_ok=True)
+                _keep(job, loop)
+                discard_checkpoint(job)
             elif monotonic() - saved > CHECKPOINT_SECONDS:
                 _save(loop.state(), checkpoint)
                 saved = monotonic()
         yield epoch
+
+
+def _keep(job: Job, loop: Loop) -> None:
+    best = loop.picks["all"]
+    for half in ("even", "odd"):
+        if loop.picks[half]["number"] != best["number"]:
+            _save(loop.picks[half]["weights"], job.folder / f"weights-{half}.pt")
+    _save(best["weights"], job.folder / "weights.pt")  # last, since it marks the job as trained
 
 
 def _save(value: Any, path: Path) -> None:
@@ -94,9 +104,14 @@ def _save(value: Any, path: Path) -> None:
         torch.save(value, draft)
 
 
-def weights(job: Job) -> list[dict[str, Tensor]]:
+def weights(job: Job, chosen_by: str = "all") -> list[dict[str, Tensor]]:
     """The best weights of a trained job: one set, or one for each fold."""
-    return torch.load(job.folder / "weights.pt", weights_only=True)
+    path = job.folder / f"weights-{chosen_by}.pt"
+    return torch.load(path if path.exists() else job.folder / "weights.pt", weights_only=True)
+
+
+def discard_checkpoint(job: Job) -> None:
+    (job.folder / "checkpoint.pt").unlink(missing_ok=True)
 
 
 def results_path(job: Job, part: Part) -> Path:
@@ -107,11 +122,15 @@ def results(job: Job, part: Part, device: torch.device | None = None) -> Results
     """Per-document results of a trained job, decoded as its config says; computed once."""
     path, device = results_path(job, part), device or torch.device("cpu")
     if not path.exists():
-        sets = [held_out for _, held_out in job.partitions()] if part == "dev" else [job.corpus.split(part)]
+        sets = [job.corpus.split(part)] if part == "test" else [held_out for _, held_out in job.partitions()]
+        judged = {"all": sets}
+        if part == "crossed":
+            judged = {half: [each[each.rows % 2 != at] for each in sets] for at, half in enumerate(("even", "odd"))}
         model, parts = job.build().to(device), []
-        for state, documents in zip(weights(job), sets, strict=True):
-            model.load_state_dict(state)
-            parts.append(evaluate(model, documents, device))
+        for chosen_by, each_set in judged.items():
+            for state, documents in zip(weights(job, chosen_by), each_set, strict=True):
+                model.load_state_dict(state)
+                parts.append(evaluate(model, documents, device))
         with atomically(path) as draft:
             pq.write_table(Results.join(parts).table, draft)
     return Results(pq.read_table(path))

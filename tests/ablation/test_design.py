@@ -10,7 +10,7 @@ from cohlab.platform.search.grammar import Choice
 
 
 def design(values, **settings):
-    return plan_design(AblationSettings(**settings), values, model_given=True)
+    return plan_design(AblationSettings(**settings), values)
 
 
 def names(found):

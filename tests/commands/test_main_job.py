@@ -112,3 +112,30 @@ print(json.dumps([each["sentences"][0] for each in answers]))
         hidden.rename(session_home / "corpora")
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout) == [api.load(tuned[0]["run"]).order([TEXT])[0].sentences] * 2
+
+
+def test_an_ablation_of_the_winner_starts_from_its_settings(tuned, cli):
+    words = [f"baseline={tuned[0]['study']}", "factors=similarity", "seeds=2", "dry_run=true", "format=json"]
+    status, out, err = cli("ablate", *words)
+    assert status == 0, err
+    assert [each["trains"] for each in json.loads(out)["runs"]] == [False, True, True, True]
+    assert "favours it" in err
+
+
+def test_a_dry_run_of_a_preset_and_of_a_time_budget(cli):
+    plan = json.loads(cli("tune", "trials=2", "preset=paper", "data.dimensions=64", "dry_run=true", "format=json")[1])
+    assert [each["name"] for each in plan["runs"] if "learning_rate" in each["name"]] == []
+    assert len(plan["runs"]) == 2
+    plan = json.loads(
+        cli(
+            "tune",
+            "time=2h",
+            "space=none",
+            "model.dropout=interval(0,0.5)",
+            "model.negatives=1",
+            "model.filters=2",
+            "dry_run=true",
+            "format=json",
+        )[1]
+    )
+    assert plan["seconds"] == 7200

@@ -24,6 +24,7 @@ from cohlab.platform.cli.main import COMMANDS
         ("train model.filters=1,2", "several values"),
         ("train seed=1,2", "one value"),
         ("train preset=papr", "Did you mean 'paper'"),
+        ("tune model.metric=tau,pmr", "Unknown key"),
         ("tune trials=0", "at least 1"),
         ("tune time=soon", "duration"),
         ("tune metric=f1", "must be one of"),

@@ -53,5 +53,5 @@ def test_a_cycle_of_pair_scores_gives_a_full_order(summing, limit):
 @pytest.mark.parametrize("value", [float("nan"), -float("inf"), 0.0])
 def test_useless_scores_still_give_permutations(value):
     batch = batch_of(toy.texts(9, sizes=(1, 8)))
-    orders = decoders.greedy(batch, lambda beams: torch.full(beams.free.shape, value))
+    orders = decoders.beam_search(batch, lambda beams: torch.full(beams.free.shape, value), 3)
     assert (orders.sort().values == batch.places).all()

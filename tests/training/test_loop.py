@@ -2,10 +2,12 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 import toy
 
+from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.peers import Peers
 from cohlab.platform.training.resources import Resources
@@ -69,3 +71,31 @@ def test_frozen_vectors_are_neither_changed_nor_saved(toy_corpus):
     prepared = torch.from_numpy(free.corpus.embeddings)
     assert not torch.equal(runs.weights(free)[0]["encoder.words.weight"], prepared)
     assert torch.equal(prepared, torch.from_numpy(toy.embeddings()))
+
+
+def test_crossed_dev_scores_are_not_flattered_by_the_choice_of_epoch(tmp_path):
+    noise = toy.write_corpus(tmp_path / "noise", cues=False)
+    jobs = [
+        toy.job("cbow", noise, seed=seed, epochs=12, patience=12, averaging=0, learning_rate=0.1) for seed in range(8)
+    ]
+    gains = {"dev": [], "crossed": []}
+    for job in jobs:
+        typical = np.mean([each.score for each in execution.complete(job, Resources(), []).history])
+        for part, found in gains.items():
+            assert runs.results(job, part).column("row").tolist() == list(range(60))
+            found.append(runs.results(job, part).value("tau") - typical)
+    assert np.mean(gains["dev"]) > 0.08
+    assert abs(np.mean(gains["crossed"])) < 0.04
+
+
+def test_a_long_document_trains_on_a_run_of_its_sentences():
+    documents = toy.documents([[str(n) for n in range(size)] for size in (3, 250, 5)])
+    starts = set()
+    for step in range(5):
+        batch, gold = for_training(documents, frozenset({"text"}), 0, step)
+        assert batch.sizes.tolist() == [3, 100, 5]
+        for start, size, order in zip(batch.starts, batch.sizes, gold, strict=True):
+            numbers = [int(batch.text[start + index]) for index in order[:size]]
+            assert numbers == list(range(numbers[0], numbers[0] + size))
+            starts.add(numbers[0])
+    assert len(starts) > 2

@@ -28,7 +28,7 @@ for name in model_names():
     job = toy.job(name, corpus, **changes)
     loops = [runs.build_loop(job, peers) for peers in (Peers(), Peers(rank=rank, count=2))]
     one, two = (list(loop)[-1] for loop in loops)
-    weights = zip(*(loop.best_weights[0].values() for loop in loops))
+    weights = zip(*(loop.picks["all"]["weights"][0].values() for loop in loops))
     found[name] = [max(float((a - b).abs().max()) for a, b in weights), one.loss, two.loss, one.score, two.score]
 print(json.dumps(found))
 """
