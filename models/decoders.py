@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import permutations
 from math import factorial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from cohlab.models.batch import Batch
 from cohlab.models.config import Config, option
 
-CANDIDATES = 1 << 14  # (document, beam, sentence) triples scored at once; bounds the memory
+CANDIDATES = 1 << 16  # (document, beam, sentence) triples scored at once; bounds the memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,19 +58,28 @@ def beam_search(batch: Batch, extend: Extend, width: int, wanted: Tensor | None 
 
 
 def _search_equal_sizes(documents: Tensor, sentences: Tensor, extend: Extend, width: int) -> Tensor:
+    """The bookkeeping is in NumPy, which selects and copies short rows several times as fast as torch."""
     count, size = sentences.shape
-    prefix = sentences.new_zeros(count, 1, 0)
-    free = torch.ones(count, 1, size, dtype=torch.bool, device=sentences.device)
-    totals = torch.zeros(count, 1, device=sentences.device)
+    # A row for each beam. Its line holds the placed sentences in their order, then the free ones.
+    lines, free = np.tile(np.arange(size), (count, 1)), np.ones((count, size), bool)
+    totals, beams = np.zeros(count, np.float32), 1
     for step in range(size):
-        scores = extend(Beams(documents, sentences, prefix, free, totals))
-        # Free sentences are kept above -inf, so that the result is a permutation whatever the scores.
-        scores = scores.nan_to_num().masked_fill(~free, -torch.inf)
-        totals, best = scores.flatten(1).topk(min(width, prefix.shape[1] * (size - step)))
-        parent, chosen = (best // size)[..., None], (best % size)[..., None]
-        prefix = torch.cat([prefix.gather(1, parent.expand(-1, -1, step)), chosen], dim=2)
-        free = free.gather(1, parent.expand(-1, -1, size)).scatter(2, chosen, False)
-    return prefix[:, 0]
+        state = (
+            torch.from_numpy(each).to(sentences.device).unflatten(0, (count, beams))
+            for each in (lines[:, :step], free, totals)
+        )
+        scores = extend(Beams(documents, sentences, *state)).detach().cpu().flatten(0, 1)
+        scores = scores.gather(1, torch.from_numpy(lines[:, step:])).numpy().reshape(count, -1)
+        kept = 1 if step == size - 1 else min(width, scores.shape[1])
+        best = np.argpartition(scores, -kept)[:, -kept:]
+        best = (best + np.arange(count)[:, None] * scores.shape[1]).ravel()
+        parent, totals, beams = best // (size - step), scores.take(best), kept
+        lines, free = lines.take(parent, axis=0), free.take(parent, axis=0)
+        rows = np.arange(len(best)) * size
+        place = rows + step + best - parent * (size - step)
+        chosen = lines.take(place)
+        lines.ravel()[place], lines[:, step], free.ravel()[rows + chosen] = lines[:, step], chosen, False
+    return torch.from_numpy(lines).to(sentences.device)
 
 
 def exhaustive(batch: Batch, score: Callable[[Tensor], Tensor], limit: int) -> Tensor:

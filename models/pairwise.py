@@ -96,7 +96,7 @@ class Pairwise(NeuralModel[PairwiseConfig]):
         if self.config.summing == "all":
             # Chen et al. add a sentence's pairs with those already placed. Its pairs with those still
             # free give a whole order the same total, and tell the beam sooner.
-            return totals + beams.free.to(pairs.dtype) @ pairs.mT
+            return (beams.free.view(torch.uint8).to(pairs.dtype) @ pairs.mT).add_(totals)
         if beams.prefix.shape[2] == 0:
             return totals.expand(-1, -1, size)
         return totals + pairs.gather(1, beams.prefix[..., -1:].expand(-1, -1, size))

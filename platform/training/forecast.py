@@ -79,7 +79,7 @@ def _timed(job: Job, resources: Resources, part: runs.Part) -> Cost:
 
     held = sum(len(each) for _, each in partitions)
     epoch = (training * len(partitions) + validating * min(held, runs.EARLY_STOPPING_DOCUMENTS)) / job.workers
-    fixed = building + evaluating * (held if part == "dev" else len(job.corpus.split(part)))
+    fixed = building + evaluating * (len(job.corpus.split(part)) if part == "test" else held)
     patience = job.config.patience if isinstance(job.config, GradientConfig) else 0
     fewest = min(job.epochs, patience + 1) if patience else job.epochs
     return Cost(epoch, fixed + TRAINER_SECONDS * (job.workers > 1), job.epochs, fewest)
