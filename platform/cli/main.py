@@ -1,5 +1,7 @@
 """The entry point of every command."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -21,6 +23,8 @@ def main(name: str | None = None) -> None:
     """Run the command `name`, or the one that the first argument names."""
     words = sys.argv[1:] if name is None else [name, *sys.argv[1:]]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(50_000)  # importing the libraries otherwise spends a quarter of its time collecting
+    atexit.register(gc.freeze)  # and leaving them takes seconds
     try:
         _dispatch(words)
     except UserError as error:
