@@ -68,8 +68,8 @@ def _search_equal_sizes(documents: Tensor, sentences: Tensor, extend: Extend, wi
             torch.from_numpy(each).to(sentences.device).unflatten(0, (count, beams))
             for each in (lines[:, :step], free, totals)
         )
-        scores = extend(Beams(documents, sentences, *state)).detach().cpu().flatten(0, 1)
-        scores = scores.gather(1, torch.from_numpy(lines[:, step:])).numpy().reshape(count, -1)
+        extended = extend(Beams(documents, sentences, *state)).detach().cpu().flatten(0, 1)
+        scores = extended.gather(1, torch.from_numpy(lines[:, step:])).numpy().reshape(count, -1)
         kept = 1 if step == size - 1 else min(width, scores.shape[1])
         best = np.argpartition(scores, -kept)[:, -kept:]
         best = (best + np.arange(count)[:, None] * scores.shape[1]).ravel()

@@ -89,8 +89,8 @@ def _portable(location: str | None) -> str | None:
         return None
     if "://" in location:
         scheme, _, rest = location.partition("?")[0].partition("://")
-        host, slash, path = rest.partition("/")
-        return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+        host, slash, below = rest.partition("/")
+        return f"{scheme}://{host.rpartition('@')[2]}{slash}{below}"
     path = Path(location).expanduser()
     is_path = {"/", "*"} & set(location) or (path.exists() and location not in ("lee", *PUBLISHED))
     return str(path.absolute()) if is_path else location

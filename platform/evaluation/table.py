@@ -30,7 +30,7 @@ class Row:
 
         difference = [
             shown(self.delta, "+z.3f"),
-            f"[{self.ci[0]:+z.3f}, {self.ci[1]:+z.3f}]" if self.ci else "",
+            f"[{self.ci[0]:+.3f}, {self.ci[1]:+.3f}]" if self.ci else "",
             "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
         ]
         if self.verdict == "baseline":

@@ -18,7 +18,8 @@ from cohlab.platform.tracking.client import connect, find_run, is_server, tracki
 HOST = "127.0.0.1"
 SERVER_ENVIRONMENT = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # several more processes, for features that are not used
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs as errors requests that the UI makes and recovers from
+    "PYTHONWARNINGS": "ignore",
 }
 
 

@@ -29,6 +29,7 @@ table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-
 caption { text-align: left; font-weight: 600; padding-bottom: .4em }
 th, td { padding: .25em .45em; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
 th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere }
+td:first-child { min-width: 8.5em }
 td:nth-last-child(2) { white-space: normal }
 img { display: block; max-width: 100%; margin: 1em 0 }
 """
