@@ -44,7 +44,7 @@ def test_two_workers_take_the_same_steps_as_one(toy_corpus, tmp_path, monkeypatc
         assert list(found) == model_names()
         for name, (gap, loss_one, loss_two, score_one, score_two) in found.items():
             assert gap < 1e-6, name
-            assert loss_two == pytest.approx(loss_one, rel=1e-5)
+            assert (loss_two or 0) == pytest.approx(loss_one or 0, rel=1e-5)  # a closed form has no loss
             assert score_two == pytest.approx(score_one, abs=0.05)
 
 
