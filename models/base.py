@@ -14,7 +14,7 @@ from cohlab.models.config import Config, option
 
 C = TypeVar("C", bound=Config)
 
-Reads = frozenset[Literal["tokens", "text", "vectors"]]
+Reads = frozenset[Literal["tokens", "text", "vectors", "parses"]]
 Examples = Callable[[], Iterator[tuple[Batch, Tensor]]]  # each call is a pass: batches with true orders
 
 
