@@ -1,0 +1,8 @@
+"""The contract suite that every model passes, and its toy corpus. docs/own-models.md shows how to run it."""
+
+import sys
+
+import cohlab.platform.runtime  # noqa: F401
+
+if pytest := sys.modules.get("pytest"):  # so that a failure shows the values that were compared
+    pytest.register_assert_rewrite(f"{__name__}.contract")

@@ -1,0 +1,108 @@
+"""A toy corpus that needs no Ray: each sentence holds a word that tells its place."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+
+from cohlab.models.base import Lexicon, Model
+from cohlab.models.config import Config
+from cohlab.models.registry import checked_name, model_type
+from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.records import Record
+from cohlab.platform.training.job import Job
+
+CUES = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"]
+FILLERS = [f"w{n}" for n in range(20)]
+VOCABULARY = ["<pad>", "<unk>", ".", *CUES, *FILLERS]
+SETTINGS = {"max_tokens": 64, "lowercase": True, "sentence_vectors": "mean"}
+SMALL = {
+    "filters": 16,
+    "lstm_size": 8,
+    "hidden_size": 24,
+    "context_size": 8,
+    "dropout": 0.0,
+    "batch_size": 16,
+    "learning_rate": 0.02,
+    "epochs": 4,
+    "unigrams": 40,
+    "bigrams": 20,
+    "trigrams": 10,
+    "penalty": 1.0,
+}
+
+
+def embeddings() -> NDArray[np.float32]:
+    matrix = np.random.default_rng(0).normal(0, 0.5, (len(VOCABULARY), 12)).astype(np.float32)
+    matrix[:2] = 0
+    return matrix
+
+
+def texts(count: int, seed: int = 0, sizes: Sequence[int] = (2, 6), cues: bool = True) -> list[list[str]]:
+    random = np.random.default_rng(seed)
+
+    def sentence(place: int) -> str:
+        words = list(random.choice(FILLERS, random.integers(2, 6)))
+        words.insert(random.integers(len(words)), CUES[place] if cues else "w0")
+        return " ".join(words).capitalize() + "."
+
+    return [[sentence(place) for place in range(random.integers(sizes[0], sizes[1]))] for _ in range(count)]
+
+
+def documents(sentence_lists: Iterable[list[str]]) -> Documents:
+    records = [Record(str(n), each, "toy", ("cs.CL",)) for n, each in enumerate(sentence_lists)]
+    return Featurizer(SETTINGS, VOCABULARY, embeddings()).documents(records)
+
+
+def config(name: str, **changes: Any) -> Config:
+    kind = model_type(name).config_type
+    return kind(**{key: value for key, value in SMALL.items() if key in kind.options()} | changes)
+
+
+def model(name: str, **changes: Any) -> Model[Any]:
+    torch.manual_seed(0)
+    return model_type(name)(config(name, **changes), Lexicon(VOCABULARY, embeddings(), 12))
+
+
+def write_corpus(folder: Path, cues: bool = True) -> Path:
+    folder.mkdir(parents=True)
+    counts = {"train": 160, "dev": 60, "test": 60}
+    for seed, (split, count) in enumerate(counts.items()):
+        made = documents(texts(count, seed, cues=cues))
+        for kind, table in (
+            ("text", made.table.drop_columns("tokens")),
+            ("tokens", made.table.select(["tokens"])),
+        ):
+            with pa.ipc.new_file(str(folder / f"{split}.{kind}.arrow"), table.schema) as writer:
+                writer.write_table(table, max_chunksize=50)
+        assert made.vectors is not None
+        np.save(folder / f"{split}.vectors.npy", made.vectors)
+    np.save(folder / "embeddings.npy", embeddings())
+    (folder / "vocabulary.json").write_text(json.dumps(VOCABULARY))
+    manifest = {
+        "format": 1,
+        "name": "toy",
+        "fingerprint": f"toy{cues}",
+        "featurizer": SETTINGS,
+        "documents": counts,
+    }
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
+
+
+def job(
+    name: str,
+    corpus: Path,
+    metric: str = "tau",
+    seed: int = 0,
+    folds: int | None = None,
+    workers: int = 1,
+    **changes: Any,
+) -> Job:
+    return Job(checked_name(name), config(name, **changes), corpus, metric, seed, folds, workers)
