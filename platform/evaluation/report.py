@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cohlab.platform.evaluation.metrics import METRICS, Results
 
@@ -13,12 +14,36 @@ PAPER_LENGTHS = {2: 10205, 3: 17492, 4: 20343, 5: 17862, 6: 14047, 7: 10147, 8: 
 
 def intervals(results: Results) -> dict[str, list[float]]:
     """95% percentile bootstrap intervals. Documents are resampled, never pairs or sentences."""
-    parts = np.array([results.ratio(metric) for metric in METRICS])  # [metrics, 2, documents]
-    random, count = np.random.default_rng(0), len(results)
+    return dict(zip(METRICS, ratio_intervals([results.ratio(metric) for metric in METRICS]), strict=True))
+
+
+def ratio_intervals(ratios: ArrayLike) -> list[list[float]]:
+    """For [ratios, 2, documents]: each document's part of a numerator and of its denominator."""
+    parts = np.asarray(ratios, float)
+    random, count = np.random.default_rng(0), parts.shape[2]
     draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
     sums = np.array([parts @ draw for draw in draws])
     bounds = np.quantile(sums[..., 0] / sums[..., 1], [0.025, 0.975], axis=0)
-    return dict(zip(METRICS, bounds.T.tolist(), strict=True))
+    return bounds.T.tolist()
+
+
+def harder(results: Results) -> list[dict[str, Any]]:
+    """A row for each test of harder.py that was run. One that no document is long enough for has no accuracy."""
+    rows = []
+    for test in (name.removesuffix("_pairs") for name in results.table.column_names if name.endswith("_pairs")):
+        taking = results.where(results.column(f"{test}_pairs") > 0)
+        wins, pairs = taking.column(f"{test}_wins"), taking.column(f"{test}_pairs")
+        rows.append(
+            {
+                "test": test,
+                "accuracy": float(wins.sum() / pairs.sum()) if len(taking) else None,
+                "interval": ratio_intervals([(wins, pairs)])[0] if len(taking) else None,
+                "documents": len(taking),
+                "pairs": int(pairs.sum()),
+                "too_short": len(results) - len(taking),
+            }
+        )
+    return rows
 
 
 def grouped(results: Results, column: str) -> list[dict[str, Any]]:
@@ -46,4 +71,4 @@ def report(results: Results) -> dict[str, Any]:
         "weighted": weighted(results),
         "by_length": grouped(results, "sentences"),
         "by_category": categories if any(row["category"] for row in categories) else [],
-    }
+    } | ({"harder": rows} if (rows := harder(results)) else {})

@@ -45,11 +45,17 @@ class Question:
         """Orders [D, 1 + P, N], the original first, and which of the P exist [D, P]."""
         own = self.documents.column("permutations").to_pylist()
         sizes, seeds = self.documents.sizes.tolist(), self.batch.seeds.tolist()
-        each = [given or shuffles(size, seed) for given, size, seed in zip(own, sizes, seeds, strict=True)]
+        return self.against(
+            [given or shuffles(size, seed) for given, size, seed in zip(own, sizes, seeds, strict=True)]
+        )
+
+    def against(self, each: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
+        """The same for any rivals of each document, given as orders of its true sentences."""
+        sizes = self.documents.sizes.tolist()
         counts = torch.tensor([len(orders) for orders in each])
         places = np.tile(np.arange(max(sizes)), (len(each), 1 + int(counts.max()), 1))
         for row, (orders, size) in enumerate(zip(each, sizes, strict=True)):
-            places[row, 1 : 1 + len(orders), :size] = orders
+            places[row, 1 : 1 + len(orders), :size] = np.reshape(orders, (-1, size))
         orders = self.gold[:, None].expand(places.shape).gather(2, torch.from_numpy(places))
         return orders, torch.arange(places.shape[1] - 1) < counts[:, None]
 
@@ -61,11 +67,13 @@ def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
 
 
 @torch.no_grad()
-def answer(model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS) -> Results:
-    """Only the tasks that `metrics` need are run."""
+def answer(
+    model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS, encoded: Any = None
+) -> Results:
+    """Only the tasks that `metrics` need are run. A caller that has the batch `encoded` may pass that."""
     model.eval()
     batch, columns = question.batch.to(device), dict(question.labels)
-    encoded = model.encode(batch)
+    encoded = model.encode(batch) if encoded is None else encoded
     orders, exists = question.rivals if "discrimination" in metrics else (question.gold[:, None], None)
     scores = model.score(batch, encoded, orders.to(device)).cpu()
     if not scores.isfinite().all():
