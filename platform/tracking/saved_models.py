@@ -10,6 +10,7 @@ import pandas as pd
 from mlflow import MlflowClient
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.fields import TEXT_NAMES, plain
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.runtime.storage import read_json
 from cohlab.platform.tracking.client import connect, find_run
@@ -17,44 +18,55 @@ from cohlab.platform.training.job import Job
 from cohlab.platform.training.predictor import Predictor, export
 
 REQUIREMENTS = ("nltk", "numpy", "pyarrow", "scipy", "sentencex", "torch")  # and cohlab, which is not on PyPI
-TEXT_COLUMNS = ("abstract", "text", "summary", "sentences")
 
 
-def log_model(client: MlflowClient, run_id: str, job: Job) -> None:
-    """As `runs:/RUN/model`. It holds arrays and JSON; nothing is pickled."""
+def save_model(job: Job, folder: Path) -> None:
+    """Write a pyfunc model, which holds arrays and JSON: nothing is pickled, and there is no code."""
     with TemporaryDirectory() as scratch:
         export(job, Path(scratch, "cohlab"))
         mlflow.pyfunc.save_model(
-            f"{scratch}/model",
+            str(folder),
             loader_module=__name__,
             data_path=f"{scratch}/cohlab",
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         )
+
+
+def log_model(client: MlflowClient, run_id: str, job: Job) -> None:
+    """As `runs:/RUN/model`."""
+    with TemporaryDirectory() as scratch:
+        save_model(job, Path(scratch, "model"))
         client.log_artifacts(run_id, f"{scratch}/model", "model")
     client.set_tag(run_id, "cohlab.model", "model")
 
 
-def _model_run(run_id: str) -> tuple[MlflowClient, str]:
-    """The run that holds the model: this one, or the winner of this study."""
-    client, _ = connect()
-    tags = find_run(client, run_id).data.tags
-    if not tags.keys() & {"winner", "cohlab.model"}:
-        raise UserError(f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do.")
-    return client, tags.get("winner", run_id)
+class ModelRun:
+    """The run that holds a model: the one that is named, or the winner of that study."""
+
+    def __init__(self, run_id: str) -> None:
+        self.client, _ = connect()
+        tags = find_run(self.client, run_id).data.tags
+        if not tags.keys() & {"winner", "cohlab.model"}:
+            raise UserError(f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do.")
+        self.id = tags.get("winner", run_id)
+
+    def predictor(self, /, **changes: Any) -> Predictor:
+        with TemporaryDirectory() as scratch:
+            return Predictor(Path(self.client.download_artifacts(self.id, "model/data/cohlab", scratch)), **changes)
+
+    def data_settings(self) -> dict[str, Any]:
+        """The `data.*` values that it was trained with."""
+        with TemporaryDirectory() as scratch:
+            return read_json(Path(self.client.download_artifacts(self.id, "data.json", scratch)))
 
 
-def load(run_id: str, **decoding: Any) -> Predictor:
-    """The model of a run. `decoding` changes fields such as `beam_width`."""
-    client, run_id = _model_run(run_id)
-    with TemporaryDirectory() as scratch:
-        return Predictor(Path(client.download_artifacts(run_id, "model/data/cohlab", scratch)), **decoding)
+def load(run_id: str, **changes: Any) -> Predictor:
+    """The model of a run. `changes` are decoding fields such as `beam_width`, or `model_file`; see `Predictor`."""
+    return ModelRun(run_id).predictor(**changes)
 
 
 def data_settings(run_id: str) -> dict[str, Any]:
-    """The `data.*` values that the run was trained with."""
-    client, run_id = _model_run(run_id)
-    with TemporaryDirectory() as scratch:
-        return read_json(Path(client.download_artifacts(run_id, "data.json", scratch)))
+    return ModelRun(run_id).data_settings()
 
 
 class _Pyfunc:
@@ -76,9 +88,9 @@ def _texts(given: Any) -> list[str | list[str] | Record]:
     if isinstance(given, dict):
         given = pd.DataFrame({key: [value] if isinstance(value, str) else value for key, value in given.items()})
     if isinstance(given, pd.DataFrame):
-        names = [each for each in given if str(each).lower() in TEXT_COLUMNS or len(given.columns) == 1]
+        names = [each for each in given if plain(str(each)) in TEXT_NAMES or len(given.columns) == 1]
         if len(names) != 1:
-            raise UserError(f"The input needs exactly one column named {', '.join(TEXT_COLUMNS)}.")
+            raise UserError(f"The input needs exactly one column named {', '.join(TEXT_NAMES)}.")
         given = given[names[0]].fillna("")
     return list(given)
 
