@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import sleep
-from urllib.parse import urlsplit
 
 import psutil
 
 from cohlab.models.errors import UserError
+from cohlab.platform.runtime.credentials import without_credentials
 from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.tracking.client import connect, find_run, is_server, tracking_uri
 
@@ -82,9 +82,7 @@ def user_interface(port: int, run_id: str | None) -> Iterator[tuple[str, Callabl
             page += f"/artifacts/{artifact}"
     page += "?workflowType=machine_learning"  # or the UI opens in its mode for language-model traces
     if is_server(uri := tracking_uri()):  # it has a UI of its own
-        parts = urlsplit(uri)
-        address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        yield f"{address}/{page}", lambda: None
+        yield f"{without_credentials(uri).rstrip('/')}/{page}", lambda: None
         return
     with serving(port) as server, suppress(KeyboardInterrupt):
         yield f"http://{HOST}:{port}/{page}", server.wait

@@ -17,6 +17,7 @@ from cohlab.platform.corpus.reading.files import (
     local_file,
     open_content,
 )
+from cohlab.platform.runtime.credentials import without_credentials
 from cohlab.platform.runtime.storage import atomically, digest, home
 
 CHUNK_BYTES = 2**20
@@ -29,11 +30,10 @@ def download(url: str) -> File:
     """The body of `url`. It is fetched again only if its ETag, time or size is new, or it has neither."""
     import requests
 
-    shown = "the URL"  # messages never show credentials or a query string
+    shown = without_credentials(url)
     try:
         address = urlsplit(url)
         host = address.netloc.rpartition("@")[2]
-        shown = f"{address.scheme}://{host}{address.path}"
         with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
             if not reply.ok:
                 raise UserError(f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}.")

@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from cohlab.models.errors import UserError
+from cohlab.platform.runtime.failure import StorageFailed
+from cohlab.platform.runtime.s3 import filesystem
 from cohlab.platform.runtime.storage import digest, home, read_json, write_json
 
 T = TypeVar("T")
@@ -61,17 +62,6 @@ def folder_files(folder: Path, prefix: str = "") -> list[File]:
     return files
 
 
-@cache
-def _s3(bucket: str) -> Any:
-    from pyarrow.fs import FileSystem
-
-    # Arrow would otherwise ask AWS for the bucket's region, even when the environment gives one.
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if region and "region=" not in urlsplit(bucket).query:
-        bucket += f"{'&' if '?' in bucket else '?'}region={region}"
-    return FileSystem.from_uri(bucket)[0]
-
-
 def s3_files(url: str) -> tuple[str, list[File]]:
     """The name of the folder that `url` gives, if any, and the objects of its key, prefix or pattern."""
     from pyarrow.fs import FileSelector
@@ -81,12 +71,12 @@ def s3_files(url: str) -> tuple[str, list[File]]:
     path = unquote(address.netloc.rpartition("@")[2] + address.path).rstrip("/")
     root = re.split(r"/[^/]*[*\[]", path)[0]
     try:
-        found = [_s3(bucket).get_file_info(root)]
+        found = [filesystem(bucket).get_file_info(root)]
         if found[0].is_file:
             root, folder = root.rpartition("/")[0], ""
         else:
             folder = root.rpartition("/")[2]
-            found = _s3(bucket).get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
+            found = filesystem(bucket).get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
             found = [each for each in found if each.is_file and (root == path or fnmatchcase(each.path, path))]
     except (OSError, ValueError) as error:
         cause = str(error).replace(bucket, "its URL")
@@ -114,7 +104,7 @@ def open_stored(file: File) -> Iterator[BinaryIO]:
     """The file's bytes as they are stored, seekable."""
     with explained(file.name):
         if file.bucket:
-            with io.BufferedReader(_s3(file.bucket).open_input_file(file.path), 2**20) as remote:
+            with io.BufferedReader(filesystem(file.bucket).open_input_file(file.path), 2**20) as remote:
                 yield remote
         else:
             with open(file.path, "rb") as local:
@@ -182,7 +172,7 @@ def remembered(what: str, file: File, work: Callable[[], T]) -> T:
     with suppress(OSError, ValueError):
         return read_json(note)
     result = work()
-    with suppress(OSError):  # a read-only home costs time and nothing else
+    with suppress(OSError, StorageFailed):  # a read-only or full home costs time and nothing else
         write_json(note, result)
     return result
 

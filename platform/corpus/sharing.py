@@ -1,0 +1,100 @@
+"""Prepared corpora in the shared storage. A node maps a copy of its own, which it fetches once."""
+
+import logging
+import shutil
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cohlab.platform.runtime.s3 import S3Path
+from cohlab.platform.runtime.storage import (
+    Entry,
+    Location,
+    atomically,
+    copy_from,
+    entries,
+    home,
+    read_json,
+    remove_folder,
+    storage,
+)
+
+log = logging.getLogger("cohlab")
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class StoredCorpus:
+    folder: Location
+    size: int  # bytes
+    modified: float  # seconds since 1970
+
+    @property
+    def key(self) -> str:
+        """Its fingerprint. The rest of the folder's name is that of the input, which may have been renamed."""
+        return _key(self.folder)
+
+    def manifest(self) -> dict[str, Any]:
+        return read_json(self.folder / MANIFEST)
+
+
+def _key(folder: Location) -> str:
+    return folder.name.rpartition("-")[2]
+
+
+def stored_corpora(root: Location | None = None) -> list[StoredCorpus]:
+    """The whole corpora of the storage, oldest first. `root=home()` lists this machine's copies."""
+    folder = (root or storage()) / "corpora"
+    files: dict[str, list[Entry]] = defaultdict(list)
+    for each in entries(folder):
+        files[each.name.partition("/")[0]].append(each)
+    found = [
+        StoredCorpus(folder / name, sum(each.size for each in own), max(each.modified for each in own))
+        for name, own in files.items()
+        if not name.startswith(".") and any(each.name == f"{name}/{MANIFEST}" for each in own)
+    ]
+    return sorted(found, key=lambda each: each.modified)
+
+
+def remove_corpus(key: str) -> int:
+    """Remove a corpus from the storage, and this machine's copy of it. Returns the bytes freed."""
+    found = [each for root in {storage(), home()} for each in stored_corpora(root) if each.key == key]
+    for each in found:
+        if isinstance(each.folder, S3Path):
+            (each.folder / MANIFEST).unlink(missing_ok=True)
+            remove_folder(each.folder)
+        else:  # under a draft's name, so that a removal that is cut short is finished by the next `prepare`
+            remove_folder(each.folder.rename(each.folder.with_name(f".draft-removed-{each.folder.name}")))
+    return sum(each.size for each in found)
+
+
+def find(local: Path, root: Location) -> Location | None:
+    """The shared corpus of which `local` is, or would be, a copy."""
+    return next((each.folder for each in stored_corpora(root) if each.key == _key(local)), None)
+
+
+def fetch(shared: Location, draft: Path) -> None:
+    log.info("Fetching %s", shared)
+    for each in entries(shared):
+        (draft / each.name).parent.mkdir(parents=True, exist_ok=True)
+        copy_from(shared / each.name, draft / each.name)
+
+
+def publish(local: Path, root: Location) -> None:
+    """Copy a corpus to the shared storage, unless it is there."""
+    if find(local, root):
+        return
+    target = root / "corpora" / local.name
+    log.info("Copying the corpus to %s", target)
+    if isinstance(target, S3Path):
+        for each in sorted(entries(local), key=lambda each: each.name == MANIFEST):  # it marks the corpus as whole
+            (target / each.name).upload(local / each.name)
+        return
+    try:
+        with atomically(target) as draft:
+            shutil.copytree(local, draft)
+    except OSError:
+        if not target.exists():  # else another machine was first
+            raise

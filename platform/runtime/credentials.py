@@ -1,0 +1,22 @@
+"""Keep the secrets that a URL may hold out of messages, logs and MLflow."""
+
+import re
+
+_URL = re.compile(r"[A-Za-z][\w+.-]{0,30}://[^\s'\"<>]+")
+
+
+def without_credentials(url: str) -> str:
+    """`url` less its user, password and query, where signatures and tokens go. Anything else is returned as it is."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        return url
+    authority = re.split(r"[/?]", rest)[0]
+    # What follows a colon and is no port is a password, cut short by a slash or question mark of its own.
+    cut_short = re.search(r":(?!\d*$)", authority.rpartition("@")[2].rpartition("]")[2])
+    start = (rest if cut_short else authority).rfind("@") + 1
+    return f"{scheme}://{rest[start:].partition('?')[0]}"
+
+
+def scrubbed(text: str) -> str:
+    """`text`, such as a library's error, with every URL in it free of credentials."""
+    return _URL.sub(lambda match: without_credentials(match[0]), text)

@@ -1,0 +1,92 @@
+"""List and remove stored runs. This reads their folders alone, so it needs neither torch nor the models' code."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cohlab.platform.runtime.locks import locked
+from cohlab.platform.runtime.storage import (
+    Entry,
+    Location,
+    entries,
+    read_json,
+    remove_folder,
+    storage,
+    write_bytes,
+)
+
+WEIGHTS = "weights.pt"  # written last, so it marks a run as trained
+RELEASED = "released"  # stands in for weights that were removed
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Location  # `Job.folder`
+    state: Literal["unfinished", "trained", "released"]  # the last has its results, and no weights
+    size: int  # bytes
+    weights_size: int  # of those, what `drop_weights` would free
+    modified: float  # seconds since 1970
+
+    @property
+    def key(self) -> str:
+        return self.folder.name
+
+    def identity(self) -> dict[str, Any]:
+        """`Job.identity`; empty for a run that was killed before it wrote it."""
+        path = self.folder / "job.json"
+        return read_json(path) if path.exists() else {}
+
+
+def stored_runs(root: Location | None = None) -> list[StoredRun]:
+    """The runs of the storage, oldest first."""
+    folder, files = (root or storage()) / "runs", defaultdict(list)
+    for each in entries(folder):
+        key, _, name = each.name.partition("/")
+        files[key].append(each._replace(name=name))
+    return sorted((_run(folder / key, own) for key, own in files.items()), key=lambda run: run.modified)
+
+
+def _run(folder: Location, files: list[Entry]) -> StoredRun:
+    names = {each.name for each in files}
+    return StoredRun(
+        folder,
+        "trained" if WEIGHTS in names else "released" if RELEASED in names else "unfinished",
+        sum(each.size for each in files),
+        sum(each.size for each in _weight_files(files)),
+        max(each.modified for each in files),
+    )
+
+
+def _weight_files(files: list[Entry]) -> list[Entry]:
+    """Weights, checkpoints and drafts of either. The file that marks a run as trained comes first."""
+    return sorted((each for each in files if each.name.endswith(".pt")), key=lambda each: each.name != WEIGHTS)
+
+
+def drop_weights(folder: Location) -> int | None:
+    """Remove a run's weights and checkpoint, and keep its history and results. It trains again if they are needed.
+
+    Returns the bytes freed, or None if the run is in use and was left alone.
+    """
+    if not _weight_files(entries(folder)):
+        return 0
+    with locked(folder, wait=False) as taken:
+        if not taken:
+            return None
+        files = _weight_files(entries(folder))
+        if (folder / WEIGHTS).exists():
+            write_bytes(folder / RELEASED, b"")  # an empty file, for which even a full disk has room
+        for each in files:
+            (folder / each.name).unlink(missing_ok=True)
+        return sum(each.size for each in files)
+
+
+def remove_run(folder: Location) -> int | None:
+    """Remove a run whole. Returns the bytes freed, or None if it is in use and was left alone."""
+    with locked(folder, wait=False) as taken:
+        if not taken:
+            return None
+        size = sum(each.size for each in entries(folder))
+        for marker in (WEIGHTS, RELEASED):  # first, so that a removal that is cut short leaves an unfinished run
+            (folder / marker).unlink(missing_ok=True)
+        remove_folder(folder)
+        return size
