@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from cohlab.platform.corpus import sharing
 from cohlab.platform.runtime.failure import StorageFailed
 from cohlab.platform.runtime.storage import Location, atomically, home, storage
+from cohlab.platform.runtime.usage import use
 
 log = logging.getLogger("cohlab")
 
@@ -20,6 +21,7 @@ def ensure(target: Path, build: Callable[[Path], None]) -> bool:
 
     A prepared corpus is fetched from the shared storage if it is there, and copied to it if it is not.
     """
+    use(target)
     root = storage()
     if root == home() or target.parent != home() / "corpora":
         return _once(target, build)

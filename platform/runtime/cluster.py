@@ -39,9 +39,14 @@ def ray_session() -> Iterator[None]:
 
 def _connect() -> None:
     if address := os.environ.get("RAY_ADDRESS"):
+        if "://" in address:
+            raise UserError(
+                "cohlab runs on a node of its cluster, with RAY_ADDRESS=auto or HOST:PORT. "
+                "From elsewhere, send the command with `ray exec` or `ray job submit`."
+            )
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError) as error:
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from error
         return
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage

@@ -7,3 +7,9 @@ class RunFailed(RuntimeError):
 
 class StorageFailed(RunFailed):
     """A disk is full, or the shared storage does not answer. No configuration is to blame, and all would meet it."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has a class for a GPU's memory, and only a message for the CPU's."""
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return named or (isinstance(error, RuntimeError) and "can't allocate memory" in str(error))

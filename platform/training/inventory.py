@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from cohlab.platform.runtime.locks import locked
@@ -14,9 +15,12 @@ from cohlab.platform.runtime.storage import (
     storage,
     write_bytes,
 )
+from cohlab.platform.runtime.usage import use
 
 WEIGHTS = "weights.pt"  # written last, so it marks a run as trained
 RELEASED = "released"  # stands in for weights that were removed
+HOLDS = "holds"  # an empty file for each study that wants the weights kept
+USER = "user"  # the holder of what was asked for by name
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class StoredRun:
     size: int  # bytes
     weights_size: int  # of those, what `drop_weights` would free
     modified: float  # seconds since 1970
+    holders: frozenset[str]
 
     @property
     def key(self) -> str:
@@ -54,7 +59,22 @@ def _run(folder: Location, files: list[Entry]) -> StoredRun:
         sum(each.size for each in files),
         sum(each.size for each in _weight_files(files)),
         max(each.modified for each in files),
+        frozenset(name.removeprefix(f"{HOLDS}/") for name in names if fnmatchcase(name, f"{HOLDS}/[!.]*")),
     )
+
+
+def hold(folder: Location, holder: str = USER) -> None:
+    """Keep the run's weights from `let_go` until `holder` releases them."""
+    use(folder.name)
+    write_bytes(folder / HOLDS / holder, b"")
+
+
+def holders(folder: Location) -> set[str]:
+    return {each.name for each in entries(folder / HOLDS) if not each.name.startswith(".")}
+
+
+def release(folder: Location, holder: str) -> None:
+    (folder / HOLDS / holder).unlink(missing_ok=True)
 
 
 def _weight_files(files: list[Entry]) -> list[Entry]:
@@ -65,23 +85,33 @@ def _weight_files(files: list[Entry]) -> list[Entry]:
 def drop_weights(folder: Location) -> int | None:
     """Remove a run's weights and checkpoint, and keep its history and results. It trains again if they are needed.
 
-    Returns the bytes freed, or None if the run is in use and was left alone.
+    Returns the bytes freed, or None if the run is training and was left alone.
     """
-    if not _weight_files(entries(folder)):
-        return 0
     with locked(folder, wait=False) as taken:
-        if not taken:
-            return None
-        files = _weight_files(entries(folder))
-        if (folder / WEIGHTS).exists():
-            write_bytes(folder / RELEASED, b"")  # an empty file, for which even a full disk has room
-        for each in files:
-            (folder / each.name).unlink(missing_ok=True)
-        return sum(each.size for each in files)
+        return _drop_weights(folder) if taken else None
+
+
+def let_go(folder: Location, holder: str) -> bool:
+    """Release a run, and drop its weights if `holder` alone held them. False if it is training and was left alone."""
+    with locked(folder, wait=False) as taken:
+        if taken:
+            if holders(folder) == {holder}:
+                _drop_weights(folder)
+            release(folder, holder)  # last, so that a call that is cut short can be made again
+        return taken
+
+
+def _drop_weights(folder: Location) -> int:
+    files = _weight_files(entries(folder))
+    if (folder / WEIGHTS).exists():
+        write_bytes(folder / RELEASED, b"")  # an empty file, for which even a full disk has room
+    for each in files:
+        (folder / each.name).unlink(missing_ok=True)
+    return sum(each.size for each in files)
 
 
 def remove_run(folder: Location) -> int | None:
-    """Remove a run whole. Returns the bytes freed, or None if it is in use and was left alone."""
+    """Remove a run whole. Returns the bytes freed, or None if it is training and was left alone."""
     with locked(folder, wait=False) as taken:
         if not taken:
             return None

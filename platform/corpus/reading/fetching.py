@@ -19,6 +19,7 @@ from cohlab.platform.corpus.reading.files import (
 )
 from cohlab.platform.runtime.credentials import without_credentials
 from cohlab.platform.runtime.storage import atomically, digest, home
+from cohlab.platform.runtime.usage import use
 
 CHUNK_BYTES = 2**20
 TIMEOUT_SECONDS = (10, 60)  # to connect; between bytes
@@ -39,6 +40,7 @@ def download(url: str) -> File:
                 raise UserError(f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}.")
             etag, time, size = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Length"))
             target = home() / "inputs" / "downloads" / digest([url, etag, time, size])
+            use(target)
             if not ((etag or time) and target.exists()):
                 with atomically(target) as draft, draft.open("wb") as copy:
                     copy.writelines(reply.iter_content(CHUNK_BYTES))
@@ -110,6 +112,7 @@ def unpack(file: File, kind: str) -> list[File]:
     from filelock import FileLock
 
     folder = home() / "inputs" / "unpacked" / content_key(file)[:20]
+    use(folder)
     with explained(file.name):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
