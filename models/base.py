@@ -23,7 +23,7 @@ class GradientConfig(Config):
     """What the training loop reads from a model that is fitted by gradients."""
 
     optimizer: Literal["adam", "adamw", "adagrad", "sgd"] = option("adam", "the update rule")
-    learning_rate: float = option(2e-3, "step size, constant throughout", low=1e-9)
+    learning_rate: float = option(2e-3, "step size", low=1e-9)
     weight_decay: float = option(0.0, "L2 penalty; decoupled for adamw", low=0)
     batch_size: int = option(64, "documents in a step, over all workers", low=1, high=65536)
     epochs: int = option(20, "most epochs to train", low=1)
@@ -39,6 +39,7 @@ class Lexicon:
     vocabulary: Sequence[str]
     embeddings: NDArray[np.float32]  # [V, E]
     vector_size: int = 0  # F of the precomputed sentence vectors; 0 if there are none
+    base: "Model[Any] | None" = None  # the model that `Model.builds_on` names
 
 
 class Loss(NamedTuple):
@@ -58,6 +59,12 @@ class Model(nn.Module, ABC, Generic[C]):
     def __init__(self, config: C, lexicon: Lexicon) -> None:
         super().__init__()
         self.config = config
+        self.base = lexicon.base.requires_grad_(False) if lexicon.base else None  # saved with this model
+
+    @classmethod
+    def builds_on(cls, config: C) -> str | None:
+        """A model's name or a run's id. That model is trained first, and is `self.base`."""
+        return None
 
     @classmethod
     def reads(cls, config: C) -> Reads:
@@ -67,6 +74,14 @@ class Model(nn.Module, ABC, Generic[C]):
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
         """For `fitting = "gradient"`. `gold` is [D, N], the true orders."""
         raise NotImplementedError
+
+    def step_sizes(self) -> dict[str, float]:
+        """Learning rates for the parameters whose names start so; the others have `learning_rate`."""
+        return {}
+
+    def pace(self, progress: float) -> float:
+        """What multiplies every learning rate, when this share of all epochs' steps has been taken."""
+        return 1.0
 
     def fit(self, examples: Examples) -> None:
         """For `fitting = "direct"`: closed form or EM. The result must land in the `state_dict`."""

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from cohlab.models.config import Config
+from cohlab.models.errors import UserError
 from cohlab.models.registry import checked_name, model_type
 from cohlab.platform.cli.arguments import Arguments
+from cohlab.platform.cli.bases import base_job
+from cohlab.platform.cli.needs import corpus_for
 from cohlab.platform.corpus.prepare import prepare
 from cohlab.platform.corpus.reading.names import PUBLISHED
 from cohlab.platform.corpus.settings import DataConfig
@@ -38,6 +41,8 @@ def space_for(name: str, arguments: Arguments) -> Space:
     settings: SearchSettings = arguments.settings
     written, defaults = written_space(name, settings.space), model_type(name).config_type()
     space = Space.build(defaults, objective(name, settings), written, model_values(name, arguments))
+    if model_type(name).builds_on(defaults) and "base" in space.dimensions:
+        raise UserError("model.base takes one value in a search; `ablate` can compare several.")
     if settings.sampler == "grid":
         space.check_grid()
     return space
@@ -67,14 +72,17 @@ class Data:
         return cls(corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")})
 
     def job(self, name: str, config: Config, settings: TrainSettings) -> Job:
+        kind = model_type(name)
+        corpus = corpus_for(kind, config, self.corpus)
         job = Job(
             checked_name(name),
             config,
-            self.corpus.path,
+            corpus.path,
             objective(name, settings),
             settings.seed,
             settings.folds,
             settings.workers,
+            base=base_job(kind.builds_on(config), corpus, settings.seed),
         )
         job.check()
         return job

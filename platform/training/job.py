@@ -40,6 +40,7 @@ class Job:
     folds: int | None = None  # cross-validate on train rather than read dev
     workers: int = 1
     root: Path = field(default_factory=home)
+    base: "Job | None" = None  # of the model that this one builds on, which is trained first
 
     @property
     def corpus(self) -> Corpus:
@@ -58,7 +59,7 @@ class Job:
             "folds": self.folds,
             "workers": self.workers,
             "code": code_digest(model_type(self.model).__module__, *LOOP_MODULES),
-        }
+        } | ({"base": self.base.key, "base_config": self.base.config.values()} if self.base else {})
 
     @property
     def key(self) -> str:
@@ -78,9 +79,11 @@ class Job:
         return 0 if vectors is None else vectors.shape[1]
 
     def build(self, config: Config | None = None) -> Model[Any]:
-        """The model with its first weights."""
+        """The model with its first weights; so is its base."""
         corpus = self.corpus
-        lexicon = Lexicon(corpus.vocabulary, corpus.embeddings, self.vector_size)
+        lexicon = Lexicon(
+            corpus.vocabulary, corpus.embeddings, self.vector_size, self.base.build() if self.base else None
+        )
         torch.manual_seed(self.seed)
         return model_type(self.model)(config or self.config, lexicon)
 
@@ -107,4 +110,6 @@ class Job:
                 raise UserError(f"{self.corpus.name} has no {split} document of two or more sentences.")
         if self.folds and self.folds > counts["train"]:
             raise UserError(f"folds={self.folds} is more than the {counts['train']} training documents.")
+        if self.folds and self.base:
+            raise UserError("folds= cannot be used with model.base, whose training has seen every fold.")
         self.build()

@@ -74,6 +74,15 @@ class Learner:
         self.model.load_state_dict(state["model"])
 
 
+def _by_step_size(model: Model[Any]) -> dict[float, list[Tensor]]:
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            own = (size for prefix, size in model.step_sizes().items() if name.startswith(prefix))
+            groups.setdefault(next(own, model.config.learning_rate), []).append(parameter)
+    return groups
+
+
 class GradientLearner(Learner):
     """All randomness is a function of the seed and the step, so a restored run repeats an unbroken one."""
 
@@ -83,8 +92,11 @@ class GradientLearner(Learner):
         self.network = peers.wrap(self.model)
         self.parameters = [each for each in model.parameters() if each.requires_grad]
         self.average = [each.detach().clone() for each in self.parameters]
+        self.groups = _by_step_size(model)
         self.optimizer = OPTIMIZERS[self.config.optimizer](
-            self.parameters, lr=self.config.learning_rate, weight_decay=self.config.weight_decay
+            [{"params": group} for group in self.groups.values()],
+            lr=self.config.learning_rate,
+            weight_decay=self.config.weight_decay,
         )
         self.steps_per_pass = ceil(len(train) / self.config.batch_size)
         self.steps_per_epoch = min(self.steps_per_pass, self.config.epoch_steps)
@@ -101,6 +113,9 @@ class GradientLearner(Learner):
 
     def step(self, step: int) -> Tensor:
         loss = self.backward(step)
+        pace = self.model.pace((step + 0.5) / (self.steps_per_epoch * self.config.epochs))
+        for group, size in zip(self.optimizer.param_groups, self.groups, strict=True):
+            group["lr"] = size * pace
         self.optimizer.step()
         decay = min(self.config.averaging, step / (step + 9))  # forgets the first weights quickly
         with torch.no_grad():

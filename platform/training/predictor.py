@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cohlab.models.base import Lexicon
+from cohlab.models.base import Lexicon, Model
 from cohlab.models.errors import UserError
 from cohlab.models.registry import model_type
 from cohlab.platform.corpus.documents import Documents
@@ -50,11 +50,21 @@ def export(job: Job, folder: Path) -> None:
         job.corpus_path / "embeddings.npy",
     ):
         shutil.copyfile(source, folder / source.name)
-    description = {"format": FORMAT, "model": job.model, "config": job.config.values()}
+    description = {"format": FORMAT, **_described(job)}
     write_json(
         folder / "model.json",
         description | {"featurizer": job.corpus.featurizer, "vector_size": job.vector_size},
     )
+
+
+def _described(job: Job) -> dict[str, Any]:
+    return {"model": job.model, "config": job.config.values()} | ({"base": _described(job.base)} if job.base else {})
+
+
+def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
+    kind = model_type(description["model"])
+    base = _untrained(description["base"], lexicon) if "base" in description else None
+    return kind(kind.config_type.from_values(description["config"], "model."), replace(lexicon, base=base))
 
 
 class Predictor:
@@ -71,7 +81,8 @@ class Predictor:
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
         self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model = kind(config, Lexicon(vocabulary, embeddings, description["vector_size"]))
+        lexicon = Lexicon(vocabulary, embeddings, description["vector_size"])
+        self.model = _untrained(description | {"config": config.values()}, lexicon)
         self.model.load_state_dict(torch.load(folder / "weights.pt", weights_only=True)[0])
         self.model.to(self.device).eval()
 

@@ -1,0 +1,15 @@
+"""The configuration that a run's model was trained with."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from cohlab.platform.runtime.storage import read_json
+from cohlab.platform.tracking.saved_models import _model_run
+
+
+def logged_config(run_id: str) -> dict[str, Any]:
+    """The job's identity, with its decoding fields as they were set."""
+    client, run_id = _model_run(run_id)
+    with TemporaryDirectory() as scratch:
+        return read_json(Path(client.download_artifacts(run_id, "config.json", scratch)))
