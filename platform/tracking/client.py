@@ -2,7 +2,8 @@
 
 import logging
 import os
-from urllib.parse import quote
+from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -10,13 +11,31 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.storage import home
+from cohlab.platform.runtime.storage import atomically, digest, home
 
 EXPERIMENT = "cohlab"
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(home() / 'mlflow.db'))}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
+
+
+def _sqlite(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
+
+
+def outbox_folder() -> Path:
+    """Of the writes that this MLflow has yet to get. A new password keeps the folder."""
+    address = urlsplit(os.environ.get("MLFLOW_TRACKING_URI", ""))
+    return home() / "outbox" / digest([address.netloc.rpartition("@")[2], address.path.rstrip("/")])
+
+
+def patience() -> float:
+    """The seconds that a command whose work is done waits for an MLflow that takes no writes."""
+    given = os.environ.get("COHLAB_MLFLOW_WAIT") or ("600" if os.environ.get("MLFLOW_TRACKING_URI") else "60")
+    if not given.isdecimal() or not int(given):
+        raise UserError(f"COHLAB_MLFLOW_WAIT must be a whole number of seconds above 0; got '{given}'.")
+    return int(given)
 
 
 def is_server(uri: str) -> bool:
@@ -33,6 +52,8 @@ def connect() -> tuple[MlflowClient, str]:
     home().mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(home() / "mlflow.lock"):  # two first commands must not both create the tables
+            if not os.environ.get("MLFLOW_TRACKING_URI"):
+                _create_database(home() / "mlflow.db")
             client = MlflowClient(uri)
             if (found := client.get_experiment_by_name(EXPERIMENT)) is None:
                 artifacts = None if is_server(uri) else (home() / "artifacts").as_uri()
@@ -46,6 +67,15 @@ def connect() -> tuple[MlflowClient, str]:
             raise
         # The cause is left out, since it repeats the address with any password in it.
         raise UserError("MLflow cannot be reached or used at the address in MLFLOW_TRACKING_URI.") from error
+
+
+def _create_database(path: Path) -> None:
+    """MLflow makes its tables in many steps, and cannot open a database that a kill left between two."""
+    if not path.exists():
+        for left in path.parent.glob(f".draft-*-{path.name}*"):
+            left.unlink()
+        with atomically(path) as draft:
+            MlflowClient(_sqlite(draft)).search_experiments()
 
 
 def find_run(client: MlflowClient, run_id: str) -> Run:

@@ -1,20 +1,21 @@
-"""Write runs to MLflow. The driver is the only writer, and it writes in batches."""
+"""Write runs to MLflow. The driver is the only writer, and work never waits for a write."""
 
-import os
+import logging
 import shutil
-import socket
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from time import time
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
-import psutil
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
-from cohlab.platform.runtime.storage import digest
-from cohlab.platform.tracking.client import connect
+from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.runtime.storage import digest, write_json
+from cohlab.platform.tracking.client import connect, outbox_folder, patience
+from cohlab.platform.tracking.delivery import TAG_LENGTH, Address, Delivery, Refused, Write, driver_tags
+from cohlab.platform.tracking.outbox import Outbox
 from cohlab.platform.tracking.provenance import versions
 from cohlab.platform.training import runs
 from cohlab.platform.training.execution import Outcome, reason
@@ -24,113 +25,124 @@ from cohlab.platform.training.loop import Epoch
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAG_LENGTH = 5000  # what every MLflow store keeps
-# MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.
-STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
+__all__ = ["TAG_LENGTH", "Run", "Tracker"]
+
+PARTING_SECONDS = 10  # how long a command that fails or is interrupted waits for MLflow
+KEPT = "The writes are kept, and the next train, tune or ablate delivers them."
 
 
 class Tracker:
+    """`client` is for reading. Writes go through `Run`, and have arrived when the session ends."""
+
     def __init__(self) -> None:
+        self.patience = patience()
         self.client, self.experiment = connect()
+        self.delivery = Delivery(self.client, self.experiment)
+        self.outbox = Outbox(outbox_folder(), self.delivery)
         self.running: dict[str, Run] = {}
-        self._close_orphans()
 
     @classmethod
     @contextmanager
     def session(cls) -> Iterator["Tracker"]:
         """However the block ends, no run that it opened stays RUNNING."""
         tracker = cls()
-        state, why = "interrupted", None
-        try:
-            yield tracker
-        except Exception as error:
-            state, why = "failed", reason(error)
-            raise
-        finally:
-            for run in list(tracker.running.values()):
-                run.end(state, why)
+        with closing(tracker.outbox):
+            tracker.outbox.put(Write(None))
+            try:
+                yield tracker
+            except BaseException as error:
+                tracker._end_all(
+                    *(("failed", reason(error)) if isinstance(error, Exception) else ("interrupted", None))
+                )
+                if not tracker.outbox.flush(min(PARTING_SECONDS, tracker.patience)):
+                    logging.getLogger("cohlab").warning(f"MLflow does not have everything yet. {KEPT}")
+                raise
+            tracker._end_all("interrupted", None)
+            tracker.flush()
 
-    def _close_orphans(self) -> None:
-        """End the runs of drivers on this machine that were killed."""
-        query = f"attributes.status = 'RUNNING' and tags.`cohlab.host` = '{_host()}'"
-        for found in self.client.search_runs([self.experiment], query):
-            if not psutil.pid_exists(int(found.data.tags["cohlab.pid"])):
-                Run(self, found.info.run_id).end("interrupted", "its driver was killed")
+    def _end_all(self, state: str, why: str | None) -> None:
+        for run in list(self.running.values()):
+            run.end(state, why)
+
+    def flush(self) -> None:
+        """Wait until MLflow has every write so far."""
+        if self.outbox.flush(min(PARTING_SECONDS, self.patience)):
+            return
+        logging.getLogger("cohlab").info(f"The work is done. Waiting up to {self.patience:g} s for MLflow.")
+        if not self.outbox.flush(self.patience):
+            raise RunFailed(
+                f"MLflow took no write for {self.patience:g} s ({self.outbox.failure or 'no answer'}). {KEPT} "
+                "Repeat this command to see its result; nothing is trained again."
+            )
 
     def open(self, name: str, kind: str, parent: "Run | None" = None, key: str | None = None) -> "Run":
         """A new run; or, if one was opened with this `key` before, that one again."""
-        tags = {"cohlab.host": _host(), "cohlab.pid": str(os.getpid()), "state": "running", "kind": kind}
-        found = key and self.client.search_runs([self.experiment], f"tags.`cohlab.key` = '{digest(key)}'")
-        if found:
-            run = Run(self, found[0].info.run_id, int(found[0].data.metrics.get("epoch", 0)))
-            self.client.update_run(run.id, "RUNNING")
-            run.set_tags(tags)
-        else:
-            tags |= {"cohlab.key": digest(key)} if key else {}
-            tags |= {"mlflow.parentRunId": parent.id} if parent else {}
-            tags |= {f"version.{package}": number for package, number in versions().items()}
-            run = Run(self, self.client.create_run(self.experiment, tags=tags, run_name=name[:250]).info.run_id)
-        self.running[run.id] = run
-        return run
+        return self._open([key or uuid4().hex], name, kind, parent)
 
     def open_job(self, job: Job) -> "Run":
         """A new run for a job that stands alone."""
-        run = self.open(f"{job.model} on {job.corpus.name}, seed {job.seed}", kind="run")
-        run.log_job(job)
+        return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, seed {job.seed}", "run", None, job)
+
+    def _open(self, address: Address, name: str, kind: str, parent: "Run | None", job: Job | None = None) -> "Run":
+        run = self.running[digest(address)] = Run(self, address)
+        tags = driver_tags() | {"kind": kind} | {f"version.{package}": each for package, each in versions().items()}
+        params, job_tags = _described(job) if job else ({}, {})
+        links = {"mlflow.parentRunId": parent.address} if parent else {}
+        self.outbox.put(Write(address, name[:250], links, tags | job_tags, _texts(params)))
         return run
 
 
-def _host() -> str:
-    return digest(socket.gethostname())
+def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
+    """Its parameters and tags."""
+    shared = {name: job.identity[name] for name in ("model", "metric", "seed", "folds", "workers")}
+    tags = {"cohlab.job": job.key, "corpus_fingerprint": job.corpus.fingerprint, "code": job.identity["code"]}
+    return shared | {"corpus": job.corpus.name} | job.config.values(), tags
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in values.items()}
 
 
 class Run:
-    def __init__(self, tracker: Tracker, run_id: str, epochs_logged: int = 0) -> None:
-        self.tracker, self.client, self.id = tracker, tracker.client, run_id
-        self._epochs_logged = epochs_logged
+    def __init__(self, tracker: Tracker, address: Address) -> None:
+        self.tracker, self.client, self.address = tracker, tracker.client, address
+
+    @cached_property
+    def id(self) -> str:
+        """MLflow gives it, so this waits for MLflow: read it when the work is done."""
+        self.tracker.flush()
+        try:
+            return self.tracker.delivery.id_of(self.address)
+        except (Refused, MlflowException) as error:
+            raise RunFailed("MLflow no longer gives the run. Repeat the command; nothing is trained again.") from error
 
     def child(self, name: str, job: Job, kind: str = "run") -> "Run":
         """The run of `job` under this one; the same name and job give the same run."""
-        key = digest([self.id, name, job.key, job.config.values()])
-        run = self.tracker.open(name, kind, parent=self, key=key)
-        run.log_job(job)
-        return run
+        return self.tracker._open([*self.address, [name, job.key, job.config.values()]], name, kind, self, job)
 
-    def log_job(self, job: Job) -> None:
-        shared = {name: job.identity[name] for name in ("model", "metric", "seed", "folds", "workers")}
-        self.log_params(shared | {"corpus": job.corpus.name} | job.config.values())
-        self.set_tags(
-            {
-                "cohlab.job": job.key,
-                "corpus_fingerprint": job.corpus.fingerprint,
-                "code": job.identity["code"],
-            }
-        )
+    def _write(self, **content: Any) -> None:
+        self.tracker.outbox.put(Write(self.address, **content))
 
     def log_params(self, values: Mapping[str, Any]) -> None:
-        self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in values.items()])
+        self._write(params=_texts(values))
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
-        self.client.log_batch(self.id, tags=[RunTag(key, value[:TAG_LENGTH]) for key, value in tags.items()])
+        self._write(tags=dict(tags))
 
     def log_metrics(self, values: Mapping[str, float], prefix: str = "") -> None:
-        self._log([(prefix + key, value, 0) for key, value in values.items()])
+        if values:
+            self._write(metrics=[(prefix + key, float(value), 0) for key, value in values.items()])
 
     def log_epochs(self, epochs: Sequence[Epoch], metric: str) -> None:
         """The curves. Epochs that the run already has are passed over."""
-        points = []
-        for each in epochs:
-            if each.number > self._epochs_logged:
+        # MLflow takes 1,000 points at a time, and a write must arrive whole or not at all.
+        for start in range(0, len(epochs), 100):
+            points = []
+            for each in epochs[start : start + 100]:
                 values = {"epoch": each.number, "train_loss": each.loss, f"epoch_dev_{metric}": each.score}
                 values |= {"epoch_seconds": each.seconds, "best_epoch": each.best_number}
-                points += [(key, value, each.number) for key, value in values.items() if value is not None]
-                self._epochs_logged = each.number
-        self._log(points)
-
-    def _log(self, points: Sequence[tuple[str, float, int]]) -> None:
-        now = int(time() * 1000)
-        if points:
-            self.client.log_batch(self.id, [Metric(key, value, now, step) for key, value, step in points])
+                points += [(key, float(value), each.number) for key, value in values.items() if value is not None]
+            self._write(metrics=points)
 
     def log_outcome(self, outcome: Outcome, part: runs.Part) -> None:
         """Log a job that ran elsewhere, and end the run."""
@@ -149,28 +161,36 @@ class Run:
         for name, figure in length_figures(summary["by_length"], split):
             self.log_figure(figure, f"{split}/{name}")
 
+    def _artifact(self, name: str, make: Callable[[Path], object], **content: Any) -> None:
+        def fill(folder: Path) -> None:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            make(folder / name)
+
+        self.tracker.outbox.put(Write(self.address, **content), fill)
+
     def log_dict(self, content: dict[str, Any], name: str) -> None:
-        self.client.log_dict(self.id, content, name)
+        self._artifact(name, lambda target: write_json(target, content))
 
     def log_file(self, path: Path, name: str) -> None:
-        with TemporaryDirectory() as scratch:
-            renamed = shutil.copyfile(path, Path(scratch, Path(name).name))
-            self.client.log_artifact(self.id, str(renamed), os.path.dirname(name) or None)
+        self._artifact(name, lambda target: shutil.copyfile(path, target))
+
+    def log_folder(self, path: Path) -> None:
+        """Its content, at the top of the run's artifacts."""
+        self._artifact("", lambda target: shutil.copytree(path, target, dirs_exist_ok=True))
 
     def log_figure(self, figure: "Figure", name: str) -> None:
-        self.client.log_figure(self.id, figure, name, save_kwargs={"dpi": 110})
+        self._artifact(name, lambda target: figure.savefig(target, dpi=110))
 
     def log_model(self, job: Job) -> None:
-        from cohlab.platform.tracking.saved_models import log_model
+        from cohlab.platform.tracking.saved_models import save_model
 
         self.log_dict(job.identity | {"config": job.config.values(), "versions": versions()}, "config.json")
-        log_model(self.client, self.id, job)
+        self._artifact("model", lambda target: save_model(job, target), tags={"cohlab.model": "model"})
 
     def point_to(self, winner: "Run") -> None:
         """Let this run's id stand for `winner`'s model."""
-        self.set_tags({"winner": winner.id})
+        self._write(links={"winner": winner.address})
 
     def end(self, state: str, why: str | None = None) -> None:
-        self.set_tags({"state": state} | ({"reason": why} if why else {}))
-        self.client.set_terminated(self.id, STATUSES[state])
-        self.tracker.running.pop(self.id, None)
+        self._write(ends=state, tags={"reason": why} if why else {})
+        self.tracker.running.pop(digest(self.address), None)

@@ -1,0 +1,113 @@
+"""Writes to MLflow wait in a folder until a thread has delivered them, so an outage or a kill loses none.
+
+All commands of a home share the folder. Whichever holds its lock delivers the oldest write, its own or not,
+so what a killed command left arrives before anything that follows it.
+"""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from threading import Event, Thread
+from time import monotonic, sleep, time, time_ns
+
+from filelock import FileLock, Timeout
+
+from cohlab.platform.runtime.storage import atomically, read_json, write_json
+from cohlab.platform.tracking.delivery import Refused, Write
+
+RETRY_SECONDS = 2
+STALE_DRAFT_SECONDS = 86400
+
+logger = logging.getLogger("cohlab")
+
+
+class Outbox:
+    """Each write is a folder, named by its time, with `write.json` and perhaps `files/`."""
+
+    def __init__(self, folder: Path, deliver: Callable[[Write, Path], None]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self._deliver = folder, deliver
+        self.failure: str | None = None  # of the last attempt
+        self._last = max(self._waiting(), default="0")
+        self._wake, self._closed = Event(), Event()
+        self._thread = Thread(target=self._work, name="outbox", daemon=True)
+
+    def put(self, write: Write, fill: Callable[[Path], object] | None = None) -> None:
+        """`fill` puts the write's artifacts into the folder that it is given."""
+        name = f"{max(time_ns(), int(self._last.partition('-')[0]) + 1):020}-{os.getpid()}"
+        with atomically(self.folder / name) as draft:
+            write_json(draft / "write.json", asdict(write))
+            if fill:
+                (draft / "files").mkdir()
+                fill(draft / "files")
+        self._last = name
+        self._wake.set()
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def flush(self, patience: float) -> bool:
+        """Wait for all writes so far. False if `patience` seconds pass in which none is delivered."""
+        oldest, since = None, monotonic()
+        while (first := min(self._waiting(), default=None)) and first <= self._last:
+            if first != oldest:
+                oldest, since = first, monotonic()
+            elif monotonic() - since > patience:
+                return False
+            sleep(0.05)
+        return True
+
+    def close(self) -> None:
+        self._closed.set()
+        self._wake.set()
+
+    def _waiting(self) -> list[str]:
+        return [name for name in os.listdir(self.folder) if name[0].isdigit()]
+
+    def _work(self) -> None:
+        for draft in self.folder.glob(".draft-*"):  # of killed commands
+            with suppress(OSError):
+                if time() - draft.stat().st_mtime > STALE_DRAFT_SECONDS:
+                    shutil.rmtree(draft)
+        while not self._closed.is_set():
+            self._wake.clear()
+            try:
+                with FileLock(self.folder / "lock", timeout=0.2):
+                    self._deliver_all()
+            except Timeout:
+                continue
+            except Exception as error:
+                # Only its kind is told: the message repeats the address, with any password in it.
+                known, self.failure = self.failure, getattr(error, "error_code", type(error).__name__)
+                if not known:
+                    logger.warning("MLflow is not taking writes. They are kept, and work goes on.")
+                self._closed.wait(RETRY_SECONDS)
+            else:
+                self._wake.wait(RETRY_SECONDS)
+
+    def _deliver_all(self) -> None:
+        # A listing may miss a write that appears meanwhile and yet show a later one; the next cannot miss it.
+        newest = max(self._waiting(), default="")
+        for name in sorted(each for each in self._waiting() if each <= newest):
+            if self._closed.is_set():
+                return
+            self._deliver_one(self.folder / name)
+        if self.failure:
+            self.failure = None
+            logger.info("MLflow is back, and has what was kept.")
+
+    def _deliver_one(self, entry: Path) -> None:
+        try:
+            write = Write(**read_json(entry / "write.json"))
+        except (FileNotFoundError, ValueError):  # a kill came as it was being removed, or a power cut as it was made
+            shutil.rmtree(entry)
+            return
+        try:
+            self._deliver(write, entry / "files")
+        except Refused as error:
+            logger.warning(f"MLflow refused a write, which is dropped: {error}")
+        (entry / "write.json").unlink()
+        shutil.rmtree(entry)
