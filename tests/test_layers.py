@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-RANKS = {"runtime": 0, "corpus": 1, "evaluation": 2, "training": 3, "tracking": 4, "search": 5, "ablation": 6}
+LAYERS = ("runtime", "corpus", "evaluation", "training", "explanation", "tracking", "search", "ablation")
+RANKS = {package: rank for rank, package in enumerate(LAYERS)}
 
 
 def imports(folder):

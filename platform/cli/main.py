@@ -16,7 +16,7 @@ from cohlab.platform.cli.arguments import parse
 from cohlab.platform.cli.help import command_help
 from cohlab.platform.runtime.failure import RunFailed
 
-COMMANDS = ("prepare", "train", "tune", "ablate", "evaluate", "order", "score", "ui")
+COMMANDS = ("prepare", "train", "tune", "ablate", "evaluate", "order", "score", "reproduce", "explain", "stored", "ui")
 
 
 def main(name: str | None = None) -> None:

@@ -5,11 +5,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cohlab.platform.runtime.storage import read_json
-from cohlab.platform.tracking.saved_models import _model_run
+from cohlab.platform.tracking.saved_models import ModelRun
 
 
 def logged_config(run_id: str) -> dict[str, Any]:
     """The job's identity, with its decoding fields as they were set."""
-    client, run_id = _model_run(run_id)
+    run = ModelRun(run_id)
     with TemporaryDirectory() as scratch:
-        return read_json(Path(client.download_artifacts(run_id, "config.json", scratch)))
+        return read_json(Path(run.client.download_artifacts(run.id, "config.json", scratch)))
