@@ -5,7 +5,8 @@ then "this graph". Words are matched by spelling, so names and acronyms outside 
 """
 
 import re
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from itertools import chain
 from zlib import crc32
 
@@ -35,25 +36,27 @@ def shape(word: str) -> int:
     return 4 if word[0].isalnum() else 0
 
 
+def describe(rows: Mapping[str, int], word: str) -> tuple[int, int, int]:
+    """Its vocabulary row, its shape, and a key for its stem that is 0 if it links nothing."""
+    lower = word.lower()
+    row = rows.get(word, rows.get(lower, 1))
+    if not word[0].isalnum() or 1 < row < min(COMMON, len(rows) // 100):
+        return row, shape(word), 0
+    return row, shape(word), crc32(lower.removesuffix("s")[:STEM].encode()) + 1
+
+
 class WordLinks(nn.Module):
     def __init__(self, lexicon: Lexicon, words: Words, size: int) -> None:
         super().__init__()
-        self.words, self.rows = words, {word: row for row, word in enumerate(lexicon.vocabulary)}
-        self.common = min(COMMON, len(self.rows) // 100)
-        self.describe = lru_cache(1 << 18)(self._describe)
+        self.words = words
+        self.describe = lru_cache(1 << 18)(
+            partial(describe, {word: row for row, word in enumerate(lexicon.vocabulary)})
+        )
         self.window = nn.Linear(len(WINDOW) * words.size, size)
         self.shapes, self.spread = nn.Embedding(SHAPES, size), nn.Embedding(MOST_PARTNERS + 1, size)
         for table in (self.shapes, self.spread):
             nn.init.normal_(table.weight, std=0.1)
         self.first, self.second = nn.Linear(size, size), nn.Linear(size, size, bias=False)
-
-    def _describe(self, word: str) -> tuple[int, int, int]:
-        """Its vocabulary row, its shape, and a key for its stem; 0 if it links nothing."""
-        lower = word.lower()
-        row = self.rows.get(word, self.rows.get(lower, 1))
-        if not word[0].isalnum() or 1 < row < self.common:
-            return row, shape(word), 0
-        return row, shape(word), crc32(lower.removesuffix("s")[:STEM].encode(errors="replace")) + 1
 
     def forward(self, batch: Batch, pairs: Pairs) -> Tensor:
         """[Q, size]; zeros for sentences that share no word."""
