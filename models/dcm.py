@@ -4,9 +4,9 @@ A clique is a window of L sentences. The paper gives no hidden size or activatio
 calls its convolution wide while equation 2 is narrow; we follow the equation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +27,10 @@ class DcmConfig(NeuralConfig, SearchConfig):
     shared_filters: bool = option(False, "one filter bank for all places of the clique")
     boundary_padding: bool = option(False, "add windows that reach past the start and the end")
     negatives: int = option(20, "shuffles of each document that negatives are drawn from", low=1, high=1000)
+    negative_sampling: Literal["shuffle", "nearby", "replace"] = option(
+        "shuffle", "windows of whole shuffles, of shuffles that move no sentence far, or true ones with one replaced"
+    )
+    word_dropout: float = option(0.0, "share of words read as unknown in training", low=0, high=0.95)
     filters: int = 100
     filter_width: int = 4
     hidden_size: int = 100
@@ -77,6 +81,9 @@ class Dcm(NeuralModel[DcmConfig]):
 
     def encode(self, batch: Batch) -> Encoded:
         places, _, size = self.marks.shape
+        if self.training and self.config.word_dropout:
+            dropped = torch.rand_like(batch.tokens, dtype=torch.float) < self.config.word_dropout
+            batch = replace(batch, tokens=batch.tokens.masked_fill(dropped, 1))
         sentences = self.dropout(self.encoder(batch)).view(-1, self.banks, size).expand(-1, places, -1)
         sentences = batch.by_document(sentences).permute(2, 0, 1, 3)  # [L, D, N, F]
         slots = torch.cat([sentences, self.marks[:, None].expand(-1, len(batch.sizes), -1, -1)], dim=2)
@@ -114,10 +121,20 @@ class Dcm(NeuralModel[DcmConfig]):
         exists = torch.arange(cliques.shape[2], device=counts.device) < counts[:, None]
         return cliques, exists[:, None].expand(cliques.shape[:3])
 
+    def shuffles(self, batch: Batch, gold: Tensor) -> Tensor:
+        """[D, P, N] the orders that negatives come from."""
+        if self.config.negative_sampling != "nearby":
+            return batch.shuffles(0, self.config.negatives)
+        # A sentence can overtake those that are fewer than 2L places ahead of it.
+        delays = 2 * self.config.clique_size * batch.random(0, self.config.negatives, len(batch.places))
+        moves = (batch.places + delays).masked_fill(~batch.mask[:, None], torch.inf).argsort(dim=2, stable=True)
+        return gold[:, None].expand_as(moves).gather(2, moves)
+
     def examples(self, batch: Batch, gold: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Training cliques [D, P, W, L], and masks [D, P, W] of the positives and of the negatives."""
-        orders = torch.cat([gold[:, None], batch.shuffles(0, self.config.negatives)], dim=1)
-        cliques, exists = self.windows(batch, orders)
+        cliques, exists = self.windows(batch, torch.cat([gold[:, None], self.shuffles(batch, gold)], dim=1))
+        if self.config.negative_sampling == "replace":  # as Li and Hovy (2014) do
+            cliques = one_replaced(batch, cliques)
         # A window of a shuffle that happens to be a true clique is no negative.
         position = torch.cat([gold.argsort(dim=1), -torch.ones_like(gold[:, :1]), batch.sizes[:, None]], dim=1)
         gaps = position.gather(1, cliques.flatten(1)).view_as(cliques).diff(dim=3)
@@ -166,3 +183,14 @@ class Dcm(NeuralModel[DcmConfig]):
         gains = functional.logsigmoid(logits.double()).view(len(lines), -1).sum(1)
         gains = gains.new_zeros(beams.free.shape).masked_scatter(beams.free, gains)
         return gains + beams.totals[..., None] if placed + self.margin > places else gains
+
+
+def one_replaced(batch: Batch, cliques: Tensor) -> Tensor:
+    """Each true clique of `cliques[:, 0]`, with one random place taken from the same window of each shuffle.
+
+    If that sentence is in the clique already, the two change places, so that none occurs twice.
+    """
+    true = cliques[:, :1].expand_as(cliques)
+    place = (batch.random(1, *cliques.shape[1:3]) * cliques.shape[3]).long()[..., None]
+    leaving, entering = true.gather(3, place), cliques.gather(3, place)
+    return torch.where(true == entering, leaving, true).scatter(3, place, entering)
