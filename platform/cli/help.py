@@ -4,15 +4,25 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cohlab.models import registry
+from cohlab.models import plugins, registry
 from cohlab.platform.cli.arguments import ALIASES, Keys
 
 Row = tuple[Any, str]  # default, description
 
 
 def model_options(name: str) -> dict[str, Row]:
-    own = ast.parse((registry.FOLDER / f"{registry.checked_name(name)}.py").read_bytes())
-    trees = [ast.parse(path.read_bytes()) for path in registry.FOLDER.glob("*.py")]
+    if not (plugin := registry.plugin_of(name)):
+        return _declared(ast.parse((registry.FOLDER / f"{name.lower()}.py").read_bytes()))
+    try:
+        return _declared(ast.parse(plugin.source))
+    except (SyntaxError, LookupError, ValueError, RecursionError):  # a computed default, or a broken file
+        return {
+            key: (spec.default, spec.about) for key, spec in registry.model_type(name).config_type.options().items()
+        }
+
+
+def _declared(own: ast.Module) -> dict[str, Row]:
+    trees = [*(ast.parse(path.read_bytes()) for path in registry.FOLDER.glob("*.py")), own]
     classes = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
     (config,) = (
         ast.unparse(node.value)
@@ -54,7 +64,8 @@ def command_help(name: str, summary: str, keys: Keys, words: Sequence[str]) -> s
     ]
     if keys.model == "all":
         model = next((word[6:].split(",")[0] for word in words if word.startswith("model=")), "dcm")
-        lines += ["", f"Models: {', '.join(registry.model_names())}. Fields of model={model}:", ""]
+        names = ", ".join([*registry.model_names(), *plugins.entry_points()])
+        lines += ["", f"Models: {names}, or the path of your own .py file.", f"Fields of model={model}:", ""]
         lines += _table({f"model.{key}": row for key, row in model_options(model).items()})
         lines += ["", "epochs= is short for model.epochs=."]
     elif keys.model:
@@ -64,5 +75,5 @@ def command_help(name: str, summary: str, keys: Keys, words: Sequence[str]) -> s
 
 def _table(rows: Mapping[str, Row]) -> list[str]:
     settings = [f"{key}={'null' if default is None else str(default).lower()}" for key, (default, _) in rows.items()]
-    width = max(map(len, settings))
+    width = max(map(len, settings), default=0)
     return [f"  {setting:{width}}  {about}" for setting, (_, about) in zip(settings, rows.values(), strict=True)]

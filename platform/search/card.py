@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.models.registry import SPACES, checked_name
+from cohlab.models.registry import model_type, plugin_of, yaml_of
 from cohlab.platform.search.grammar import choice, parse
 
 SECTIONS = ("space", "ablation", "presets")
@@ -46,7 +46,12 @@ class Card:
 
     @classmethod
     def of_model(cls, name: str) -> "Card":
-        return cls.read(SPACES / f"{checked_name(name)}.yaml")
+        card = cls.read(path := yaml_of(name))
+        if plugin_of(name):
+            fields = model_type(name).config_type.options()
+            for field in card.ablation.keys() - fields.keys():
+                raise unknown(f"ablation factor in {path}", field, fields)
+        return card
 
     @classmethod
     def read(cls, path: Path) -> "Card":
@@ -61,10 +66,15 @@ class Card:
                 raise unknown(f"section in {path}", name, SECTIONS)
             if not isinstance(section, dict):
                 raise UserError(f"'{name}' in {path} must map names to values.")
+        for name, preset in content.get("presets", {}).items():
+            if not isinstance(preset, dict) or not all(isinstance(each, str) for each in preset.values()):
+                raise UserError(f"The preset '{name}' in {path} must map keys to values, as `model.epochs: 3`.")
         return cls(*(content.get(name, {}) for name in SECTIONS))
 
     def preset(self, name: str) -> dict[str, str]:
         """The overrides that the preset stands for."""
+        if not self.presets:
+            raise UserError(f"There is no preset '{name}': the model's YAML has no `presets`.")
         if name not in self.presets:
             raise unknown("preset", name, self.presets)
         return self.presets[name]

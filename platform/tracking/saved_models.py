@@ -1,5 +1,6 @@
 """Models in MLflow: log one, find it again by its run id, and serve it as a pyfunc."""
 
+import os
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,7 +8,6 @@ from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
-from mlflow import MlflowClient
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.fields import TEXT_NAMES, plain
@@ -30,14 +30,6 @@ def save_model(job: Job, folder: Path) -> None:
             data_path=f"{scratch}/cohlab",
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         )
-
-
-def log_model(client: MlflowClient, run_id: str, job: Job) -> None:
-    """As `runs:/RUN/model`."""
-    with TemporaryDirectory() as scratch:
-        save_model(job, Path(scratch, "model"))
-        client.log_artifacts(run_id, f"{scratch}/model", "model")
-    client.set_tag(run_id, "cohlab.model", "model")
 
 
 class ModelRun:
@@ -97,4 +89,4 @@ def _texts(given: Any) -> list[str | list[str] | Record]:
 
 def _load_pyfunc(path: str) -> _Pyfunc:
     """MLflow calls this, by the module name stored in each logged model."""
-    return _Pyfunc(Predictor(Path(path)))
+    return _Pyfunc(Predictor(Path(path), model_file=os.environ.get("COHLAB_MODEL_FILE")))

@@ -17,10 +17,12 @@ from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, for_prediction
+from cohlab.platform.evaluation.harder import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import evaluate
-from cohlab.platform.runtime.storage import check_format, read_json, write_json
+from cohlab.platform.runtime.storage import check_format, copy_from, read_json, write_json
 from cohlab.platform.training.job import Job
+from cohlab.platform.training.stored_code import note_code, with_code
 
 FORMAT = 1
 RECORDS_AT_ONCE = 2000
@@ -44,12 +46,9 @@ class Score:
 def export(job: Job, folder: Path) -> None:
     """Write a trained job, which must not be a cross-validation, as a folder that `Predictor` opens."""
     folder.mkdir(parents=True)
-    for source in (
-        job.folder / "weights.pt",
-        job.corpus_path / "vocabulary.json",
-        job.corpus_path / "embeddings.npy",
-    ):
-        shutil.copyfile(source, folder / source.name)
+    copy_from(job.folder / "weights.pt", folder / "weights.pt")
+    for name in ("vocabulary.json", "embeddings.npy"):
+        shutil.copyfile(job.corpus.path / name, folder / name)
     description = {"format": FORMAT, **_described(job)}
     write_json(
         folder / "model.json",
@@ -58,7 +57,8 @@ def export(job: Job, folder: Path) -> None:
 
 
 def _described(job: Job) -> dict[str, Any]:
-    return {"model": job.model, "config": job.config.values()} | ({"base": _described(job.base)} if job.base else {})
+    own = {"model": job.model, "config": job.config.values()} | note_code(job.model)
+    return own | ({"base": _described(job.base)} if job.base else {})
 
 
 def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
@@ -68,10 +68,14 @@ def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
 
 
 class Predictor:
-    def __init__(self, folder: Path, **decoding: Any) -> None:
-        """`decoding` changes fields such as `beam_width`, which do not depend on training."""
+    def __init__(self, folder: Path, /, model_file: str | None = None, **decoding: Any) -> None:
+        """`decoding` changes fields such as `beam_width`, which do not depend on training.
+
+        `model_file` says where the code of a user's own model now is.
+        """
         description = read_json(folder / "model.json")
         check_format(f"The model at {folder}", description.get("format"), FORMAT)
+        description = with_code(description, model_file)
         self.name: str = description["model"]
         kind = model_type(self.name)
         config = kind.config_type.from_values(description["config"] | decoding, "model.")
@@ -83,7 +87,15 @@ class Predictor:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         lexicon = Lexicon(vocabulary, embeddings, description["vector_size"])
         self.model = _untrained(description | {"config": config.values()}, lexicon)
-        self.model.load_state_dict(torch.load(folder / "weights.pt", weights_only=True)[0])
+        weights = torch.load(folder / "weights.pt", weights_only=True)[0]
+        try:
+            self.model.load_state_dict(weights)
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())[:400]
+            raise UserError(
+                f"The stored weights do not fit {self.name} as it is now. Use the code that trained them, "
+                f"or train again. {cause}"
+            ) from error
         self.model.to(self.device).eval()
 
     def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
@@ -94,11 +106,14 @@ class Predictor:
         """How coherent each text is as given."""
         return list(self.each_score(texts))
 
-    def evaluate(self, texts: Iterable[Text | Record]) -> Results:
-        """Both tasks on texts that are in their true order; those of under two sentences are left out."""
-        parts, offset = [], 0
+    def evaluate(self, texts: Iterable[Text | Record], harder: bool = False) -> Results:
+        """Both tasks on texts that are in their true order; those of under two sentences are left out.
+
+        `harder` adds the tests of evaluation/harder.py.
+        """
+        parts, offset, judge = [], 0, evaluate_harder if harder else evaluate
         for documents in self._chunks(texts):
-            results = evaluate(self.model, documents[documents.sizes > 1], self.device)
+            results = judge(self.model, documents[documents.sizes > 1], self.device)
             if len(results):
                 parts.append(Results(results.table.set_column(0, "row", [results.column("row") + offset])))
             offset += len(documents)
