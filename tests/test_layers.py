@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ("runtime", "corpus", "evaluation", "training", "explanation", "tracking", "search", "ablation")
+LAYERS = (
+    "runtime",
+    "corpus",
+    "evaluation",
+    "training",
+    "explanation",
+    "tracking",
+    "search",
+    "ablation",
+    "reproduction",
+)
 RANKS = {package: rank for rank, package in enumerate(LAYERS)}
 
 
