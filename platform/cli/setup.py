@@ -15,6 +15,7 @@ from cohlab.platform.corpus.prepare import prepare
 from cohlab.platform.corpus.reading.names import PUBLISHED
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.runtime.credentials import without_credentials
 from cohlab.platform.search.card import written_space
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
@@ -96,9 +97,7 @@ def _portable(location: str | None) -> str | None:
     if location is None:
         return None
     if "://" in location:
-        scheme, _, rest = location.partition("?")[0].partition("://")
-        host, slash, below = rest.partition("/")
-        return f"{scheme}://{host.rpartition('@')[2]}{slash}{below}"
+        return without_credentials(location)
     path = Path(location).expanduser()
     is_path = {"/", "*"} & set(location) or (path.exists() and location not in ("lee", *PUBLISHED))
     return str(path.absolute()) if is_path else location

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,12 @@ from cohlab.platform.corpus.encoders import MEAN, make_encoder
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.store import Corpus
 from cohlab.platform.corpus.streaming import (
-    cluster_count,
     data_session,
     dataset_of,
     flat_map_in_actors,
     results,
 )
+from cohlab.platform.runtime import nodes
 
 log = logging.getLogger("cohlab")
 
@@ -49,13 +50,29 @@ def add_sentence_vectors(base: Corpus, encoder: str, folder: Path) -> None:
     pieces = _pieces(base, size)
     totals = {split: int(base.split(split).offsets[-1]) for split in SPLITS}
     with data_session():
-        gpus = 0 if encoder == MEAN else cluster_count("GPU")
+        cores, gpus, place = _room_for(encoder)
         make_step = partial(_make_step, encoder, ray.put(np.asarray(base.embeddings)))
         while some := list(islice(pieces, _SENTENCES_A_ROUND // size)):
-            actors = max(min(gpus or cluster_count("CPU"), len(some)), 1)
-            dataset = flat_map_in_actors(dataset_of(some), make_step, actors, num_cpus=1, num_gpus=min(gpus, 1))
+            actors = max(min(gpus or cores, len(some)), 1)
+            options = {"num_cpus": 1, "num_gpus": min(gpus, 1)} | place
+            dataset = flat_map_in_actors(dataset_of(some), make_step, actors, **options)
             for split, start, vectors in results(dataset):
                 _write(folder / f"{split}.vectors.npy", totals[split], start, vectors)
+
+
+def _room_for(encoder: str) -> tuple[int, int, dict[str, Any]]:
+    """The cores and GPUs that can run the encoder, and the options that keep it to the nodes that have its folder."""
+    running, place = nodes.running_by_id(), {}
+    if os.path.isabs(encoder):
+        others = nodes.on_other_nodes(Path(encoder).is_dir)
+        running = {node: each for node, each in running.items() if node == nodes.this_node() or others.get(node)}
+        place = nodes.only_on(*running)
+    cores, gpus = (int(sum(each.get(kind, 0) for each in running.values())) for kind in ("CPU", "GPU"))
+    if encoder == MEAN:
+        return cores, 0, place
+    if not gpus and not place and (gpus := int(sum(each.get("GPU", 0) for each in nodes.largest()))):
+        log.info("Waiting for the autoscaler to start a node with a GPU")
+    return cores, gpus, place
 
 
 def _share(source: Path, target: Path) -> None:
@@ -88,6 +105,9 @@ def _make_step(
 
 
 def _write(path: Path, total: int, start: int, vectors: NDArray[np.float32]) -> None:
-    mode = "r+" if path.exists() else "w+"
-    stored = np.lib.format.open_memmap(path, mode, np.float32, (total, vectors.shape[1]))
-    stored[start : start + len(vectors)] = vectors
+    if not path.exists():
+        np.lib.format.open_memmap(path, "w+", np.float32, (total, vectors.shape[1]))
+    # Not through the map, where a full disk would be a bus error rather than an exception.
+    with path.open("r+b") as file:
+        file.seek((start - total) * vectors[0].nbytes, os.SEEK_END)
+        file.write(vectors.tobytes())

@@ -18,6 +18,7 @@ from cohlab.platform.corpus.reading import Part, Source, read_part
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.corpus.tokenized import NO_SPLIT
+from cohlab.platform.runtime import machine
 from cohlab.platform.runtime.storage import write_json
 
 log = logging.getLogger("cohlab")
@@ -53,16 +54,18 @@ def _blocks(parts: list[Part], config: ReadConfig) -> Iterator[Block]:
     from ray.data import TaskPoolStrategy
 
     from cohlab.platform.corpus.streaming import cluster_count, dataset_of, flat_map, results
+    from cohlab.platform.runtime.nodes import only_on, this_node
 
     tasks, cores = _tasks(parts), max(cluster_count("CPU"), 1)
     sizes = [each.size for each in parts]
-    if max(sizes) <= max(_LARGE_PART_BYTES, sum(sizes) // (2 * cores)):
+    only_here = machine.on_cluster() and not all(file.bucket for each in parts for file in each.files)
+    if not only_here and max(sizes) <= max(_LARGE_PART_BYTES, sum(sizes) // (2 * cores)):
         return results(flat_map(dataset_of(tasks), partial(_read_and_tokenize, config=config)))
-    # A file too large for one task is read by one and tokenized by all. Readers reserve no core, as they are
-    # mostly held back; that also keeps Ray Data from fusing the two steps.
-    readers = TaskPoolStrategy(size=1 + cores // 4)
-    read = partial(read_blocks, config=config)
-    raw = flat_map(dataset_of(tasks, budgeted=True), read, num_cpus=0, compute=readers)
+    # A file too large for one task, or that other nodes may not have, is read by few and tokenized by all. Readers
+    # reserve no core, as they are mostly held back; that also keeps Ray Data from fusing the two steps.
+    readers = TaskPoolStrategy(size=min(1 + cores // 4, machine.cores()) if only_here else 1 + cores // 4)
+    read, place = partial(read_blocks, config=config), only_on(this_node()) if only_here else {}
+    raw = flat_map(dataset_of(tasks, budgeted=True), read, num_cpus=0, compute=readers, **place)
     return results(flat_map(raw, partial(_tokenize, config=config), num_cpus=1))
 
 

@@ -1,16 +1,16 @@
 """Take a chosen configuration to its end: trained, scored on test, and logged as a usable model."""
 
-import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-
-import torch
 
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.evaluation.scoring import Diverged
-from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.runtime.failure import RunFailed, is_out_of_memory
+from cohlab.platform.runtime.storage import copy_from
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.job import Job
@@ -38,7 +38,9 @@ def finalize(
         return _finalize(job, resources, data, open_run, watch)
     except Diverged as error:
         raise RunFailed(f"Training diverged: {error}. Try a lower model.learning_rate.") from error
-    except (MemoryError, torch.OutOfMemoryError) as error:
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
         raise RunFailed("Training ran out of memory. Try a lower model.batch_size, or a smaller model.") from error
 
 
@@ -51,36 +53,22 @@ def _finalize(
 ) -> Final:
     chosen = job
     if job.folds:
-        _train(job, resources, lambda epoch: watch(chosen, epoch))
+        with closing(execution.follow(job, resources, ["dev"], weights=False)) as epochs:
+            for epoch in epochs:
+                watch(job, epoch)
         job = job.on_all_of_train(runs.history(job)[-1].best_number)
     run = open_run(job)
-
-    def log(epoch: Epoch) -> None:
-        run.log_epochs([epoch], job.metric)
-        watch(job, epoch)
-
-    _train(job, resources, log)
-    dev = runs.results(chosen, "dev", resources.device).metrics()
-    test = report(runs.results(job, "test", resources.device))
+    with closing(execution.follow(job, resources, ["test"] if chosen.folds else ["dev", "test"])) as epochs:
+        for epoch in epochs:
+            run.log_epochs([epoch], job.metric)
+            watch(job, epoch)
+    dev, test = runs.results(chosen, "dev").metrics(), report(runs.results(job, "test"))
     run.log_metrics(dev, "dev_")
     run.log_report(test, "test")
-    run.log_file(runs.results_path(job, "test"), "test/documents.parquet")
+    with TemporaryDirectory() as scratch:
+        copy_from(runs.results_path(job, "test"), copy := Path(scratch, "documents.parquet"))
+        run.log_file(copy, "test/documents.parquet")
     run.log_dict(data, "data.json")
     run.log_model(job)
     run.end("complete")
     return Final(run, job, dev, test)
-
-
-def _train(job: Job, resources: Resources, each_epoch: Callable[[Epoch], None]) -> None:
-    if job.workers == 1 and os.environ.get("RAY_ADDRESS"):  # the resources are the cluster's, not ours
-        (outcome,) = execution.complete_all([job], resources, ["dev"])
-        if outcome.error:
-            raise RunFailed(f"Training failed: {outcome.error}")
-    session: AbstractContextManager[None] = nullcontext()
-    if job.workers > 1 and not runs.is_trained(job):
-        from cohlab.platform.runtime.cluster import ray_session
-
-        session = ray_session()
-    with session, closing(execution.epochs(job, resources)) as epochs:
-        for epoch in epochs:
-            each_epoch(epoch)

@@ -1,34 +1,67 @@
 """The same loop on several workers, under Ray Train.
 
-Rank 0 writes the history after each epoch and the caller reads it from there. A caller that wants no
+Rank 0 stores the history after each epoch and the caller reads it from there. A caller that wants no
 more epochs leaves a `stop` file, on which all workers return and Ray Train frees what they held.
 """
 
-from concurrent.futures import ThreadPoolExecutor, wait
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Any
 
+import psutil
+import ray
 import torch
 from ray import train
-from ray.train.torch import TorchTrainer, get_device
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
+from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.scoring import Diverged
-from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.runtime.credentials import scrubbed
+from cohlab.platform.runtime.failure import RunFailed, is_out_of_memory
+from cohlab.platform.runtime.s3 import S3Path
+from cohlab.platform.runtime.storage import write_bytes
 from cohlab.platform.training import runs
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.peers import Peers
 from cohlab.platform.training.resources import Resources
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = {False: 0.2, True: 1.0}  # on a disk, and in S3
+RETRIES = 2  # in a row that finish no new epoch
 
 
-def train_on_workers(job: Job, resources: Resources) -> runs.Epochs:
-    stop, seen = job.folder / "stop", 0
+def train_on_workers(job: Job, resources: Resources, parts: Sequence[runs.Part]) -> runs.Epochs:
+    """When a worker or its node dies, all start again from the checkpoint."""
+    seen, failures = len(runs.history(job)), 0
+    while True:
+        try:
+            with closing(_attempt(job, resources, parts, seen)) as epochs:
+                for epoch in epochs:
+                    seen, failures = epoch.number, 0
+                    yield epoch
+            return
+        except train.WorkerGroupError as error:
+            for cause in error.worker_failures.values():
+                if isinstance(cause, Diverged | UserError | RunFailed) or is_out_of_memory(cause):
+                    raise cause from error  # it would happen again
+            if runs.is_trained(job):  # only an evaluation was lost
+                return
+            if (failures := failures + 1) > RETRIES:
+                last_line = scrubbed(str(error).strip().splitlines()[-1])
+                raise RunFailed(f"A Ray Train worker failed {failures} times: {last_line}") from error
+
+
+def _attempt(job: Job, resources: Resources, parts: Sequence[runs.Part], seen: int) -> runs.Epochs:
+    stop = job.folder / "stop"
     stop.unlink(missing_ok=True)
-    with TemporaryDirectory(dir=job.folder) as scratch, ThreadPoolExecutor(1) as pool:
+    with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
         trainer = TorchTrainer(
             _worker,
-            train_loop_config={"job": job, "threads": resources.cpus},
+            train_loop_config={"job": job, "threads": resources.cpus, "parts": parts},
+            torch_config=_OnRayNetwork(),
             scaling_config=train.ScalingConfig(
                 num_workers=resources.workers,
                 use_gpu=bool(resources.gpus),
@@ -36,23 +69,56 @@ def train_on_workers(job: Job, resources: Resources) -> runs.Epochs:
             ),
             run_config=train.RunConfig(name=job.key, storage_path=scratch),
         )
-        fitting = pool.submit(trainer.fit)
+        fitting = _in_background(trainer)
         try:
             while True:
-                done = wait([fitting], POLL_SECONDS).done
+                done = wait([fitting], POLL_SECONDS[isinstance(stop, S3Path)]).done
                 fresh = runs.history(job)[seen:]
                 seen += len(fresh)
                 yield from fresh
                 if done:
                     break
-        finally:
-            stop.touch()
+        except GeneratorExit:  # not on Ctrl-C, which ends the workers with the driver, and must not wait for them
+            write_bytes(stop, b"")
+            wait([fitting])
+            raise
+        fitting.result()
+
+
+def _in_background(trainer: TorchTrainer) -> Future[object]:
+    """Unlike an executor's, this thread does not keep an interrupted process alive."""
+    future: Future[object] = Future()
+
+    def fit() -> None:
         try:
-            fitting.result()
-        except train.WorkerGroupError as error:
-            causes = error.worker_failures.values()
-            failure = RunFailed(f"A Ray Train worker failed: {str(error).strip().splitlines()[-1]}")
-            raise next((each for each in causes if isinstance(each, Diverged)), failure) from error
+            future.set_result(trainer.fit())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=fit, daemon=True).start()
+    return future
+
+
+def _choose_interface() -> None:
+    own = ray.util.get_node_ip_address()
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(each.address == own for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={name}")
+
+
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+        worker_group.execute(_choose_interface)
+        super().on_start(worker_group, backend_config)
+
+
+class _OnRayNetwork(TorchConfig):
+    """Workers meet on the interface that Ray uses. gloo would take that of the host's name, on Debian a loopback."""
+
+    @property
+    def backend_cls(self) -> type:
+        return _Backend
 
 
 def _worker(settings: dict[str, Any]) -> None:
@@ -60,7 +126,8 @@ def _worker(settings: dict[str, Any]) -> None:
     torch.set_num_threads(settings["threads"])
     peers = Peers(get_device(), context.get_world_rank(), context.get_world_size())
     for _ in runs.train_here(job, peers):
-        if any(peers.gather((job.folder / "stop").exists())):
+        if peers.gather(peers.rank == 0 and (job.folder / "stop").exists())[0]:
             return
     if peers.rank == 0:
-        runs.results(job, "dev", peers.device)  # while there is a GPU to hand
+        for part in settings["parts"]:
+            runs.results(job, part, peers.device)  # while there is a GPU to hand

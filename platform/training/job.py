@@ -12,9 +12,10 @@ from cohlab.models.base import GradientConfig, Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.registry import code_digest, model_type
+from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.store import Corpus
-from cohlab.platform.runtime.storage import digest, home
+from cohlab.platform.runtime.storage import Location, digest, storage
 
 FORMAT = 1
 LOOP_MODULES = (
@@ -34,17 +35,17 @@ LOOP_MODULES = (
 class Job:
     model: str
     config: Config
-    corpus_path: Path
+    corpus_path: Path  # on the driver
     metric: str  # what early stopping reads
     seed: int = 0
     folds: int | None = None  # cross-validate on train rather than read dev
     workers: int = 1
-    root: Path = field(default_factory=home)
+    root: Location = field(default_factory=storage)
     base: "Job | None" = None  # of the model that this one builds on, which is trained first
 
     @property
     def corpus(self) -> Corpus:
-        return Corpus(self.corpus_path)
+        return Corpus(on_this_node(self.corpus_path, self.root))
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -66,7 +67,7 @@ class Job:
         return digest(self.identity)
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Location:
         return self.root / "runs" / self.key
 
     @property

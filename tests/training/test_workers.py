@@ -8,7 +8,7 @@ import toy
 from cohlab.models.errors import UserError
 from cohlab.models.registry import model_names
 from cohlab.platform.training import execution, runs
-from cohlab.platform.training.resources import Resources, plan
+from cohlab.platform.training.resources import Capacity, Resources, plan
 
 # Batches of 53 leave a last one of a single document, so that one worker has none.
 TWO_PEERS = """
@@ -56,20 +56,37 @@ def test_ray_train_runs_the_same_loop(toy_corpus, local_ray, home):
     assert len(runs.results(two, "dev")) == 60
 
 
+HEAD, GPU_NODE = {"CPU": 8}, {"CPU": 4, "GPU": 1}
+AUTOSCALING = Capacity([HEAD], [HEAD, *[GPU_NODE] * 8], cluster=True)
+
+
 @pytest.mark.parametrize(
-    ("request_", "machine", "expected", "slots"),
+    ("request_", "capacity", "expected", "slots"),
     [
-        ((1, None, None), {"CPU": 8}, Resources(1, 1, 0), 8),
-        ((2, None, None), {"CPU": 8, "GPU": 4}, Resources(2, 1, 1), 2),
-        ((1, 2, 0.25), {"CPU": 16, "GPU": 1}, Resources(1, 2, 0.25), 4),
+        ((1, None, None), Capacity([{"CPU": 8}]), Resources(1, 1, 0), 8),
+        ((2, None, None), Capacity([{"CPU": 8, "GPU": 4}]), Resources(2, 1, 1), 2),
+        ((1, 2, 0.25), Capacity([{"CPU": 16, "GPU": 1}]), Resources(1, 2, 0.25), 4),
+        ((1, 1, 0.4), Capacity([{"CPU": 16, "GPU": 2}]), Resources(1, 1, 0.4), 4),  # no run has parts of two GPUs
+        ((1, 2, 0.25), Capacity([HEAD, GPU_NODE]), Resources(1, 2, 0.25), 2),  # the head's cores have no GPU by them
+        ((4, None, None), AUTOSCALING, Resources(4, 1, 1), 2),
+        ((1, None, 0.25), AUTOSCALING, Resources(1, 1, 0.25), 32),
     ],
 )
-def test_concurrency_is_what_fits(request_, machine, expected, slots):
-    assert plan(*request_, machine, alone=False) == expected
-    assert expected.slots(machine) == slots
+def test_concurrency_is_what_fits(request_, capacity, expected, slots):
+    assert plan(*request_, capacity, alone=False) == expected
+    assert expected.slots(capacity) == slots
 
 
-@pytest.mark.parametrize("request_", [(3, None, None), (1, None, 1), (1, 9, 0)])
-def test_what_can_never_fit_is_refused(request_):
-    with pytest.raises(UserError, match="there are"):
-        plan(*request_, {"CPU": 2}, alone=True)
+@pytest.mark.parametrize(
+    ("request_", "capacity", "message"),
+    [
+        ((3, None, None), Capacity([{"CPU": 2}]), "needs 3 CPUs, and there are 2"),
+        ((1, None, 1), Capacity([{"CPU": 2}]), "needs 1 GPUs, and there are 0"),
+        ((1, 9, 0), Capacity([{"CPU": 2}]), "needs 9 CPUs, and there are 2"),
+        ((9, None, None), AUTOSCALING, "needs 9 GPUs, and there are 8 at the autoscaler's limit"),
+        ((1, 6, None), AUTOSCALING, "the largest with a GPU has 4"),
+    ],
+)
+def test_what_can_never_fit_is_refused(request_, capacity, message):
+    with pytest.raises(UserError, match=message):
+        plan(*request_, capacity, alone=True)
