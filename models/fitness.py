@@ -29,7 +29,8 @@ class FitnessConfig(SetConfig, EvolutionConfig):
     loyalty: float = option(
         0.1, "weight of an order's tau with the first one, beside its fitness", low=0, decoding=True
     )
-    epochs: int = 10
+    epochs: int = 5
+    epoch_steps: int = 400
     patience: int = 0
 
 

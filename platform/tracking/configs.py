@@ -8,8 +8,7 @@ from cohlab.platform.runtime.storage import read_json
 from cohlab.platform.tracking.saved_models import ModelRun
 
 
-def logged_config(run_id: str) -> dict[str, Any]:
+def logged_config(run: ModelRun) -> dict[str, Any]:
     """The job's identity, with its decoding fields as they were set."""
-    run = ModelRun(run_id)
     with TemporaryDirectory() as scratch:
         return read_json(Path(run.client.download_artifacts(run.id, "config.json", scratch)))
