@@ -1,6 +1,6 @@
-"""Cross-validate variants of DCM on a corpus's training documents. Test is never read.
+"""Cross-validate variants of models on a corpus's training documents. Test is never read.
 
-    python benchmarks/dcm_gap.py CORPUS SEEDS "KEY=VALUE ..." "KEY=VALUE ..." ...
+    python benchmarks/cross_validate.py CORPUS SEEDS "KEY=VALUE ..." "KEY=VALUE ..." ...
 
 Each quoted group is one variant, in the keys of `cohlab train`; "" is the default. Unlike `cohlab ablate`, variants may
 differ in their `data.*` keys. Each half of the held-out documents is scored at the epoch that the other half chose.
@@ -19,7 +19,8 @@ from cohlab.platform.training.resources import Resources
 
 
 def row(corpus: str, seeds: int, variant: str) -> str:
-    arguments = parse(train.KEYS, [f"data={corpus}", "folds=3", "metric=discrimination", *variant.split()])
+    folds = [] if "folds=" in variant else ["folds=3"]
+    arguments = parse(train.KEYS, [f"data={corpus}", "metric=discrimination", *folds, *variant.split()])
     name = arguments.settings.model
     config = model_type(name).config_type.from_values(setup.model_values(name, arguments), "model.")
     job = setup.Data.prepared(arguments).job(name, config, arguments.settings)
