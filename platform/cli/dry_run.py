@@ -27,7 +27,7 @@ class Plan:
 
     def add(self, name: str, job: Job, part: runs.Part, share: float = 1, epochs: int = 0) -> None:
         """`share` is the chance that the job is not pruned; if it is, that is after `epochs`."""
-        trains = not runs.is_trained(job) and job.key not in self._keys
+        trains = runs.must_train(job, [part]) and job.key not in self._keys
         self._keys.add(job.key)
         found = cost(job, self.resources, part)
         found = found if trains else replace(found, epoch=0)

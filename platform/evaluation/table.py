@@ -1,6 +1,9 @@
 """An ablation's findings, and how its cells read in every format."""
 
 from dataclasses import dataclass
+from typing import Any, Protocol
+
+Section = tuple[str, list[str], list[list[str]]]  # caption, header and cells
 
 HEADER = ("variant", "mean", "std", "delta", "95% interval", "p (Holm)", "verdict", "detectable")
 EFFECT_COLUMNS = (0, 3, 4, 5, 6, 7)
@@ -9,6 +12,20 @@ LEGEND = (
     "comparison; p and the verdict are corrected for all of them. Detectable is the smallest effect that this "
     "many seeds and documents would show four times in five."
 )
+
+
+class Findings(Protocol):
+    """What can be written in each format of `tracking.table_formats`."""
+
+    @property
+    def caption(self) -> str: ...
+
+    @property
+    def notes(self) -> list[str]: ...
+
+    def sections(self) -> list[Section]: ...
+
+    def records(self) -> list[list[Any]]: ...
 
 
 @dataclass(frozen=True)
@@ -67,8 +84,7 @@ class AblationTable:
     def caption(self) -> str:
         return f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {self.seeds} seeds)"
 
-    def sections(self) -> list[tuple[str, list[str], list[list[str]]]]:
-        """Each table's caption, header and cells."""
+    def sections(self) -> list[Section]:
         found = [(self.caption, list(HEADER), [each.cells() for each in self.rows])]
         if self.effects:
             header = ["effect", *(HEADER[at] for at in EFFECT_COLUMNS[1:])]
@@ -79,3 +95,17 @@ class AblationTable:
     @property
     def failures(self) -> list[str]:
         return [f"{each.variant} failed: {each.error}" for each in self.rows if each.error]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.failures, LEGEND]
+
+    def records(self) -> list[list[Any]]:
+        """Unrounded, under a header."""
+        header = ["variant", "kind", "metric", "corpus", "split", "mean", "std", "delta", "ci_low", "ci_high", "p"]
+        records: list[list[Any]] = [[*header, "verdict", "detectable"]]
+        for kind, rows in (("variant", self.rows), ("effect", self.effects)):
+            for row in rows:
+                cells = [row.variant, kind, self.metric, self.corpus, self.split, row.mean, row.std, row.delta]
+                records.append([*cells, *(row.ci or (None, None)), row.p, row.verdict, row.detectable])
+        return records

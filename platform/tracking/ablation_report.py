@@ -1,7 +1,6 @@
 """What an ablation's parent run holds: the table in four formats, two plots, and per-document results."""
 
 from dataclasses import asdict
-from io import BytesIO
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,9 +10,8 @@ import pyarrow.parquet as pq
 from matplotlib.figure import Figure
 
 from cohlab.platform.evaluation.table import AblationTable, Row
-from cohlab.platform.runtime.storage import write_json
-from cohlab.platform.tracking import table_formats
-from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
+from cohlab.platform.tracking.table_report import log_table
+from cohlab.platform.tracking.tracker import Run
 
 COLOURS = {"helps": "#0072b2", "hurts": "#d55e00"}
 UNDECIDED = "0.45"
@@ -22,35 +20,11 @@ PANELS = 24  # variants that are drawn by length; table.json has them all
 
 def log_ablation(run: Run, table: AblationTable, documents: pa.Table) -> None:
     figures = {"forest.png": _forest(table)} | ({"by_length.png": _by_length(table)} if table.by_length else {})
-    pictures = {name: _png(figure) for name, figure in figures.items()}
-    texts = {
-        "report.html": table_formats.html(table, pictures),
-        "table.md": table_formats.markdown(table),
-        "table.csv": table_formats.comma_separated(table),
-        "table.tex": table_formats.latex(table),
-    }
+    log_table(run, table, figures, asdict(table))
     with TemporaryDirectory() as scratch:
-        for name, content in (pictures | {name: text.encode() for name, text in texts.items()}).items():
-            Path(scratch, name).write_bytes(content)
-        write_json(Path(scratch, "table.json"), asdict(table))
         pq.write_table(documents, Path(scratch, "documents.parquet"))
-        run.client.log_artifacts(run.id, scratch)
-    fits = len(texts["table.md"]) <= TAG_LENGTH
-    note = texts["table.md"] if fits else "The table is too long for this box: see report.html under Artifacts."
-    run.set_tags(
-        {
-            "mlflow.note.content": note,
-            "cohlab.opens": "report.html",
-            "metric": table.metric,
-            "split": table.split,
-        }
-    )
-
-
-def _png(figure: Figure) -> bytes:
-    stream = BytesIO()
-    figure.savefig(stream, format="png", dpi=100)
-    return stream.getvalue()
+        run.log_folder(Path(scratch))
+    run.set_tags({"metric": table.metric, "split": table.split})
 
 
 def _errors(row: Row) -> list[list[float]]:

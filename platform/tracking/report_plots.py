@@ -1,6 +1,6 @@
 """Scores by paragraph length: Figures 1 to 3 of "Context is Key"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -25,3 +25,23 @@ def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tupl
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
         yield f"{metric}_by_length.png", figure
+
+
+def comparison_figures(
+    curves: Mapping[str, list[dict[str, Any]]], published: Mapping[str, Any], corpus: str
+) -> Iterator[tuple[str, Figure]]:
+    """A line for each model. `published` has a `name`, and for some metrics the score at each length."""
+    for number, (metric, title) in enumerate(TITLES.items(), 1):
+        figure = Figure((7.5, 4.2), layout="constrained")
+        axes = figure.subplots()
+        for name, rows in curves.items():
+            shown = [row for row in rows if row["documents"] >= FEW] or rows
+            axes.plot([row["sentences"] for row in shown], [row[metric] for row in shown], ".-", label=name)
+        if theirs := published.get(metric):
+            axes.plot(list(theirs), list(theirs.values()), "k--", label=published["name"])
+        axes.set_title(f"Figure {number}. {title} on {corpus}", parse_math=False, size=11)
+        axes.set(xlabel="sentences", ylabel=metric)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(alpha=0.3)
+        figure.legend(loc="outside right center", frameon=False)
+        yield f"figure_{number}_{metric}.png", figure

@@ -1,4 +1,4 @@
-"""An ablation's table as Markdown, CSV, LaTeX and HTML. In each, users' text stays text."""
+"""A table as Markdown, CSV, LaTeX and HTML. In each, users' text stays text."""
 
 import csv
 import re
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from io import StringIO
 
-from cohlab.platform.evaluation.table import LEGEND, AblationTable
+from cohlab.platform.evaluation.table import Findings
 
 LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -40,7 +40,7 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"[\\`*|<>&~$\n]|(?<!\w)_|_(?!\w)|\](?=\S)", lambda found: f"&#{ord(found[0])};", text)
 
 
-def markdown(table: AblationTable) -> str:
+def markdown(table: Findings) -> str:
     lines = []
     for caption, header, rows in table.sections():
         head, *body = ("| " + " | ".join(map(_markdown_text, row)) + " |" for row in (header, *rows))
@@ -52,37 +52,16 @@ def markdown(table: AblationTable) -> str:
             *body,
             "",
         ]
-    return "\n".join([*lines, *(f"{_markdown_text(each)}\n" for each in table.failures), LEGEND, ""])
+    return "\n".join([*lines, *(f"{_markdown_text(each)}\n" for each in table.notes)])
 
 
-def comma_separated(table: AblationTable) -> str:
+def comma_separated(table: Findings) -> str:
     """Unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     stream = StringIO()
-    writer = csv.writer(stream)
-    writer.writerow(
-        [
-            "variant",
-            "kind",
-            "metric",
-            "corpus",
-            "split",
-            "mean",
-            "std",
-            "delta",
-            "ci_low",
-            "ci_high",
-            "p",
-            "verdict",
-            "detectable",
-        ]
+    csv.writer(stream).writerows(
+        [f"'{each}" if isinstance(each, str) and re.match(r"\s*[=+\-@]", each) else each for each in cells]
+        for cells in table.records()
     )
-    for kind, rows in (("variant", table.rows), ("effect", table.effects)):
-        for row in rows:
-            cells = [row.variant, kind, table.metric, table.corpus, table.split, row.mean, row.std, row.delta]
-            cells += [*(row.ci or (None, None)), row.p, row.verdict, row.detectable]
-            writer.writerow(
-                f"'{each}" if isinstance(each, str) and re.match(r"\s*[=+\-@]", each) else each for each in cells
-            )
     return stream.getvalue()
 
 
@@ -91,7 +70,7 @@ def _latex_row(cells: Sequence[str]) -> str:
     return " & ".join([name, *(re.sub(r"[+-](?=\d)", r"$\g<0>$", each) for each in figures)]) + r" \\"
 
 
-def latex(table: AblationTable) -> str:
+def latex(table: Findings) -> str:
     lines = [r"% Needs \usepackage{booktabs}"]
     for caption, header, rows in table.sections():
         lines += [
@@ -109,7 +88,7 @@ def latex(table: AblationTable) -> str:
     return "\n".join(lines)
 
 
-def html(table: AblationTable, pictures: Mapping[str, bytes]) -> str:
+def html(table: Findings, pictures: Mapping[str, bytes]) -> str:
     """One file that needs no other: `pictures` are PNGs by description."""
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -120,7 +99,7 @@ def html(table: AblationTable, pictures: Mapping[str, bytes]) -> str:
         for tag, cells in (("th", header), *(("td", row) for row in rows)):
             parts.append("<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>")
         parts.append("</table>")
-    parts += [f"<p>{escape(each)}</p>" for each in (*table.failures, LEGEND)]
+    parts += [f"<p>{escape(each)}</p>" for each in table.notes]
     parts += [
         f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
         for name, png in pictures.items()

@@ -45,8 +45,8 @@ class Cost:
 
 def cost(job: Job, resources: Resources, part: runs.Part) -> Cost:
     """Of what is still to do: a stored training costs nothing."""
-    trained = runs.is_trained(job)
-    if trained and runs.results_path(job, part).exists():
+    trained = not runs.must_train(job, [part])
+    if trained and not runs.missing(job, [part]):
         return Cost(0, 0, 0, 0)
     config = job.config
     if isinstance(config, GradientConfig):  # the rate costs nothing, and timing must not diverge

@@ -1,0 +1,142 @@
+"""The steps of the `reproduce` command."""
+
+import json
+import logging
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from cohlab.models.errors import UserError
+from cohlab.models.registry import model_type
+from cohlab.platform.cli import setup
+from cohlab.platform.cli.arguments import Arguments, Keys, parse, split
+from cohlab.platform.cli.dry_run import Plan
+from cohlab.platform.cli.output import Output
+from cohlab.platform.cli.progress import progress
+from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.reproduction.paper import Entry, Paper
+from cohlab.platform.reproduction.reproduction import Task, log_reproduction, row_of, run_tasks
+from cohlab.platform.reproduction.settings import ReproductionSettings
+from cohlab.platform.reproduction.stripping import stripped_copy
+from cohlab.platform.reproduction.table import Reproduction
+from cohlab.platform.runtime.cluster import keeping_ray
+from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.search.grammar import single_values
+from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.training.resources import Resources
+from cohlab.platform.training.settings import TrainSettings
+
+ROW_KEYS = Keys(TrainSettings, DataConfig, model="all")
+INTERVALS = "Intervals cover seeds and test documents; with one seed, the documents alone."
+WEIGHTING = (
+    "Weighted scores give documents of 2 to 10 sentences their shares in the paper's test set, and the difference "
+    "is taken from them. That allows for length, but not for field or era."
+)
+
+
+def run_reproduction(arguments: Arguments, output: Output) -> None:
+    settings: ReproductionSettings = arguments.settings
+    paper = Paper.named(settings.paper)
+    entries = paper.chosen(settings.rows)
+    if settings.stripped and not paper.giveaways:
+        raise UserError(f"stripped=true is for paper=dcm; paper={settings.paper} lists no sentences to remove.")
+    asked = TrainSettings(workers=settings.workers, cpus=settings.cpus, gpus=settings.gpus)
+    resources = setup.resources_for(asked, alone=False)
+    with keeping_ray():
+        planner = Planner(paper, arguments)
+        sources = [arguments.data["source"]] if "source" in arguments.data else list(paper.corpora)
+        tasks = [task for source in sources for task in planner.tasks(source, entries)]
+        if all(each.error for each in tasks):
+            raise UserError(str(tasks[0].error))
+        for line in dict.fromkeys(f"{each.entry.name} cannot run: {each.error}" for each in tasks if each.error):
+            logging.getLogger("cohlab").warning(line)
+        if settings.dry_run:
+            _plan(tasks, resources).show(output)
+            return
+        caption = f"{paper.title}, size={settings.size}"
+        with Tracker.session() as tracker, progress("run") as update:
+            # The same runs make the same table, so a repeated command continues its MLflow run.
+            identity = [[each.name, each.keys, [job.key for job in each.jobs]] for each in tasks]
+            parent = tracker.open(caption, kind="reproduction", key=json.dumps([caption, identity]))
+            parent.log_dict(settings.values(), "settings.json")
+            outcomes = run_tasks(tasks, resources, parent, update)
+            weigh = {name: bool(paper.by_length and how) for name, how in planner.mismatches.items()}
+            rows = [row_of(each, outcomes, paper, weigh[each.corpus]) for each in tasks]
+            if all(each.error for each in rows):
+                raise RunFailed(f"No row has a result. {rows[0].model}: {rows[0].error}")
+            weighted = any(score.weighted is not None for each in rows for score in each.metrics.values())
+            remarks = [*planner.remarks, *[WEIGHTING] * weighted, INTERVALS]
+            table = Reproduction(caption, rows, planner.mismatches, remarks)
+            log_reproduction(parent, table, paper)
+            parent.end("complete")
+    for section in table.sections():
+        output.table(*section)
+    for line in (*table.notes, "", f"Open the report: cohlab ui run={parent.id}"):
+        output.text(line)
+    trainings = len({each.job.key for each in outcomes.values() if not each.reused})
+    output.json(
+        {"run": parent.id, "rows": [each.as_json() for each in rows], "notes": table.notes, "trainings": trainings}
+    )
+
+
+class Planner:
+    """Prepares each corpus and makes its tasks, noting what the table must say of it."""
+
+    def __init__(self, paper: Paper, arguments: Arguments) -> None:
+        self.paper, self.arguments = paper, arguments
+        self.settings: ReproductionSettings = arguments.settings
+        size = paper.sizes.get(self.settings.size, {})
+        self.shared = split(size.get("keys", "").split())
+        self.remarks = [size["note"]] if "note" in size else []
+        self.mismatches: dict[str, str | None] = {}
+        self._prepared: dict[DataConfig, setup.Data] = {}
+
+    def tasks(self, source: str, entries: list[Entry]) -> list[Task]:
+        """A fault of the corpus ends the command; one of a single row, such as a missing extra, does not."""
+        typed = self.arguments.data | {"source": source}
+        common = parse(ROW_KEYS, [f"{key}={text}" for key, text in self.shared.items() if key.startswith("data.")])
+        corpus = self._data(common.data | typed).corpus
+        counterpart, mismatch = self.paper.counterpart(corpus), self.paper.mismatch(corpus)
+        if left_out := sum(corpus.manifest["left_out"].values()):
+            used = corpus.manifest["documents"]["train"]
+            self.remarks.append(f"Training uses {used:,} of the {used + left_out:,} documents of {corpus.name}.")
+        if self.settings.stripped:
+            typed |= {"source": str(stripped_copy(corpus, str(self.paper.giveaways))), "text_field": None}
+            typed |= {"categories": None}  # the copy holds only the documents that were chosen
+            corpus = self._data(common.data | typed).corpus
+            mismatch = "the sentences that give position away are removed, and the permutations drawn anew"
+        self.mismatches[corpus.name] = mismatch
+        return [self._task(each, corpus.name, each.published.get(counterpart or "", {}), typed) for each in entries]
+
+    def _data(self, values: dict[str, Any]) -> setup.Data:
+        if (config := DataConfig(**values)) not in self._prepared:
+            self._prepared[config] = setup.Data.prepared(replace(self.arguments, data=values))
+        return self._prepared[config]
+
+    def _task(self, entry: Entry, corpus: str, published: dict[str, float], typed: dict[str, Any]) -> Task:
+        kind = model_type(entry.model)
+        fields = {f"model.{name}" for name in kind.config_type.options()}
+        given = {"model": entry.model, "metric": self.paper.metrics[0]}
+        given |= {key: text for key, text in self.shared.items() if key in fields or not key.startswith("model.")}
+        given |= split(entry.keys.split()) | split(getattr(entry, self.settings.size).split())
+        own = parse(ROW_KEYS, [f"{key}={text}" for key, text in given.items()])
+        config = kind.config_type.from_values(single_values(setup.model_values(entry.model, own)), "model.")
+        substitutes = getattr(kind, "substitutes", "")
+        note = " ".join(filter(None, [substitutes and f"Substitutes {substitutes}.", entry.note]))
+        keys = shlex.join(f"{key}={text}" for key, text in given.items())
+        task = Task(entry, corpus, published, keys, note=note)
+        seeds = range((self.settings.seeds or self.paper.seeds) if entry.seeded else 1)
+        try:
+            data = self._data(own.data | typed)
+            settings = [replace(own.settings, seed=seed, workers=self.settings.workers) for seed in seeds]
+            return replace(task, jobs=[data.job(entry.model, config, each) for each in settings])
+        except UserError as error:
+            return replace(task, error=str(error))
+
+
+def _plan(tasks: list[Task], resources: Resources) -> Plan:
+    plan = Plan(resources)
+    for task in tasks:
+        for job in task.jobs:
+            plan.add(task.name, job, "test")
+    return plan

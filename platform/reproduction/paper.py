@@ -1,0 +1,72 @@
+"""A file of `papers/`: what a paper published, and the keys with which each row is run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cohlab.models.errors import UserError, unknown
+from cohlab.platform.corpus.store import Corpus
+
+FOLDER = Path(__file__).with_name("papers")
+SAME_SIZE = 0.02  # a copy of a corpus may lose this share of its test documents as duplicates or single sentences
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row. Keys are written as for `cohlab train`."""
+
+    name: str
+    model: str
+    label: str | None = None  # in the paper's table; None for a row of our own
+    published: dict[str, dict[str, float]] = field(default_factory=dict)  # by corpus and metric
+    keys: str = ""
+    small: str = ""  # further keys of each size
+    paper: str = ""
+    seeded: bool = True  # false if every seed gives the same result
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Paper:
+    title: str
+    metrics: list[str]  # the first is the objective
+    seeds: int
+    corpora: dict[str, int]  # the test documents of each
+    entries: list[Entry]
+    sizes: dict[str, dict[str, str]] = field(default_factory=dict)  # `keys` for each row that has them, and a `note`
+    giveaways: str | None = None  # a pattern for the sentences that `stripped=true` removes
+    by_length: dict[str, Any] = field(default_factory=dict)  # a published curve; with one, scores are weighted too
+
+    @classmethod
+    def named(cls, name: str) -> "Paper":
+        content = yaml.safe_load((FOLDER / f"{name}.yaml").read_bytes())
+        entries = [Entry(key, **each) for key, each in content.pop("rows").items()]
+        return cls(entries=entries, **content)
+
+    def chosen(self, listed: str | None) -> list[Entry]:
+        """In the table's order."""
+        known = [each.name for each in self.entries]
+        wanted = known if listed is None else listed.lower().strip("[]").replace(",", " ").split()
+        for name in wanted:
+            if name not in known:
+                raise unknown("row", name, known)
+        if not wanted:
+            raise UserError(f"rows= names no row. Choose from: {', '.join(known)}.")
+        return [each for each in self.entries if each.name in wanted]
+
+    def counterpart(self, corpus: Corpus) -> str | None:
+        """The paper's corpus whose scores stand beside those of `corpus`."""
+        if len(self.corpora) == 1:
+            return next(iter(self.corpora))
+        return next((name for name in self.corpora if name in corpus.name.lower()), None)
+
+    def mismatch(self, corpus: Corpus) -> str | None:
+        """How `corpus` is seen to differ from the paper's."""
+        if (name := self.counterpart(corpus)) is None:
+            return f"the paper used {' and '.join(self.corpora)}"
+        ours, theirs = corpus.manifest["documents"]["test"], self.corpora[name]
+        if abs(ours - theirs) > SAME_SIZE * theirs:
+            return f"it has {ours:,} test documents, and the paper's {name} has {theirs:,}"
+        return None

@@ -1,0 +1,86 @@
+"""Run a paper's rows in parallel, and log them and their table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean
+
+from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.report import grouped
+from cohlab.platform.reproduction.paper import Entry, Paper
+from cohlab.platform.reproduction.table import Reproduction, Row, Score
+from cohlab.platform.tracking.report_plots import comparison_figures
+from cohlab.platform.tracking.table_report import log_table
+from cohlab.platform.tracking.tracker import Run
+from cohlab.platform.training import execution, runs
+from cohlab.platform.training.execution import Outcome
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.resources import Resources
+
+
+@dataclass(frozen=True)
+class Task:
+    """One row on one corpus: a job for each seed, or the reason why there can be none."""
+
+    entry: Entry
+    corpus: str
+    published: Mapping[str, float]
+    keys: str
+    jobs: Sequence[Job] = ()
+    note: str = ""
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry.name} on {self.corpus}"
+
+
+def run_tasks(
+    tasks: Sequence[Task], resources: Resources, parent: Run, watch: Callable[[int, int, str], None]
+) -> dict[Job, Outcome]:
+    owners: dict[Job, list[Task]] = {}  # rows may coincide
+    for task in tasks:
+        for job in task.jobs:
+            owners.setdefault(job, []).append(task)
+    outcomes: dict[Job, Outcome] = {}
+    for outcome in execution.complete_all(list(owners), resources, ["test"]):
+        outcomes[outcome.job] = outcome
+        for task in owners[outcome.job]:
+            parent.child(f"{task.name} / seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "test")
+        watch(len(outcomes), len(owners), owners[outcome.job][0].name + " failed" * bool(outcome.error))
+    return outcomes
+
+
+def row_of(task: Task, outcomes: Mapping[Job, Outcome], paper: Paper, weigh: bool) -> Row:
+    """A row with a failed run gets no figure: a mean over its other seeds would flatter it."""
+    error = task.error or next((outcomes[job].error for job in task.jobs if outcomes[job].error), None)
+    seeds = [] if error else [runs.results(job, "test") for job in task.jobs]
+    published = {metric: task.published.get(metric) for metric in paper.metrics}
+    scores = {
+        metric: Score.of(seeds, metric, theirs, weigh) if seeds else Score(theirs)
+        for metric, theirs in published.items()
+    }
+    curve = _by_length(seeds, paper.metrics) if paper.by_length else []
+    entry = task.entry
+    return Row(entry.name, entry.label, task.corpus, task.keys, len(task.jobs), scores, task.note, error, curve)
+
+
+def _by_length(seeds: Sequence[Results], metrics: Sequence[str]) -> list[dict[str, float]]:
+    return [
+        {name: mean(each[name] for each in groups) for name in ("sentences", "documents", *metrics)}
+        for groups in zip(*(grouped(each, "sentences") for each in seeds), strict=True)
+    ]
+
+
+def log_reproduction(run: Run, table: Reproduction, paper: Paper) -> None:
+    curves = {each.model: each.by_length for each in table.rows if each.by_length}
+    corpus, mismatch = next(iter(table.mismatches.items()))
+    where = corpus + ", not the paper's corpus" * bool(mismatch)
+    figures = dict(comparison_figures(curves, paper.by_length, where)) if curves else {}
+    log_table(run, table, figures, {"rows": [each.as_json() for each in table.rows], "notes": table.notes})
+    for row in table.rows:
+        corpus = "".join(each if each.isascii() and each.isalnum() else "_" for each in row.data)[:100]
+        for metric, score in row.metrics.items():
+            values = {name: getattr(score, name) for name in ("published", "ours", "weighted", "difference")}
+            values |= dict(zip(("ci_low", "ci_high"), score.ci or (), strict=False))
+            known = {name: value for name, value in values.items() if value is not None}
+            run.log_metrics(known, f"{corpus}/{row.model}/{metric}_")

@@ -1,0 +1,19 @@
+"""The keys of `reproduce`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cohlab.models.config import Config, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReproductionSettings(Config):
+    paper: Literal["dcm", "context"] = option("dcm", "Table 2 of the deep coherence model, or I of Context is Key")
+    size: Literal["small", "paper"] = option("small", "within an hour on two cores, or the paper's own settings")
+    rows: str | None = option(None, "only these rows, as dcm,dcm_nosim")
+    seeds: int | None = option(None, "runs of each row; by default as many as in the paper", low=1, high=1000)
+    stripped: bool = option(False, "first remove the sentences that give position away: disclaimers and wire slugs")
+    dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
+    workers: int = option(1, "Ray Train workers for each model", low=1)
+    cpus: int | None = option(None, "cores for each worker; by default one", low=1)
+    gpus: float | None = option(None, "GPUs for each worker; by default one if there are any", low=0)

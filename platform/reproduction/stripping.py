@@ -1,0 +1,25 @@
+"""A copy of a corpus without the sentences that give position away."""
+
+import json
+import re
+from pathlib import Path
+
+from cohlab.platform.corpus.records import SPLITS
+from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.runtime.storage import atomically, digest, home
+
+
+def stripped_copy(corpus: Corpus, giveaways: str) -> Path:
+    """A folder for `data=`, with the same splits. The corpus's own permutations no longer fit, and are left out."""
+    folder = home() / "inputs" / digest([corpus.fingerprint, giveaways]) / f"{corpus.name}, stripped".replace("/", "-")
+    if not folder.exists():
+        pattern = re.compile(giveaways)
+        with atomically(folder) as draft:
+            draft.mkdir()
+            for split in SPLITS:
+                with (draft / f"{split}.jsonl").open("w", encoding="utf-8") as file:
+                    for batch in corpus.split(split).table.select(["id", "sentences"]).to_batches():
+                        for row in batch.to_pylist():
+                            kept = [each for each in row["sentences"] if not pattern.search(each)]
+                            print(json.dumps(row | {"sentences": kept}), file=file)
+    return folder

@@ -1,0 +1,38 @@
+"""Log a table in four formats with its figures, and show it on the run's page."""
+
+from collections.abc import Mapping
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from cohlab.platform.evaluation.table import Findings
+from cohlab.platform.runtime.storage import write_json
+from cohlab.platform.tracking import table_formats
+from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
+
+
+def log_table(run: Run, table: Findings, figures: Mapping[str, Figure], as_json: Mapping[str, Any]) -> None:
+    pictures = {name: _png(figure) for name, figure in figures.items()}
+    texts = {
+        "report.html": table_formats.html(table, pictures),
+        "table.md": table_formats.markdown(table),
+        "table.csv": table_formats.comma_separated(table),
+        "table.tex": table_formats.latex(table),
+    }
+    with TemporaryDirectory() as scratch:
+        for name, content in (pictures | {name: text.encode() for name, text in texts.items()}).items():
+            Path(scratch, name).write_bytes(content)
+        write_json(Path(scratch, "table.json"), as_json)
+        run.log_folder(Path(scratch))
+    fits = len(texts["table.md"]) <= TAG_LENGTH
+    note = texts["table.md"] if fits else "The table is too long for this box: see report.html under Artifacts."
+    run.set_tags({"mlflow.note.content": note, "cohlab.opens": "report.html"})
+
+
+def _png(figure: Figure) -> bytes:
+    stream = BytesIO()
+    figure.savefig(stream, format="png", dpi=100)
+    return stream.getvalue()
