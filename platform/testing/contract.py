@@ -22,6 +22,8 @@ from cohlab.models.registry import model_type
 from cohlab.platform.cli.help import model_options
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
+from cohlab.platform.explanation.probing import Copy, Probe
+from cohlab.platform.explanation.texts import explain_text
 from cohlab.platform.search.card import Card, entry
 from cohlab.platform.search.grammar import Choice
 from cohlab.platform.search.space import Space
@@ -132,6 +134,15 @@ class ModelContract:
         short, long = mean(self.texts(20, sizes=(3, 4))), mean(self.texts(20, sizes=(5, 6)))
         reverse = mean([each[::-1] for each in self.texts(20, sizes=(3, 6))])
         assert abs(long - short) < (min(short, long) - reverse) / 2
+
+    def test_it_can_be_explained(self, saved: Predictor) -> None:
+        probe, (sentences,) = Probe(saved), self.texts(1, sizes=(3, 4))
+        found = explain_text(probe, "", sentences)
+        assert found.order == saved.order([sentences])[0].order
+        assert all(isfinite(word.effect) for each in found.sentences for word in each.words)
+        # `explain` scores the copies of a text together, and a built-in encoder then sees each sentence once.
+        scores = probe.place_scores([Copy.of(sentences)] * 2, [0, 2], range(3))
+        assert [scores[0, 0], scores[1, 2]] == pytest.approx([saved.score([sentences])[0].score] * 2, abs=1e-4)
 
     def test_every_weight_gets_a_gradient(self, neural: str, changes: Changes) -> None:
         model = toy.model(neural, **{**self.settings, **changes})

@@ -59,7 +59,7 @@ def test_the_tutorial_runs_as_written_on_workers_that_cannot_see_the_file(file, 
         program, *words = shlex.split(line.replace("RUN", results.get("tune", {}).get("run", "")))
         if program == "pytest":
             done = subprocess.run([sys.executable, "-m", "pytest", *words], capture_output=True, text=True)
-            assert (done.returncode, "12 passed" in done.stdout or "13 passed" in done.stdout) == (0, True), done.stdout
+            assert done.returncode == 0, done.stdout  # 5 if it found no test
             continue
         if piped:
             plugins.forget()

@@ -1,0 +1,56 @@
+"""Copies of a text differ in one sentence, so most of what a sentence encoder would be given are repeats."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cohlab.models.base import Model
+from cohlab.models.batch import Batch
+from cohlab.models.encoders import Encoder
+
+
+def encode_repeats_once(model: Model[Any], batch: Batch, sentences: Sequence[str]) -> Any:
+    """`model.encode(batch)`, where `sentences` [S] is the batch's text.
+
+    This is for cohlab's own encoders, which are known to read each sentence by itself. Any other gets the whole batch.
+    """
+    encoders = [
+        each
+        for each in model.modules()
+        if isinstance(each, Encoder) and type(each).__module__.startswith("cohlab.models.")
+    ]
+    if not encoders or "parses" in model.reads(model.config):
+        return model.encode(batch)
+    firsts: dict[str, int] = {}
+    origins = torch.tensor([firsts.setdefault(each, row) for row, each in enumerate(sentences)])
+    rows, inverse = origins.to(batch.sizes.device).unique(return_inverse=True)
+    distinct = _only(batch, rows)
+
+    def before(encoder: Encoder, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (distinct,) if len(given) == 1 and given[0] is batch else given
+
+    def after(encoder: Encoder, given: tuple[Any, ...], result: Tensor) -> Tensor:
+        return result[inverse] if given and given[0] is distinct else result
+
+    with ExitStack() as hooks:
+        for each in encoders:
+            hooks.enter_context(each.register_forward_pre_hook(before))
+            hooks.enter_context(each.register_forward_hook(after))
+        return model.encode(batch)
+
+
+def _only(batch: Batch, rows: Tensor) -> Batch:
+    """The sentences of these rising `rows`, each a document."""
+    kept = torch.zeros_like(batch.lengths, dtype=torch.bool).index_fill(0, rows, True)
+    return Batch(
+        batch.tokens[kept.repeat_interleave(batch.lengths)],
+        batch.lengths[rows],
+        torch.ones_like(rows),
+        np.zeros(len(rows), np.uint64),
+        text=None if batch.text is None else [batch.text[row] for row in rows.tolist()],
+        vectors=None if batch.vectors is None else batch.vectors[rows],
+    )
