@@ -19,6 +19,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cohlab.models.parses import Parses
+
 
 def scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 mixing function: keys that differ in any bit give unrelated results."""
@@ -38,6 +40,7 @@ class Batch:
     seeds: NDArray[np.uint64]  # [D] for `random`
     text: Sequence[str] | None = None  # [S], if the model reads "text"
     vectors: Tensor | None = None  # [S, F], if the model reads "vectors"
+    parses: Parses | None = None  # if the model reads "parses"
 
     @cached_property
     def places(self) -> Tensor:

@@ -17,17 +17,36 @@ TEXT_SCHEMA = pa.schema(
     }
 )
 TOKENS_SCHEMA = pa.schema({"tokens": pa.list_(pa.list_(pa.int32()))})  # no sentence is empty
+PARSED_WORD = pa.struct(  # models/parses.py explains the fields
+    {
+        "rows": pa.int32(),
+        "words": pa.string(),
+        "lemmas": pa.string(),
+        "tags": pa.string(),
+        "relations": pa.string(),
+        "heads": pa.int16(),
+    }
+)
+PARSES_SCHEMA = pa.schema({"parses": pa.list_(pa.list_(PARSED_WORD))})
 
 
 @dataclass(frozen=True)
 class Documents:
-    table: pa.Table  # the columns of both schemas; sentences are in their true order
+    table: pa.Table  # the columns of the schemas, `parses` only if it was made; sentences are in their true order
     rows: NDArray[np.int64]  # the selected rows
     offsets: NDArray[np.int64]  # row i holds sentences offsets[i] to offsets[i + 1] of the table
     vectors: NDArray[np.floating] | None  # [sentences of the table, F]
 
     @classmethod
-    def of(cls, text: pa.Table, tokens: pa.Table, vectors: NDArray[np.floating] | None = None) -> "Documents":
+    def of(
+        cls,
+        text: pa.Table,
+        tokens: pa.Table,
+        vectors: NDArray[np.floating] | None = None,
+        parses: pa.Table | None = None,
+    ) -> "Documents":
+        if parses is not None:
+            text = text.append_column("parses", parses["parses"])
         sizes = pc.list_value_length(tokens["tokens"]).to_numpy()
         offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
         return cls(text.append_column("tokens", tokens["tokens"]), np.arange(len(text)), offsets, vectors)

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA, Documents
+from cohlab.platform.corpus.documents import PARSES_SCHEMA, TEXT_SCHEMA, TOKENS_SCHEMA, Documents
 from cohlab.platform.corpus.encoders import Encoder, make_encoder
+from cohlab.platform.corpus.parser import parse
 from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, too_many_sentences
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.sentences import split_sentences
@@ -74,22 +75,32 @@ class Featurizer:
         name = self.settings["sentence_vectors"]
         return make_encoder(name, self._embeddings) if name else None
 
+    def _rows(self, words: pa.Array) -> NDArray[np.int32]:
+        return rows_of(words, self._vocabulary, self.settings["lowercase"])
+
+    def parses(self, documents: pa.Array) -> pa.Array:
+        """The `parses` column for a `sentences` column."""
+        offsets = offsets_of(pc.list_value_length(documents).to_numpy())
+        return pa.ListArray.from_arrays(offsets, parse(documents.flatten(), self._rows))
+
     def documents(self, records: Iterable[Record]) -> Documents:
         """Every record, in order, however few sentences it has."""
         given = list(records)
-        texts, ids, vectors = [], [], []
+        texts, ids, vectors, parses = [], [], [], []
         for start in range(0, max(len(given), 1), _DOCUMENTS_A_STEP):
             some = given[start : start + _DOCUMENTS_A_STEP]
             texts.append(text_batch(some, [_within_limit(each) for each in some]))
             sentences = texts[-1]["sentences"]
             tokens = tokenize(sentences.values)
-            rows = rows_of(tokens.words, self._vocabulary, self.settings["lowercase"])
             nested = pa.ListArray.from_arrays(sentences.offsets, tokens.sentences)
-            ids.append(token_batch(nested, rows, self.settings["max_tokens"]))
+            ids.append(token_batch(nested, self._rows(tokens.words), self.settings["max_tokens"]))
             if self._encoder:
                 vectors.append(self._encoder(sentences.values, ids[-1]["tokens"].values))
+            if self.settings.get("parser"):
+                parses.append(pa.record_batch([self.parses(sentences)], schema=PARSES_SCHEMA))
         return Documents.of(
             pa.Table.from_batches(texts),
             pa.Table.from_batches(ids),
             np.concatenate(vectors) if vectors else None,
+            pa.Table.from_batches(parses) if parses else None,
         )

@@ -1,16 +1,19 @@
-"""From a user's input to a prepared corpus, in three cached stages: tokens, word vectors, sentence vectors.
+"""From a user's input to a prepared corpus, in cached stages: tokens, word vectors, sentence vectors, parses.
 
 Each stage is keyed by all that it depends on. The stages import their libraries only when they run, so a
 corpus that is already there is found at once.
 """
 
+import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.encoders import check_encoder, encoder_name
+from cohlab.platform.corpus.parser import parser_name
 from cohlab.platform.corpus.reading import Source, locate
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.corpus.splits import category_names
@@ -20,6 +23,7 @@ from cohlab.platform.runtime.storage import digest, home, write_json
 # Raise these with any change to what the stage makes from the same input.
 _TOKENS_VERSION = 1
 _CORPUS_VERSION = 1
+_PARSES_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ def prepare(config: DataConfig) -> Prepared:
     source = locate(config.source)
     reading = ReadConfig(text_field=config.text_field, on_error=config.on_error)
     words_key = digest([FORMAT, _CORPUS_VERSION, _tokens_key(source, reading), _word_settings(config)])
-    words = _folder(source, words_key)
+    words = _folder(source.name, words_key)
 
     def build_words(draft: Path) -> None:
         from cohlab.platform.corpus.assembling import assemble
@@ -61,8 +65,37 @@ def prepare(config: DataConfig) -> Prepared:
         changes = {"fingerprint": key, "featurizer": base.featurizer | {"sentence_vectors": encoder}}
         write_json(draft / "manifest.json", base.manifest | changes)
 
-    folder = _folder(source, key)
+    folder = _folder(source.name, key)
     return Prepared(Corpus(folder), cached=not ensure(folder, build_sentences))
+
+
+def with_parses(base: Corpus) -> Corpus:
+    """`base` with a parse of each sentence: a prepared corpus of its own, made unless it is there."""
+    if base.featurizer.get("parser"):
+        return base
+    parser = parser_name()
+    key = digest([_PARSES_VERSION, base.fingerprint, parser])
+
+    def build(draft: Path) -> None:
+        from cohlab.platform.corpus.parsing import add_parses
+
+        for file in base.path.glob("[!.]*"):
+            if file.name != "manifest.json":
+                _share(file, draft / file.name)
+        add_parses(base, draft)
+        changes = {"fingerprint": key, "featurizer": base.featurizer | {"parser": parser}}
+        write_json(draft / "manifest.json", base.manifest | changes)
+
+    folder = _folder(base.name, key)
+    ensure(folder, build)
+    return Corpus(folder)
+
+
+def _share(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(source, target)
 
 
 def ensure_tokens(source: Source, reading: ReadConfig) -> Path:
@@ -82,8 +115,8 @@ def _tokens_key(source: Source, reading: ReadConfig) -> str:
     return digest([_TOKENS_VERSION, source.fingerprint(), reading.values()])
 
 
-def _folder(source: Source, key: str) -> Path:
-    name = re.sub(r"[^A-Za-z0-9]+", "-", source.name).strip("-")[:40] or "corpus"
+def _folder(corpus_name: str, key: str) -> Path:
+    name = re.sub(r"[^A-Za-z0-9]+", "-", corpus_name).strip("-")[:40] or "corpus"
     corpora = home() / "corpora"
     return next(corpora.glob(f"[!.]*-{key}"), corpora / f"{name}-{key}")  # a renamed input is the same corpus
 

@@ -42,7 +42,7 @@ class Corpus:
 
     @property
     def featurizer(self) -> dict[str, Any]:
-        """The settings that turn new text into the same tokens and sentence vectors."""
+        """The settings that turn new text into the same tokens, sentence vectors and parses."""
         return self.manifest["featurizer"]
 
     @cached_property
@@ -55,9 +55,10 @@ class Corpus:
         return np.load(self.path / "embeddings.npy", mmap_mode="c")
 
     def split(self, name: Split) -> Documents:
-        vectors = self.path / f"{name}.vectors.npy"
+        vectors, parses = self.path / f"{name}.vectors.npy", self.path / f"{name}.parses.arrow"
         return Documents.of(
             map_table(self.path / f"{name}.text.arrow"),
             map_table(self.path / f"{name}.tokens.arrow"),
             np.load(vectors, mmap_mode="r") if vectors.exists() else None,
+            map_table(parses) if parses.exists() else None,
         )

@@ -1,9 +1,10 @@
 """Shuffle stored documents into batches. This is the only way in which a model meets a text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from cohlab.models.base import Reads
 from cohlab.models.batch import Batch, scramble
+from cohlab.models.parses import Parses
 from cohlab.platform.corpus.documents import Documents
 
 TRAINING_SENTENCES = 100  # a longer document trains on a random run of this many; memory is quadratic in it
@@ -21,7 +23,7 @@ def for_training(documents: Documents, reads: Reads, seed: int, step: int) -> tu
     """A batch and its true orders [D, N], shuffled anew for each seed and step."""
     draw = scramble(scramble(np.array([seed], np.uint64)) + np.uint64(step))
     seeds = scramble(draw + documents.rows.astype(np.uint64))
-    return _shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64), TRAINING_SENTENCES)
+    return shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64), TRAINING_SENTENCES)
 
 
 def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:
@@ -29,10 +31,13 @@ def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:
 
     So the model gets the very same input in whatever order the sentences arrived.
     """
-    sentences = documents.column("sentences").flatten().to_pylist()
-    hashes = b"".join(blake2b(each.encode(), digest_size=8).digest() for each in sentences)
-    keys = np.frombuffer(hashes, "<u8")
-    return _shuffled(documents, reads, np.add.reduceat(keys, np.cumsum(documents.sizes) - documents.sizes), keys)
+    keys = text_keys(documents.column("sentences").flatten().to_pylist())
+    return shuffled(documents, reads, np.add.reduceat(keys, np.cumsum(documents.sizes) - documents.sizes), keys)
+
+
+def text_keys(sentences: Sequence[str]) -> NDArray[np.uint64]:
+    """A hash of each sentence."""
+    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in sentences), "<u8")
 
 
 def by_length(documents: Documents) -> Iterator[NDArray[np.int64]]:
@@ -43,9 +48,10 @@ def by_length(documents: Documents) -> Iterator[NDArray[np.int64]]:
     yield from (each for each in np.split(order, np.flatnonzero(np.diff(batch_number)) + 1) if len(each))
 
 
-def _shuffled(
+def shuffled(
     documents: Documents, reads: Reads, seeds: NDArray[np.uint64], keys: NDArray[np.uint64], most: int | None = None
 ) -> tuple[Batch, Tensor]:
+    """A batch and its true orders. The shuffle follows from the documents' `seeds` and the sentences' `keys`."""
     sizes = documents.sizes
     document = np.repeat(np.arange(len(sizes)), sizes)
     within = np.arange(len(document)) - (np.cumsum(sizes) - sizes)[document]
@@ -61,11 +67,19 @@ def _shuffled(
     gold[document[arrangement], within[arrangement]] = arrival
 
     sentences = documents.column("tokens").flatten().take(arrangement)
-    vectors = text = None
+    vectors = text = parses = None
     if "vectors" in reads and documents.vectors is not None:
         vectors = torch.tensor(documents.vectors[documents.sentence_rows()[arrangement]], dtype=torch.float32)
     if "text" in reads:
         text = documents.column("sentences").flatten().take(arrangement).to_pylist()
+    if "parses" in reads:
+        parses = _parses(documents.column("parses").flatten().take(arrangement))
     tokens = torch.tensor(sentences.flatten().to_numpy(), dtype=torch.int64)
     lengths = torch.tensor(pc.list_value_length(sentences).to_numpy(), dtype=torch.int64)
-    return Batch(tokens, lengths, torch.from_numpy(sizes), seeds, text, vectors), torch.from_numpy(gold)
+    return Batch(tokens, lengths, torch.from_numpy(sizes), seeds, text, vectors, parses), torch.from_numpy(gold)
+
+
+def _parses(sentences: pa.Array) -> Parses:
+    words = sentences.flatten()
+    fields = {each.name: words.field(each.name).to_numpy(zero_copy_only=False) for each in words.type}
+    return Parses(pc.list_value_length(sentences).to_numpy().astype(np.int64), **fields)

@@ -56,14 +56,15 @@ class ModelContract:
     models: ClassVar[Sequence[str]] = ()  # each as `model=` takes it
     settings: ClassVar[Mapping[str, Any]] = {}  # fields that suit 160 short texts; they override `toy.SMALL`
     floors: ClassVar[Mapping[str, float]] = {"tau": 0.75, "discrimination": 0.9}  # to be beaten on the toy task
+    parsed: ClassVar[bool] = False  # for models that read parses: the toy texts are English, and spaCy parses them
 
     def texts(self, count: int, seed: int = 0, sizes: Sequence[int] = (2, 6)) -> list[list[str]]:
         """Texts of the toy task."""
-        return toy.texts(count, seed, sizes)
+        return (toy.stories if self.parsed else toy.texts)(count, seed, sizes)
 
     def write_corpus(self, folder: Path, cues: bool = True) -> Path:
         """Its test split is `texts(60, seed=2)`. Without `cues`, the text tells nothing of the order."""
-        return toy.write_corpus(folder, cues=cues)
+        return toy.write_corpus(folder, cues=cues, parsed=self.parsed)
 
     def variants(self, name: str) -> Iterator[Changes]:
         return variants(name)
@@ -146,7 +147,7 @@ class ModelContract:
 
     def test_every_weight_gets_a_gradient(self, neural: str, changes: Changes) -> None:
         model = toy.model(neural, **{**self.settings, **changes})
-        batch, gold = for_training(toy.documents(self.texts(12)), model.reads(model.config), 0, 0)
+        batch, gold = for_training(toy.documents(self.texts(12), self.parsed), model.reads(model.config), 0, 0)
         model.loss(batch, gold).total.backward()
         trainable = {key: each for key, each in model.named_parameters() if each.requires_grad}
         idle = [key for key, each in trainable.items() if each.grad is None or not each.grad.any()]
@@ -154,7 +155,7 @@ class ModelContract:
 
     def test_a_batch_equals_its_documents_alone(self, neural: str, changes: Changes) -> None:
         model = toy.model(neural, **{**self.settings, **changes}).double().eval()
-        documents = toy.documents(self.texts(6, sizes=(2, 8)))
+        documents = toy.documents(self.texts(6, sizes=(2, 8)), self.parsed)
         torch.set_default_dtype(torch.float64)
         try:
             loss, scores, orders, _ = _outputs(model, documents)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.registry import checked_name, model_type
-from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents
 from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.parser import parser_name
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.training.job import Job
 
@@ -22,6 +24,16 @@ CUES = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eigh
 FILLERS = [f"w{n}" for n in range(20)]
 VOCABULARY = ["<pad>", "<unk>", ".", *CUES, *FILLERS]
 SETTINGS = {"max_tokens": 64, "lowercase": True, "sentence_vectors": "mean"}
+NOUNS = ["farmer", "doctor", "pilot", "teacher", "sailor", "lawyer", "singer", "driver", "painter", "soldier"]
+PLOTS = [  # a grammar of its own for each place
+    "A {} first met a {}.",
+    "The {} came second, and quickly followed a {}.",
+    "Because it was third, the {} called a {}.",
+    "Did the fourth {} really see a {}?",
+    "The {}, who was fifth, has thanked a {}.",
+    "Then the sixth {} would have paid a {} to leave.",
+    "Sadly, the seventh {} does not like a {} who shouts.",
+]
 SMALL = {
     "filters": 16,
     "lstm_size": 8,
@@ -55,9 +67,22 @@ def texts(count: int, seed: int = 0, sizes: Sequence[int] = (2, 6), cues: bool =
     return [[sentence(place) for place in range(random.integers(sizes[0], sizes[1]))] for _ in range(count)]
 
 
-def documents(sentence_lists: Iterable[list[str]]) -> Documents:
+def stories(count: int, seed: int = 0, sizes: Sequence[int] = (2, 6), cues: bool = True) -> list[list[str]]:
+    """Texts for a parser, in which each sentence's object is the next one's subject. Without `cues`, shuffled."""
+    random, found = np.random.default_rng(seed), []
+    for size in random.integers(sizes[0], sizes[1], count):
+        people, places = random.permutation(NOUNS), range(size) if cues else random.permutation(size)
+        found.append([PLOTS[place].format(*people[place : place + 2]) for place in places])
+    return found
+
+
+def settings(parsed: bool) -> dict[str, Any]:
+    return SETTINGS | {"parser": parser_name()} if parsed else SETTINGS
+
+
+def documents(sentence_lists: Iterable[list[str]], parsed: bool = False) -> Documents:
     records = [Record(str(n), each, "toy", ("cs.CL",)) for n, each in enumerate(sentence_lists)]
-    return Featurizer(SETTINGS, VOCABULARY, embeddings()).documents(records)
+    return Featurizer(settings(parsed), VOCABULARY, embeddings()).documents(records)
 
 
 def config(name: str, **changes: Any) -> Config:
@@ -70,15 +95,20 @@ def model(name: str, **changes: Any) -> Model[Any]:
     return model_type(name)(config(name, **changes), Lexicon(VOCABULARY, embeddings(), 12))
 
 
-def write_corpus(folder: Path, cues: bool = True) -> Path:
+@cache
+def _parsed_stories(count: int, seed: int, cues: bool) -> Documents:
+    return documents(stories(count, seed, cues=cues), parsed=True)
+
+
+def write_corpus(folder: Path, cues: bool = True, parsed: bool = False) -> Path:
+    """Of `texts`, or if `parsed` of `stories`."""
     folder.mkdir(parents=True)
     counts = {"train": 160, "dev": 60, "test": 60}
     for seed, (split, count) in enumerate(counts.items()):
-        made = documents(texts(count, seed, cues=cues))
-        for kind, table in (
-            ("text", made.table.drop_columns("tokens")),
-            ("tokens", made.table.select(["tokens"])),
-        ):
+        made = _parsed_stories(count, seed, cues) if parsed else documents(texts(count, seed, cues=cues))
+        files = {"text": TEXT_SCHEMA.names, "tokens": ["tokens"]} | ({"parses": ["parses"]} if parsed else {})
+        for kind, columns in files.items():
+            table = made.table.select(columns)
             with pa.ipc.new_file(str(folder / f"{split}.{kind}.arrow"), table.schema) as writer:
                 writer.write_table(table, max_chunksize=50)
         assert made.vectors is not None
@@ -88,8 +118,8 @@ def write_corpus(folder: Path, cues: bool = True) -> Path:
     manifest = {
         "format": 1,
         "name": "toy",
-        "fingerprint": f"toy{cues}",
-        "featurizer": SETTINGS,
+        "fingerprint": f"{'stories' if parsed else 'toy'}{cues}",
+        "featurizer": settings(parsed),
         "documents": counts,
     }
     (folder / "manifest.json").write_text(json.dumps(manifest))

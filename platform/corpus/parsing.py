@@ -1,0 +1,59 @@
+"""The stage that parses a prepared corpus, once on Ray Data for all trials."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import ray
+
+from cohlab.platform.corpus.documents import PARSES_SCHEMA
+from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.records import SPLITS, Split
+from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.corpus.streaming import cluster_count, data_session, dataset_of, flat_map_in_actors, results
+
+log = logging.getLogger("cohlab")
+
+_SENTENCES_A_PIECE = 1024
+_PIECES_A_ROUND = 256  # bounds the text in Ray's object store, and the parses that wait for their turn
+
+
+class _Piece(NamedTuple):
+    number: int
+    split: Split
+    documents: pa.Array  # their sentences, or their parses
+
+
+def add_parses(base: Corpus, folder: Path) -> None:
+    """Write a parses file for each split of `base` in `folder`."""
+    log.info("Parsing %s sentences", f"{sum(int(base.split(each).offsets[-1]) for each in SPLITS):,}")
+    writers = {each: pa.ipc.new_file(str(folder / f"{each}.parses.arrow"), PARSES_SCHEMA) for each in SPLITS}
+    pieces = (_Piece(number, *each) for number, each in enumerate(_sentences(base)))
+    with data_session():
+        make_step = partial(_make_step, base.featurizer, ray.put(base.vocabulary))
+        while some := list(islice(pieces, _PIECES_A_ROUND)):
+            actors = max(min(cluster_count("CPU"), len(some)), 1)
+            parsed = results(flat_map_in_actors(dataset_of(some), make_step, actors, num_cpus=1))
+            for piece in sorted(parsed, key=lambda each: each.number):
+                writers[piece.split].write_batch(pa.record_batch([piece.documents], schema=PARSES_SCHEMA))
+    for writer in writers.values():
+        writer.close()
+
+
+def _sentences(corpus: Corpus) -> Iterator[tuple[Split, pa.Array]]:
+    for split in SPLITS:
+        for block in corpus.split(split).table["sentences"].chunks:
+            piece = pc.list_value_length(block).to_numpy().cumsum() // _SENTENCES_A_PIECE
+            for rows in np.split(np.arange(len(block)), np.flatnonzero(np.diff(piece)) + 1):
+                yield split, block.take(rows)  # a copy: a pickled slice would carry its whole block
+
+
+def _make_step(settings: dict[str, Any], vocabulary: "ray.ObjectRef[list[str]]") -> Callable[[_Piece], list[_Piece]]:
+    featurizer = Featurizer(settings, ray.get(vocabulary), np.empty((0, 0), np.float32))
+    return lambda piece: [piece._replace(documents=featurizer.parses(piece.documents))]
