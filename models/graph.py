@@ -1,0 +1,59 @@
+"""The entity graph (Guinaudeau and Strube 2013). Nothing is trained.
+
+Sentences that share entities are linked, each link is divided by the distance that it spans, and the score
+is the mean out-degree. A text and its reversal therefore tie.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from scipy import sparse
+
+from cohlab.models.batch import Batch
+from cohlab.models.config import option
+from cohlab.models.decoders import SearchConfig
+from cohlab.models.documentwise import DocumentwiseModel, Floats, Ints
+from cohlab.models.parses import grids
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphConfig(SearchConfig):
+    links: Literal["unweighted", "count", "role"] = option(
+        "count", "a link weighs 1, the number of shared entities, or the sum of their roles' products"
+    )
+    lemmas: bool = option(True, "nouns are one entity if their lemmas match; false needs the same spelling")
+
+
+@dataclass(frozen=True)
+class Links:
+    weights: Floats  # [n, n] whole numbers
+
+    def scores(self, orders: Ints) -> Floats:
+        size = len(self.weights)
+        first, second = np.triu(self.weights, 1).nonzero()
+        weights, distances = self.weights[first, second], np.arange(size).clip(min=1)
+        # Whole numbers are summed for each distance first, so that equal scores are equal to the last bit.
+        sums = [np.bincount(abs(at[first] - at[second]), weights, size) for at in orders.argsort(axis=1)]
+        return (np.stack(sums) / distances).mean(axis=1)
+
+    def gains(self, prefixes: Ints) -> Floats:
+        nearness = np.zeros((len(prefixes), len(self.weights)))
+        np.put_along_axis(nearness, prefixes, 1 / np.arange(prefixes.shape[1], 0, -1), axis=1)
+        return nearness @ self.weights
+
+
+class Graph(DocumentwiseModel[GraphConfig]):
+    config_type = GraphConfig
+    fitting = "none"
+    substitutes: ClassVar[str] = "matching noun lemmas for entities"
+
+    def encode(self, batch: Batch) -> list[Links]:
+        assert batch.parses is not None
+        found = []
+        for grid, _ in grids(batch.parses, batch.sizes.tolist(), self.config.lemmas):
+            # The roles' numbers are the paper's weights: 3 for a subject, 2 for an object, 1 for any other.
+            edges = sparse.csr_array(grid if self.config.links == "role" else grid > 0, dtype=np.float64)
+            weights = (edges @ edges.T).toarray()
+            found.append(Links(np.sign(weights) if self.config.links == "unweighted" else weights))
+        return found

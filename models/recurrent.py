@@ -1,0 +1,37 @@
+"""The recurrent model (Li and Hovy 2014): a sentence is the last state of a tanh RNN over its words."""
+
+import torch
+from torch import Tensor, nn
+
+from cohlab.models.base import Lexicon
+from cohlab.models.batch import Batch
+from cohlab.models.encoders import Encoder, Words
+from cohlab.models.windows import WindowConfig, WindowModel
+
+WORD_SHARE = 0.2  # of each word in the state, at an identity start
+
+
+class Rnn(Encoder):
+    def __init__(self, words: Words, identity_start: bool) -> None:
+        super().__init__()
+        self.words, self.size = words, words.size
+        self.cell = nn.RNN(self.size, self.size)
+        if identity_start:  # from a random start the last state has forgotten all but the last few words
+            with torch.no_grad():
+                self.cell.weight_hh_l0.copy_(torch.eye(self.size))
+                self.cell.weight_ih_l0.copy_(WORD_SHARE * torch.eye(self.size))
+                self.cell.bias_hh_l0.zero_()
+                self.cell.bias_ih_l0.zero_()
+
+    def forward(self, batch: Batch) -> Tensor:
+        ends = batch.lengths.cumsum(0) - 1
+        steps = torch.arange(int(batch.lengths.max()), device=ends.device)[:, None]
+        states, _ = self.cell(self.words(batch.tokens[(ends - batch.lengths + 1 + steps).minimum(ends)]))
+        return states[batch.lengths - 1, torch.arange(len(ends), device=ends.device)]
+
+
+class Recurrent(WindowModel[WindowConfig]):
+    config_type = WindowConfig
+
+    def __init__(self, config: WindowConfig, lexicon: Lexicon) -> None:
+        super().__init__(config, lexicon, Rnn(Words(lexicon, config.freeze_embeddings), config.identity_start))
