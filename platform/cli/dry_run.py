@@ -28,6 +28,8 @@ class Plan:
     def add(self, name: str, job: Job, part: runs.Part, share: float = 1, epochs: int = 0) -> None:
         """`share` is the chance that the job is not pruned; if it is, that is after `epochs`."""
         trains = runs.must_train(job, [part]) and job.key not in self._keys
+        if trains and job.base and job.base.key not in self._keys and not runs.is_trained(job.base):
+            self.add(f"{name}: its base, {job.base.model}", job.base, "dev")
         self._keys.add(job.key)
         found = cost(job, self.resources, part)
         found = found if trains else replace(found, epoch=0)
