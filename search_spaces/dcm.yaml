@@ -15,6 +15,8 @@ ablation:
   freeze_embeddings: true
   clique_size: [2, 5]
   dropout: 0
+  negative_sampling: [nearby, replace]
+  word_dropout: 0.3
 
 presets:
   # Section 4.1. Three documents make about 500 cliques. The paper gives no learning rate.
@@ -29,3 +31,8 @@ presets:
     model.epochs: 20
     model.dropout: 0
     model.averaging: 0
+  # The best variant in three folds of the accidents' training documents, for as many epochs as they preferred.
+  tuned:
+    model.dropout: 0.6
+    model.epochs: 12
+    model.patience: 0

@@ -42,7 +42,8 @@ def run_tasks(
         for job in task.jobs:
             owners.setdefault(job, []).append(task)
     outcomes: dict[Job, Outcome] = {}
-    for outcome in execution.complete_all(list(owners), resources, ["test"]):
+    # Seed by seed, so that an interrupted command leaves a whole table for a smaller `seeds=`.
+    for outcome in execution.complete_all(sorted(owners, key=lambda job: job.seed), resources, ["test"]):
         outcomes[outcome.job] = outcome
         for task in owners[outcome.job]:
             parent.child(f"{task.name} / seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "test")

@@ -10,18 +10,20 @@ giveaways: '^This is preliminary information|^Any errors in this report will be 
 sizes:
   small:
     keys: model.beam_width=1  # discrimination needs no search
+    note: DCM has our defaults, with Adam and dropout; size=paper gives it the paper's plain SGD.
 
 rows:
   dcm:
     model: dcm
     label: DCM
     published: {accidents: {discrimination: 0.950}, earthquakes: {discrimination: 0.995}}
-    keys: preset=paper
+    paper: preset=paper
   dcm_nosim:
     model: dcm
     label: DCM_Nosim
     published: {accidents: {discrimination: 0.925}, earthquakes: {discrimination: 0.986}}
-    keys: preset=paper model.similarity=false
+    paper: preset=paper
+    keys: model.similarity=false
   recursive:
     model: recursive
     label: Recursive
@@ -52,6 +54,9 @@ rows:
     label: Graph
     published: {accidents: {discrimination: 0.846}, earthquakes: {discrimination: 0.635}}
     seeded: false
+  dcm_tuned:
+    model: dcm
+    keys: preset=tuned
   linear:
     model: linear
     seeded: false
