@@ -11,9 +11,9 @@ def without_credentials(url: str) -> str:
     if not separator:
         return url
     authority = re.split(r"[/?]", rest)[0]
-    # What follows a colon and is no port is a password, cut short by a slash or question mark of its own.
-    cut_short = re.search(r":(?!\d*$)", authority.rpartition("@")[2].rpartition("]")[2])
-    start = (rest if cut_short else authority).rfind("@") + 1
+    # What follows the first colon and is no port is a password, which may hold any character.
+    has_password = re.match(r"[^:\[]*:(?!\d*$)", authority)
+    start = (rest if has_password else authority).rfind("@") + 1
     return f"{scheme}://{rest[start:].partition('?')[0]}"
 
 

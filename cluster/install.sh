@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# `ray up` runs this on every node: install.sh PYTHON STORAGE [NAME=VALUE ...]
+# It installs cohlab, and leaves the node's settings in ~/.cohlab-env for every later shell.
+set -euo pipefail
+python=$1 storage=$2
+shift 2
+checkout=$(realpath "$(dirname "$0")/..")
+
+[ -d ~/cohlab-venv ] || "$python" -m venv ~/cohlab-venv
+# A worker that starts days after the head gets the head's versions, and not the newest.
+versions=$checkout/constraints.txt
+if [ -n "${RAY_HEAD_IP:-}" ]; then versions=~/cohlab-versions.txt; fi
+~/cohlab-venv/bin/pip install --quiet --disable-pip-version-check --constraint "$versions" "$checkout[cluster]"
+
+{
+    echo 'export PATH=~/cohlab-venv/bin:$PATH COHLAB_DATA=${COHLAB_DATA:-~/data}'
+    printf 'export %q\n' RAY_ADDRESS=auto RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true \
+        MLFLOW_TRACKING_URI=http://127.0.0.1:5000 "COHLAB_STORAGE=$storage" "$@"
+} >~/.cohlab-env
+grep -qs cohlab-env ~/.bashrc || echo '. ~/.cohlab-env' >>~/.bashrc

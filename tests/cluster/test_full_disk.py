@@ -1,0 +1,59 @@
+"""A real disk that fills: a small tmpfs, in a mount namespace of the test's own."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+import toy
+
+PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+
+SCENARIO = """
+import shutil, subprocess, sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+import numpy as np, pytest, toy
+from cohlab.platform.corpus.cache import ensure
+from cohlab.platform.runtime.failure import StorageFailed
+from cohlab.platform.runtime.storage import entries, home
+from cohlab.platform.training import execution, runs
+from cohlab.platform.training.resources import Resources
+
+corpus, elsewhere = map(Path, sys.argv[1:])
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", home()], check=True)
+runs.CHECKPOINT_SECONDS = 0
+stored, broken = (toy.job("cnn", corpus, seed=seed, epoch_steps=4) for seed in (0, 1))
+execution.complete(stored, Resources(), ["test"])
+with closing(execution.epochs(broken, Resources())) as epochs:
+    first = next(epochs)
+files = {each.name for each in entries(home())}
+
+for room in (16384, 0):  # for the history and not the checkpoint; then for nothing
+    (home() / "ballast").unlink(missing_ok=True)
+    (home() / "ballast").write_bytes(bytes(shutil.disk_usage(home()).free - room))
+    with pytest.raises(StorageFailed, match=f"The disk is full at {home()}"):
+        execution.complete(broken, Resources(), ["dev"])
+    with pytest.raises(StorageFailed, match="The disk is full"):  # NumPy's own error has no errno
+        ensure(home() / "corpora" / "new-1", lambda draft: np.save(draft / "vectors.npy", np.ones(10**5)))
+    assert {each.name for each in entries(home()) if each.size} - files == {"ballast"}
+    assert execution.complete(stored, Resources(), ["test"]).reused
+    assert (len(runs.results(stored, "test")), len(runs.weights(stored))) == (60, 1)
+
+(home() / "ballast").unlink()
+unbroken = execution.complete(replace(broken, root=elsewhere), Resources(), [])
+assert execution.complete(broken, Resources(), []).error is None
+assert runs.history(broken)[0] == first
+assert [each.loss for each in runs.history(broken)] == [each.loss for each in unbroken.history]
+"""
+
+
+def test_a_full_disk_is_named_and_loses_nothing(toy_corpus, home, tmp_path, monkeypatch):
+    if not shutil.which("unshare") or subprocess.run([*PRIVATE_MOUNTS, "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    home.mkdir()
+    monkeypatch.setenv("PYTHONPATH", toy.__file__.removesuffix("toy.py"), prepend=":")
+    line = [*PRIVATE_MOUNTS, sys.executable, "-c", SCENARIO, toy_corpus, tmp_path / "elsewhere"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
