@@ -11,7 +11,7 @@ by_length:
 
 sizes:
   small:
-    keys: data.limit=30000 model.epochs=1 model.epoch_steps=1000 model.batch_size=32 model.learning_rate=0.004
+    keys: data.limit=10000 model.epochs=1 model.epoch_steps=1000 model.batch_size=32 model.learning_rate=0.004
     note: The networks are far smaller than the paper's, and train for one pass.
   paper:
     note: The paper used the Google News vectors; these rows train their own unless vectors= is given.

@@ -10,7 +10,7 @@ giveaways: '^This is preliminary information|^Any errors in this report will be 
 sizes:
   small:
     keys: model.beam_width=1  # discrimination needs no search
-    note: DCM has our defaults, with Adam and dropout; size=paper gives it the paper's plain SGD.
+    note: Each model has our default settings; size=paper gives it those of its paper.
 
 rows:
   dcm:
@@ -28,31 +28,39 @@ rows:
     model: recursive
     label: Recursive
     published: {accidents: {discrimination: 0.864}, earthquakes: {discrimination: 0.976}}
+    paper: preset=paper
   recurrent:
     model: recurrent
     label: Recurrent
     published: {accidents: {discrimination: 0.840}, earthquakes: {discrimination: 0.951}}
+    paper: preset=paper
   entity_grid:
     model: entity_grid
     label: Entity Grid
     published: {accidents: {discrimination: 0.904}, earthquakes: {discrimination: 0.872}}
+    paper: preset=paper
   hmm:
     model: hmm
     label: HMM
     published: {accidents: {discrimination: 0.822}, earthquakes: {discrimination: 0.938}}
+    paper: preset=paper
   hmm_content:
     model: hmm_content
     label: HMM+Content
     published: {accidents: {discrimination: 0.742}, earthquakes: {discrimination: 0.953}}
+    paper: preset=paper
   coreference_syntax:
     model: entity_grid
     label: Conference+Syntax
     published: {accidents: {discrimination: 0.765}, earthquakes: {discrimination: 0.888}}
+    paper: preset=paper
     keys: model.salience=false
+    note: We could not trace the published scores to their source.
   graph:
     model: graph
     label: Graph
     published: {accidents: {discrimination: 0.846}, earthquakes: {discrimination: 0.635}}
+    paper: preset=paper
     seeded: false
   dcm_tuned:
     model: dcm
