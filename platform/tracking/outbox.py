@@ -16,10 +16,13 @@ from time import monotonic, sleep, time, time_ns
 
 from filelock import FileLock, Timeout
 
+from cohlab.platform.runtime.credentials import scrubbed
 from cohlab.platform.runtime.storage import atomically, read_json, write_json
+from cohlab.platform.runtime.usage import use
 from cohlab.platform.tracking.delivery import Refused, Write
 
 RETRY_SECONDS = 2
+WARN_AFTER = 2  # failures; one may be only a connection that had been closed
 STALE_DRAFT_SECONDS = 86400
 
 logger = logging.getLogger("cohlab")
@@ -29,9 +32,11 @@ class Outbox:
     """Each write is a folder, named by its time, with `write.json` and perhaps `files/`."""
 
     def __init__(self, folder: Path, deliver: Callable[[Write, Path], None]) -> None:
+        use(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self._deliver = folder, deliver
         self.failure: str | None = None  # of the last attempt
+        self._failures = 0  # in a row
         self._last = max(self._waiting(), default="0")
         self._wake, self._closed = Event(), Event()
         self._thread = Thread(target=self._work, name="outbox", daemon=True)
@@ -80,9 +85,8 @@ class Outbox:
             except Timeout:
                 continue
             except Exception as error:
-                # Only its kind is told: the message repeats the address, with any password in it.
-                known, self.failure = self.failure, getattr(error, "error_code", type(error).__name__)
-                if not known:
+                self.failure, self._failures = scrubbed(str(error)).strip()[:300] or repr(error), self._failures + 1
+                if self._failures == WARN_AFTER:
                     logger.warning("MLflow is not taking writes. They are kept, and work goes on.")
                 self._closed.wait(RETRY_SECONDS)
             else:
@@ -95,9 +99,9 @@ class Outbox:
             if self._closed.is_set():
                 return
             self._deliver_one(self.folder / name)
-        if self.failure:
-            self.failure = None
-            logger.info("MLflow is back, and has what was kept.")
+            if self._failures >= WARN_AFTER:
+                logger.info("MLflow is taking writes again.")
+            self.failure, self._failures = None, 0
 
     def _deliver_one(self, entry: Path) -> None:
         try:

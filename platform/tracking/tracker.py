@@ -1,6 +1,7 @@
 """Write runs to MLflow. The driver is the only writer, and work never waits for a write."""
 
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -37,6 +38,8 @@ class Tracker:
     def __init__(self) -> None:
         self.patience = patience()
         self.client, self.experiment = connect()
+        # The outbox tries again, and looks first. MLflow's own retries make a second run if an answer is lost.
+        os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
         self.delivery = Delivery(self.client, self.experiment)
         self.outbox = Outbox(outbox_folder(), self.delivery)
         self.running: dict[str, Run] = {}
