@@ -1,6 +1,7 @@
 """A whole search: trials, finalists, and the winner's test."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from cohlab.platform.runtime.cluster import ray_session
 from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.runtime.storage import home, naming_a_full_disk
+from cohlab.platform.search.keeping import Keeper
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import Study
@@ -21,9 +24,11 @@ from cohlab.platform.search.tuner import run_trials
 from cohlab.platform.tracking.final import Final, finalize
 from cohlab.platform.tracking.study_plots import study_figures
 from cohlab.platform.tracking.tracker import Run, Tracker
-from cohlab.platform.training import execution, runs
+from cohlab.platform.training import execution, inventory, runs
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.resources import Resources
+
+logger = logging.getLogger("cohlab")
 
 
 @dataclass(frozen=True)
@@ -56,30 +61,27 @@ def search(
     corpus = template.corpus
     name = settings.study or f"{template.model}-{corpus.name}-{datetime.now():%m%d-%H%M}-{uuid4().hex[:4]}"
     identity = {key: template.identity[key] for key in ("model", "corpus", "metric", "seed", "folds", "workers")}
-    with Study.open(name, space, settings, identity) as study:
+    with naming_a_full_disk(home()), Study.open(name, space, settings, identity, data) as study:
         parent = tracker.open(name, kind="study", parent=under, key=study.key)
         parent.log_params({**identity, "corpus": corpus.name, "study": name})
         parent.log_dict({"settings": settings.values(), "space": space.describe()}, "study.json")
-        if study.optuna.user_attrs.get("code") not in (None, template.identity["code"]):
-            logging.getLogger("cohlab").warning(
-                "The model's or the loop's code has changed since this study's earlier trials."
-            )
-        study.optuna.set_user_attr("code", template.identity["code"])
+        _announce(study, template, named=settings.study is not None)
+        keeper = _keeper(study, template, max(settings.keep, settings.finalists))
         with ray_session() if study.remaining else nullcontext():
             if study.remaining:
-                run_trials(Trials(study, template, parent, settings.seconds, watch), resources)
-            for each in study.trials(TrialState.PRUNED, TrialState.FAIL):
-                runs.discard_checkpoint(replace(template, config=space.config(each.params)))
-            ranked = study.ranked()
-            if not ranked:
-                reasons = dict.fromkeys(each.user_attrs["reason"] for each in study.trials(TrialState.FAIL))
-                why = f"No trial of the study '{name}' finished: {'; '.join(list(reasons)[:3])}"
+                execution.train_bases([template], resources)
+                run_trials(Trials(study, template, parent, keeper, settings.seconds, watch), resources)
+            keeper.settle_all()
+            if not (ranked := study.ranked()):
+                why = _why_none_finished(study)
                 parent.end("failed", why)
                 raise RunFailed(why)
             jobs = _finalists(ranked, template, space, settings.finalists)
-            means = _seed_means(jobs, settings, resources, parent) if len(jobs) > 1 else {}
+            means = _seed_means(jobs, settings, resources, parent, keeper) if len(jobs) > 1 else {}
         ranked.sort(key=lambda each: -means.get(each.number, -2.0))
         winner = jobs[ranked[0].number]
+        inventory.hold(winner.folder)  # for good, even if the study is extended and finds a better one
+        keeper.settle_all()
         chosen = {"model": winner.model, "config": winner.config.values(), "metric": winner.metric, "data": data}
         study.optuna.set_user_attr("winner", chosen)
         for file_name, figure in study_figures(study.trials(), template.metric):
@@ -88,20 +90,54 @@ def search(
         return Found(name, parent, study.counts(), ranked, means, winner)
 
 
+def _announce(study: Study, template: Job, named: bool) -> None:
+    if study.started:
+        ended = study.started - len(study.unfinished)
+        logger.info(f"The study '{study.name}' goes on: {ended} trials have ended, {len(study.unfinished)} are open.")
+    elif not named:
+        logger.info(f"If this search is interrupted, add study={study.name} to go on with it.")
+    if study.optuna.user_attrs.get("code") not in (None, template.identity["code"]):
+        logger.warning("The model's or the loop's code has changed since this study's earlier trials.")
+    study.optuna.set_user_attr("code", template.identity["code"])
+
+
+def _keeper(study: Study, template: Job, count: int) -> Keeper:
+    keeper = Keeper(study.key, count)
+    if study.started:
+        keeper.recall(template)
+    for each in study.ranked():
+        if keeper.full:
+            break
+        job = replace(template, config=study.space.config(each.params))
+        keeper.rank(job, study.rank(each.number, each.user_attrs["metrics"]))
+    return keeper
+
+
+def _why_none_finished(study: Study) -> str:
+    reasons = Counter(each.user_attrs["reason"] for each in study.trials(TrialState.FAIL, TrialState.PRUNED))
+    told = [f"{reason} ({count} of {reasons.total()} trials)" for reason, count in reasons.most_common(3)]
+    return f"No trial of the study '{study.name}' finished: {'; '.join(told)}"
+
+
 def _finalists(ranked: list[FrozenTrial], template: Job, space: Space, count: int) -> dict[int, Job]:
     """The best `count` different configurations, by trial number."""
     numbers: dict[Job, int] = {}
     for each in ranked:
-        numbers.setdefault(replace(template, config=space.config(each.params)), each.number)
-    return {number: job for job, number in list(numbers.items())[:count]}
+        if len(numbers) < count:
+            numbers.setdefault(replace(template, config=space.config(each.params)), each.number)
+    return {number: job for job, number in numbers.items()}
 
 
-def _seed_means(jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run) -> dict[int, float]:
+def _seed_means(
+    jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run, keeper: Keeper
+) -> dict[int, float]:
     """Each finalist's mean dev score over the seeds. One that fails on any seed is out."""
     seeded = {number: [replace(job, seed=job.seed + n) for n in range(settings.seeds)] for number, job in jobs.items()}
     fresh = {job: number for number, each in seeded.items() for job in each}
     failed = set()
-    for outcome in execution.complete_all(list(fresh), resources, ["dev"]):
+    for job in fresh:
+        keeper.hold(job)
+    for outcome in execution.complete_all(list(fresh), resources, ["dev"], holder=keeper.holder):
         if outcome.job not in jobs.values():  # the first seed has its trial's run
             parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
         if outcome.error:

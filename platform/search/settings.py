@@ -24,6 +24,7 @@ class SearchSettings(TrainSettings):
     grace: int = option(3, "epochs before a trial can be pruned", low=1)
     finalists: int = option(1, "best trials that run on more seeds before the winner is picked", low=1, high=100)
     seeds: int = option(3, "seeds for each finalist, when there are several", low=2, high=100)
+    keep: int = option(3, "best trials whose weights are kept; every trial's results are", low=1)
     dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
 
     def __post_init__(self) -> None:

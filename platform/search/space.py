@@ -64,14 +64,13 @@ class Space:
         options = defaults.options()
         entries = {name.removeprefix("model."): _read(name, each) for name, each in written.items()}
         entries |= {name: (value, {}) for name, value in overrides.items()}
-        for name in entries.keys() - options.keys():
-            raise unknown("key", f"model.{name}", (f"model.{each}" for each in options))
         fixed = {name: value for name, (value, _) in entries.items() if not isinstance(value, Sweep)}
         base, dimensions = defaults.from_values(defaults.values() | fixed, "model."), {}
         for name, (value, when) in entries.items():
             if isinstance(value, Sweep):
-                conditions = {other: _checked(options, other, each).values for other, each in when.items()}
-                dimensions[name] = Dimension(_checked(options, name, value), conditions, options[name].kind is int)
+                conditions = {other: _condition(options, other, each) for other, each in when.items()}
+                sweep = _checked(options, name, value)
+                dimensions[name] = Dimension(sweep, conditions, options[name].kind is int)
             elif when:
                 raise UserError(f"model.{name} has a `when`, so it needs values to choose from, such as [{value}].")
         try:
@@ -106,6 +105,15 @@ class Space:
     def size(self) -> int:
         """At least the number of grid points; conditions may leave fewer."""
         return prod(len(each.points()) for each in self.dimensions.values())
+
+    @property
+    def searches_decoding(self) -> bool:
+        """Whether two trials can differ in decoding alone."""
+        options = self.base.options()
+        return any(
+            options[name].decoding and self.metric in each.when.get("metric", [self.metric])
+            for name, each in self.dimensions.items()
+        )
 
     @property
     def finite(self) -> bool:
@@ -154,11 +162,15 @@ def _read(name: str, written: Any) -> tuple[Any, dict[str, Choice]]:
     return entry(name, written["values"]), listed
 
 
-def _checked(options: Mapping[str, Option], name: str, sweep: Any) -> Any:
-    if name == "metric" and isinstance(sweep, Choice):
-        for each in set(map(str, sweep.values)) - set(METRICS):
-            raise unknown("metric", each, METRICS)
-        return sweep
+def _condition(options: Mapping[str, Option], name: str, listed: Choice) -> tuple[Any, ...]:
+    if name != "metric":
+        return _checked(options, name, listed).values
+    for each in set(map(str, listed.values)) - set(METRICS):
+        raise unknown("metric", each, METRICS)
+    return listed.values
+
+
+def _checked(options: Mapping[str, Option], name: str, sweep: Sweep) -> Any:
     key = f"model.{name}"
     if name not in options:
         raise unknown("key", key, (f"model.{each}" for each in options))

@@ -1,60 +1,57 @@
 """The stored Optuna study. It is the record of a search: running on it again resumes or extends it."""
 
 import json
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, cycle, islice
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import optuna
-from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial, Trial, TrialState
-from sqlalchemy import URL
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.storage import check_format, digest, home
+from cohlab.platform.runtime.storage import check_format, digest
+from cohlab.platform.search import database
+from cohlab.platform.search.database import STATES
+from cohlab.platform.search.differences import differences
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.training.loop import Epoch
 
 FORMAT = 1
-STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 RANDOM_TRIALS = 6  # before TPE has enough to go by
-
-
-def folder_of(name: str) -> Path:
-    return home() / "studies" / f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[:60]}-{digest(name)[:8]}"
-
-
-def _storage(name: str) -> optuna.storages.RDBStorage:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    return optuna.storages.RDBStorage(
-        URL.create("sqlite", database=str(folder_of(name) / "optuna.db")).render_as_string()
-    )
 
 
 def winner_of(name: str) -> dict[str, Any]:
     """The `model` and `config` that a finished study chose, with its `data` settings and `metric`."""
-    if (folder_of(name) / "optuna.db").exists():
-        notes = optuna.load_study(study_name=name, storage=_storage(name)).user_attrs
-        check_format(f"The study '{name}'", notes.get("format"), FORMAT)
-        if "winner" in notes:
-            return notes["winner"]
-    raise UserError(f"There is no finished study named '{name}' in {home()}.")
+    with database.reading(name) as found:
+        notes = next((study.user_attrs for study, _ in found), {})
+    if "winner" not in notes:
+        raise UserError(f"There is no finished study named '{name}' {database.where()}.")
+    check_format(f"The study '{name}'", notes.get("format"), FORMAT)
+    return notes["winner"]
 
 
 class Study:
-    def __init__(self, name: str, space: Space, settings: SearchSettings, identity: dict[str, Any]) -> None:
-        self.name, self.space, self.storage = name, space, _storage(name)
+    def __init__(
+        self,
+        name: str,
+        held: database.Locked,
+        space: Space,
+        settings: SearchSettings,
+        identity: dict[str, Any],
+        data: dict[str, Any] | None,
+    ) -> None:
+        self.name, self.space, self.storage, self._check_lock = name, space, held.storage, held.check
         self.optuna = optuna.create_study(
             storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
         )
-        self._claim(identity | {f"model.{key}": value for key, value in space.describe().items()})
+        self._claim(identity | {f"model.{key}": value for key, value in space.describe().items()}, data)
+        # Tells this study from one of the same name in another home that has the same MLflow or storage.
+        self.key: str = self.optuna.user_attrs["key"]
         trials = self.optuna.get_trials(deepcopy=False)
         self.optuna.sampler = _sampler(settings, seed=settings.seed + len(trials))  # or it would draw the same again
         self.optuna.pruner = _pruner(settings)
@@ -64,41 +61,36 @@ class Study:
         planned, self.budget = _planned(space, settings)
         tried = {digest(each.system_attrs.get("fixed_params") or each.params) for each in trials}
         self.planned = deque(each for each in planned if digest(each) not in tried)
+        # Then a later trial may well differ from an ended one in decoding alone, and need its weights.
+        self.has_twins = space.searches_decoding and (space.finite or settings.sampler == "grid")
 
     @classmethod
     @contextmanager
-    def open(cls, name: str, space: Space, settings: SearchSettings, identity: dict[str, Any]) -> Iterator["Study"]:
-        """`identity` is what a resumed study must have kept, beside its space."""
-        folder_of(name).mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder_of(name) / "lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise UserError(f"The study '{name}' is running in another process.") from None
-        try:
-            yield cls(name, space, settings, identity)
-        finally:
-            lock.release()
+    def open(
+        cls,
+        name: str,
+        space: Space,
+        settings: SearchSettings,
+        identity: dict[str, Any],
+        data: dict[str, Any] | None = None,
+    ) -> Iterator["Study"]:
+        """`identity` is what a resumed study must have kept, beside its space. `data` explains another corpus."""
+        with database.locked(name) as held:
+            yield cls(name, held, space, settings, identity, data)
 
-    def _claim(self, identity: dict[str, Any]) -> None:
+    def _claim(self, identity: dict[str, Any], data: dict[str, Any] | None) -> None:
         notes, identity = self.optuna.user_attrs, json.loads(json.dumps(identity))
         if "identity" not in notes:
-            self.optuna.set_user_attr("format", FORMAT)
-            self.optuna.set_user_attr("key", uuid4().hex)
-            self.optuna.set_user_attr("identity", identity)
+            # The identity comes last, so a kill before it leaves a study that is claimed anew.
+            for key, value in {"format": FORMAT, "key": uuid4().hex, "data": data, "identity": identity}.items():
+                self.optuna.set_user_attr(key, value)
             return
         check_format(f"The study '{self.name}'", notes["format"], FORMAT)
-        for key, was in notes["identity"].items():  # fields that a later release adds are no difference
-            if identity.get(key) != was:
-                raise UserError(
-                    f"The study '{self.name}' was started with {key} = {was}, and now has {identity.get(key)}. "
-                    "Repeat its settings, or choose another study name."
-                )
-
-    @property
-    def key(self) -> str:
-        """Tells this study from one of the same name in another home that logs to the same MLflow."""
-        return self.optuna.user_attrs["key"]
+        if found := differences(notes["identity"], identity, (notes.get("data"), data)):
+            raise UserError(
+                f"The study '{self.name}' was started otherwise: {'; '.join(found)}. "
+                "Repeat its settings, or choose another study name."
+            )
 
     @property
     def remaining(self) -> int:
@@ -106,6 +98,7 @@ class Study:
 
     def next_trial(self) -> tuple[Trial, dict[str, Any]]:
         """A trial that an earlier run left unfinished, or else a new one; and its values."""
+        self._check_lock()
         if self.unfinished:
             study_id = self.storage.get_study_id_from_name(self.name)
             trial = Trial(
@@ -128,6 +121,7 @@ class Study:
         return trial.number > 0 and trial.should_prune()
 
     def finish(self, trial: Trial, state: TrialState, metrics: dict[str, float] | None, reason: str | None) -> None:
+        self._check_lock()
         trial.set_user_attr("metrics" if metrics else "reason", metrics or reason)
         self.optuna.tell(trial, metrics[self.space.metric] if metrics else None, state)
 
@@ -135,9 +129,13 @@ class Study:
         return self.optuna.get_trials(deepcopy=False, states=states or None)
 
     def ranked(self) -> list[FrozenTrial]:
-        """The complete trials, best first. Ties, common on a few documents, go to the higher tau."""
+        """The complete trials, best first."""
         complete = self.trials(TrialState.COMPLETE)
-        return sorted(complete, key=lambda each: (-each.values[0], -each.user_attrs["metrics"]["tau"], each.number))
+        return sorted(complete, key=lambda each: self.rank(each.number, each.user_attrs["metrics"]))
+
+    def rank(self, number: int, metrics: dict[str, float]) -> tuple[float, ...]:
+        """Lower is better. Ties, common on a few documents, go to the higher tau."""
+        return -metrics[self.space.metric], -metrics["tau"], number
 
     def counts(self) -> dict[str, int]:
         return {name: len(self.trials(state)) for state, name in STATES.items()}

@@ -5,12 +5,16 @@ from typing import Any
 
 from ray import tune
 
+from cohlab.platform.runtime.failure import StorageFailed
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.loop import Epoch
 
 
 class TrialActor(tune.Trainable):
-    """Each step reports `epochs`; the last one adds the dev metrics as `outcome`, or an `error`."""
+    """Each step reports `epochs`; the last one adds the dev metrics as `outcome`, or an `error`.
+
+    A `StorageFailed` is no fault of the trial's. It is reported as `halt`, which stops the search.
+    """
 
     def setup(self, config: dict[str, Any]) -> None:
         self.job, self.resources = config["job"], config["resources"]
@@ -20,10 +24,12 @@ class TrialActor(tune.Trainable):
         epochs: list[Epoch] = []
         try:
             epochs += islice(self.epochs, 1)
-            if epochs and not runs.is_trained(self.job):
+            if epochs and runs.must_train(self.job, ["dev"]):
                 return {"epochs": epochs}
             epochs += self.epochs
             metrics = runs.results(self.job, "dev", self.resources.device).metrics()
+        except StorageFailed as error:
+            return {"epochs": epochs, "halt": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on
             return {"epochs": epochs, "error": execution.reason(error), "done": True}
         return {"epochs": epochs, "outcome": tuple(metrics.items()), "done": True}

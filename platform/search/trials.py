@@ -6,7 +6,11 @@ from time import monotonic
 
 from optuna.trial import Trial, TrialState
 
-from cohlab.platform.search.study import STATES, Study
+from cohlab.models.errors import UserError
+from cohlab.platform.runtime.machine import on_cluster
+from cohlab.platform.search.database import STATES
+from cohlab.platform.search.keeping import Keeper
+from cohlab.platform.search.study import Study
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
@@ -36,27 +40,42 @@ def trial_run(parent: Run, number: int, job: Job) -> Run:
 
 class Trials:
     def __init__(
-        self, study: Study, template: Job, parent: Run, seconds: float | None, watch: Callable[[Status], None]
+        self,
+        study: Study,
+        template: Job,
+        parent: Run,
+        keeper: Keeper,
+        seconds: float | None,
+        watch: Callable[[Status], None],
     ) -> None:
-        self.study, self.template, self.parent, self.watch = study, template, parent, watch
-        self.deadline = None if seconds is None else monotonic() + seconds
+        self.study, self.template, self.parent, self.keeper, self.watch = study, template, parent, keeper, watch
+        self.seconds = seconds
+        # A cluster's nodes may take minutes to come, so there the clock starts with the first result.
+        self.began = None if on_cluster() else monotonic()
         self.active: dict[str, _Active] = {}
         self.ended = study.counts()
         self.best = next((each.value for each in study.ranked()), None)
 
     @property
     def out_of_time(self) -> bool:
-        return self.deadline is not None and monotonic() > self.deadline
+        return self.seconds is not None and self.began is not None and monotonic() - self.began > self.seconds
 
     def create(self, key: str) -> Job | None:
         """The next trial's job, or None if the budget is spent. A study always gets its first trial."""
-        if not self.study.remaining or (self.out_of_time and self.study.started and not self.study.unfinished):
-            return None
-        trial, chosen = self.study.next_trial()
-        job = replace(self.template, config=self.study.space.config(chosen))
-        run = trial_run(self.parent, trial.number, job)
-        self.active[key] = _Active(trial, job, run)
-        return job
+        while self.study.remaining and not (self.out_of_time and self.study.started and not self.study.unfinished):
+            trial, chosen = self.study.next_trial()
+            try:
+                job = replace(self.template, config=self.study.space.config(chosen))
+            except UserError as error:  # values that are each allowed, but not together
+                own = f"{self.study.key} trial {trial.number}"
+                run = self.parent.tracker.open(f"trial {trial.number}", "run", self.parent, own)
+                run.log_params(chosen)
+                self._finish(trial, run, TrialState.FAIL, None, str(error))
+                continue
+            self.keeper.hold(job)
+            self.active[key] = _Active(trial, job, trial_run(self.parent, trial.number, job))
+            return job
+        return None
 
     def progress(self, key: str, epochs: Sequence[Epoch]) -> bool:
         """Record `epochs`; returns whether the trial should go on."""
@@ -81,6 +100,7 @@ class Trials:
         self._show()
 
     def _record(self, active: _Active, epochs: Sequence[Epoch]) -> bool:
+        self.began = self.began or monotonic()
         # A restarted trial reports its stored epochs again.
         fresh = [each for each in epochs if active.last is None or each.number > active.last.number]
         if not fresh:
@@ -91,14 +111,23 @@ class Trials:
 
     def _close(self, key: str, state: TrialState, metrics: dict[str, float] | None, reason: str | None) -> None:
         active = self.active.pop(key)
-        # MLflow first: if the driver dies in between, the trial is still open and both are written again.
+        self._finish(active.trial, active.run, state, metrics, reason)
         if metrics:
-            active.run.log_metrics(metrics, "dev_")
-        active.run.end(STATES[state], reason)
-        self.study.finish(active.trial, state, metrics, reason)
+            self.keeper.rank(active.job, self.study.rank(active.trial.number, metrics))
+        if not self.study.has_twins:
+            ending = [active.job] if state == TrialState.PRUNED else []  # its actor has yet to hear of it
+            self.keeper.settle([*ending, *(each.job for each in self.active.values())])
+
+    def _finish(
+        self, trial: Trial, run: Run, state: TrialState, metrics: dict[str, float] | None, reason: str | None
+    ) -> None:
+        # MLflow's queue first: if the driver dies in between, the trial is still open and both are written again.
+        run.log_metrics(metrics or {}, "dev_")
+        run.end(STATES[state], reason)
+        self.study.finish(trial, state, metrics, reason)
         self.ended[STATES[state]] += 1
 
     def _show(self) -> None:
         running = {each.trial.number: each.last for each in self.active.values() if each.last}
         total = sum(self.ended.values()) + len(self.active) + self.study.remaining
-        self.watch(Status(self.ended, None if self.deadline else total, running, self.best))
+        self.watch(Status(self.ended, None if self.seconds else total, running, self.best))

@@ -5,20 +5,27 @@ These adapters keep none: Tune places the trials, and every decision is the stor
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from cohlab.platform.runtime.credentials import scrubbed
+from cohlab.platform.runtime.failure import StorageFailed
+from cohlab.platform.runtime.machine import on_cluster
 from cohlab.platform.search.trainable import TrialActor
 from cohlab.platform.search.trials import Trials
+from cohlab.platform.training import placing
 from cohlab.platform.training.resources import Resources
 
 RETRIES = 2  # of a trial whose process died; it goes on from its checkpoint
+CLUSTER_RETRIES = 5  # spot nodes are often taken away
 
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -59,6 +66,8 @@ class _Scheduler(FIFOScheduler):
         return self.CONTINUE if self.trials.progress(trial.trial_id, result["epochs"]) else self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
+        if "halt" in result:  # the trial stays open, for the resumed study
+            raise StorageFailed(result["halt"])
         self.trials.end(trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error"))
 
 
@@ -67,13 +76,27 @@ class _Deaths(tune.Callback):
         self.trials = trials
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        cause = str(trial.get_error() or "").strip().splitlines()
-        self.trials.end(trial.trial_id, [], {}, f"its process died {RETRIES + 1} times: {' '.join(cause[-2:])}")
+        failures = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+        last = " ".join(failures.rpartition("Failure # ")[2].splitlines()[1:])
+        why = f"its process died {trial.max_failures + 1} times, as when memory runs out: {scrubbed(last)[:600]}"
+        self.trials.end(trial.trial_id, [], {}, why)
+
+
+@contextmanager
+def _own_errors() -> Iterator[None]:
+    """Tune replaces what the adapters raise by the text of its traceback."""
+    try:
+        yield
+    except tune.TuneError as error:
+        cause: BaseException = error
+        while isinstance(cause, tune.TuneError) and cause.__context__:
+            cause = cause.__context__
+        raise cause from cause.__cause__
 
 
 def run_trials(trials: Trials, resources: Resources) -> None:
     """Needs a running Ray."""
-    slots = resources.slots(ray.cluster_resources())
+    slots = placing.slots(resources)
     if resources.workers == 1:
         # One more than fits, so that a trial is always waiting for the next free actor.
         bundle, at_once = {"CPU": resources.cpus, "GPU": resources.gpus}, slots + 1
@@ -81,7 +104,7 @@ def run_trials(trials: Trials, resources: Resources) -> None:
         # Ray Train reserves the workers. Tune does not know of them, so it must start no more than fit.
         bundle, at_once = {"memory": 1 << 20}, slots
     os.environ.update(TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
-    with TemporaryDirectory(prefix="cohlab-tune-") as scratch:
+    with TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
         tune.run(
             TrialActor,
             search_alg=_Searcher(trials, resources),
@@ -91,7 +114,7 @@ def run_trials(trials: Trials, resources: Resources) -> None:
             max_concurrent_trials=at_once,
             resources_per_trial=tune.PlacementGroupFactory([bundle]),
             reuse_actors=True,
-            max_failures=RETRIES,
+            max_failures=CLUSTER_RETRIES if on_cluster() else RETRIES,
             raise_on_failed_trial=False,
             storage_path=scratch,
             trial_dirname_creator=lambda trial: trial.trial_id,

@@ -1,19 +1,23 @@
 """Real Ray Tune, Optuna and MLflow, on the toy corpus."""
 
+import os
+import signal
+from dataclasses import replace
+
 import pytest
 import ray
+import torch
 import toy
-from optuna.trial import TrialState
 
-from cohlab.models.errors import UserError
 from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.search.grammar import Choice
 from cohlab.platform.search.search import score_winner, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import Study, winner_of
+from cohlab.platform.search.study import winner_of
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.training import runs
+from cohlab.platform.training import inventory, runs
+from cohlab.platform.training.job import Job
 from cohlab.platform.training.resources import Resources
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -29,12 +33,23 @@ def tune(job, sweeps, **settings):
     return found, final, tracker.client.search_runs([tracker.experiment], query)
 
 
-def test_trials_end_in_true_states_and_a_study_extends(toy_corpus):
+def with_weights():
+    return {each.key for each in inventory.stored_runs() if each.state == "trained"}
+
+
+def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):
     job = toy.job("cbow", toy_corpus, optimizer="sgd", learning_rate=0.3, epochs=8, patience=0)
     sweeps = {"learning_rate": (0.3, 0.2, 0.25, 0.22, 0.27, 1e-8, 2e-8, 3e-8, 4e-8, 5e-8, 1e12)}
-    first, _, _ = tune(job, sweeps, study="states / a&b", sampler="grid", trials=4, grace=1)
+    first, _, _ = tune(job, sweeps, study="states / a&b", sampler="grid", trials=4, grace=1, keep=1)
+    assert with_weights() == {first.job.key}
     assert sum(first.counts.values()) == 4
-    found, final, children = tune(job, sweeps, study="states / a&b", sampler="grid", grace=1, finalists=2, seeds=2)
+    found, final, children = tune(
+        job, sweeps, study="states / a&b", sampler="grid", grace=1, finalists=2, seeds=2, keep=1
+    )
+    finalists = {replace(job, config=replace(job.config, **each.params)).key for each in found.ranked[:2]}
+    assert with_weights() == {first.job.key, *finalists}  # a winner stays, and so do as many as are finalists
+    assert len(list(home.glob("runs/*/dev-*.parquet"))) == found.counts["complete"] + 2
+    assert not list(home.glob("runs/*/checkpoint.pt"))
 
     assert found.parent.id == first.parent.id
     assert found.counts["failed"] == 1
@@ -54,12 +69,10 @@ def test_trials_end_in_true_states_and_a_study_extends(toy_corpus):
     assert winner_of("states / a&b")["config"] == final.job.config.values()
     plots = {"search_history.png", "parameter_importance.png", "parallel_coordinates.png"}
     assert plots <= {each.path for each in client.list_artifacts(found.parent.id)}
-    with pytest.raises(UserError, match=r"started with model\.learning_rate"):
-        tune(job, {"learning_rate": (0.3, 0.1)}, study="states / a&b")
 
 
 def test_a_study_over_beam_width_trains_once_and_tests_the_winner_alone(toy_corpus, home):
-    found, _, _ = tune(toy.job("pairwise", toy_corpus, exhaustive_up_to=0), {"beam_width": (1, 4, 16)})
+    found, _, _ = tune(toy.job("pairwise", toy_corpus, exhaustive_up_to=0), {"beam_width": (1, 4, 16)}, keep=1)
     assert found.counts == {"complete": 3, "pruned": 0, "failed": 0}
     (folder,) = (home / "runs").iterdir()
     assert (len(list(folder.glob("dev-*"))), len(list(folder.glob("test-*")))) == (3, 1)
@@ -73,9 +86,30 @@ def test_after_folds_the_winner_trains_on_all_of_train(toy_corpus):
     assert final.test["metrics"]["tau"] > 0.5
 
 
+def test_a_trial_that_runs_out_of_memory_fails_alone(toy_corpus, home):
+    class Greedy(Job):
+        def build(self, config=None):
+            if self.config.hidden_size == 10:
+                torch.empty(2**58, dtype=torch.uint8)  # more than any machine can map
+            if self.config.hidden_size == 12:
+                os.kill(os.getpid(), signal.SIGKILL)  # as the kernel ends a process whose memory it cannot back
+            return super().build(config)
+
+    job = Greedy("cbow", toy.config("cbow", hidden_size=8, epochs=1), toy_corpus, "tau")
+    found, _, children = tune(job, {"hidden_size": (8, 10, 12, 14)}, trials=4, pruner="none")
+    assert found.counts == {"complete": 2, "pruned": 0, "failed": 2}
+    reasons = {run.data.params["hidden_size"]: run.data.tags["reason"] for run in children if "reason" in run.data.tags}
+    assert reasons.keys() == {"10", "12"}
+    assert reasons["10"].startswith("it ran out of memory")
+    assert reasons["12"].startswith("its process died 3 times, as when memory runs out: The actor died")
+
+
 def test_if_every_trial_fails_the_search_says_why(toy_corpus):
-    with pytest.raises(RunFailed, match="training loss was"):
-        tune(toy.job("cbow", toy_corpus, optimizer="sgd"), {"learning_rate": (1e12,)}, study="doomed")
+    job = toy.job("transformer", toy_corpus, optimizer="sgd", learning_rate=1e30, heads=4)
+    with pytest.raises(RunFailed, match="No trial of the study 'doomed' finished") as failure:
+        tune(job, {"heads": (4, 5)}, study="doomed", trials=2)
+    assert "model.heads=5 must divide model.hidden_size=24. (1 of 2 trials)" in str(failure.value)
+    assert "training loss was" in str(failure.value)
     tracker = Tracker()
     assert tracker.client.search_runs([tracker.experiment], "run_name = 'doomed'")[0].info.status == "FAILED"
 
@@ -86,18 +120,3 @@ def test_a_pruned_trial_frees_its_workers(toy_corpus):
         found, _, _ = tune(job, {"epochs": (2, 100_000)}, time="5s", trials=2, study="two workers")
     assert found.counts == {"complete": 1, "pruned": 1, "failed": 0}
     assert ray.get(ray.remote(num_cpus=2)(lambda: "free").remote(), timeout=60) == "free"
-
-
-def test_a_trial_left_open_by_a_dead_driver_is_taken_up_again(toy_corpus, home):
-    job = toy.job("cbow", toy_corpus)
-    space, settings = Space.build(job.config, "tau", {}, {"hidden_size": Choice((1, 2, 3))}), SearchSettings(trials=2)
-    with Study.open("s", space, settings, {}) as study:
-        trial, values = study.next_trial()
-        with pytest.raises(UserError, match="running in another process"), Study.open("s", space, settings, {}):
-            pass
-    with Study.open("s", space, settings, {}) as study:
-        assert study.remaining == 2
-        again, same = study.next_trial()
-        assert (again.number, same) == (trial.number, values)
-        study.finish(again, TrialState.COMPLETE, {"tau": 0.5}, None)
-        assert study.remaining == 1

@@ -1,0 +1,49 @@
+"""Say how a study's settings now differ from those that it was started with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cohlab.platform.search.grammar import written
+
+SHOWN = 5
+
+
+def differences(was: Mapping[str, Any], now: Mapping[str, Any], data: tuple[Any, Any]) -> list[str]:
+    """`data` holds the `data.*` settings then and now, where they are known.
+
+    Fields that a later release adds are no difference.
+    """
+    keys = [key for key, value in was.items() if now.get(key) != value]
+    found = []
+    for key in ["model"] if "model" in keys else keys:  # another model has other fields as well
+        found += _of_corpus(*data) if key == "corpus" else [_changed(key, was[key], now.get(key))]
+    return found if len(found) <= SHOWN else [*found[:SHOWN], f"and {len(found) - SHOWN} more"]
+
+
+def _of_corpus(was: Mapping[str, Any] | None, now: Mapping[str, Any] | None) -> list[str]:
+    if not was or not now:
+        return ["the corpus, or how it is prepared, has changed"]
+    found = [
+        _changed("data" if key == "source" else f"data.{key}", value, now.get(key))
+        for key, value in was.items()
+        if now.get(key) != value
+    ]
+    vectors = f" or of {now['vectors']}" if now.get("vectors") else ""
+    return found or [f"the content of {now['source']}{vectors} has changed"]
+
+
+def _changed(key: str, was: Any, now: Any) -> str:
+    return f"{key} was {_typed(was)} and is now {_typed(now)}"
+
+
+def _typed(value: Any) -> str:
+    """A value or sweep of `Space.describe`, as on the command line."""
+    if not isinstance(value, dict) or "when" not in value:
+        return written(value)
+    if "values" in value:
+        sweep = f"choice({','.join(map(written, value['values']))})"
+    else:
+        sweep = f"interval({value['low']},{value['high']})"
+        sweep = f"tag(log,{sweep})" if value["log"] else sweep
+    conditions = [f"{name}={','.join(map(written, values))}" for name, values in value["when"].items()]
+    return f"{sweep} when {' and '.join(conditions)}" if conditions else sweep

@@ -1,0 +1,199 @@
+"""The stored study by itself, in SQLite and in a real PostgreSQL."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from glob import glob
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic, sleep
+from urllib.parse import quote
+
+import pytest
+import toy
+from optuna.trial import TrialState
+
+from cohlab.models.errors import UserError
+from cohlab.platform.runtime.failure import StorageFailed
+from cohlab.platform.search import database
+from cohlab.platform.search.grammar import Choice, Interval
+from cohlab.platform.search.search import score_winner, search
+from cohlab.platform.search.settings import SearchSettings
+from cohlab.platform.search.space import Space
+from cohlab.platform.search.study import Study, winner_of
+from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.training.loop import Epoch
+from cohlab.platform.training.resources import Resources
+
+SECRET = "s3same"
+PASSWORD = f"{SECRET}@/%:{SECRET}"
+HOLDER = """
+import sys
+from cohlab.platform.search import database
+with database.locked("held"):
+    print("locked", flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="module")
+def postgres_server():
+    initdb = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    if not initdb or not find_spec("psycopg"):
+        pytest.skip("needs PostgreSQL and psycopg")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with TemporaryDirectory() as folder:
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL does not run as root
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *words):
+            line = [Path(initdb).with_name(program), "-D", "data", *words]
+            subprocess.run(line, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--no-sync", "--username=lab", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8")
+        run("pg_ctl", "start", "-t", "300", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
+        yield f"postgresql://lab:{quote(PASSWORD, safe='')}@127.0.0.1:{port}/postgres", run
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture
+def postgres(postgres_server, home, monkeypatch):
+    monkeypatch.setenv("COHLAB_OPTUNA_URI", postgres_server[0])
+    return postgres_server
+
+
+@pytest.fixture(params=["home", "postgres"])
+def either(request):
+    request.getfixturevalue(request.param)
+
+
+def space(**sweeps):
+    return Space.build(toy.config("cbow"), "tau", {}, sweeps or {"dropout": Interval(0, 0.5)})
+
+
+def test_a_trial_left_open_is_taken_up_again_and_the_budget_extends(either):
+    with Study.open("open", space(), SearchSettings(trials=2), {}) as study:
+        study.finish(study.next_trial()[0], TrialState.COMPLETE, {"tau": 0.4}, None)
+        trial, values = study.next_trial()
+    with Study.open("open", space(), SearchSettings(trials=2), {}) as study:
+        assert study.remaining == 1
+        again, same = study.next_trial()
+        assert (again.number, same) == (trial.number, values)
+        study.finish(again, TrialState.COMPLETE, {"tau": 0.5}, None)
+        assert study.remaining == 0
+    with Study.open("open", space(), SearchSettings(trials=5), {}) as study:
+        assert study.remaining == 3
+        assert study.next_trial()[1] != values
+
+
+@pytest.mark.parametrize("pruner", ["median", "asha"])
+def test_pruning_remembers(home, pruner):
+    def pruned(name, score):
+        with Study.open(name, space(), SearchSettings(pruner=pruner, grace=1), {}) as study:
+            trial, _ = study.next_trial()
+            verdict = study.should_prune(trial, [Epoch(1, 1.0, score, score, 1, 1.0)])
+            study.finish(trial, TrialState.COMPLETE, {"tau": score}, None)
+            return verdict
+
+    assert [pruned("rising", score) for score in (0.5, 0.6, 0.1, 0.7)] == [False, False, True, False]
+
+
+def test_one_process_has_a_study_until_it_dies(either):
+    line = [sys.executable, "-c", HOLDER]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
+        assert holder.stdout.readline() == "locked\n"
+        with pytest.raises(UserError, match="'held' is running in another process"), database.locked("held"):
+            pass
+        with database.locked("another"):
+            pass
+        holder.kill()
+    deadline = monotonic() + 60  # a server takes a moment to see that the connection has ended
+    while True:
+        try:
+            with database.locked("held"):
+                return
+        except database.StudyRunning:
+            assert monotonic() < deadline
+            sleep(0.1)
+
+
+LEE = {"source": "lee", "limit": None, "vectors": None}
+STARTED = {"model": "cbow", "corpus": "a", "seed": 0}
+SWEEPS = {"layers": Choice((1, 2)), "learning_rate": Interval(0.001, 0.1, True)}
+
+
+@pytest.mark.parametrize(
+    ("identity", "data", "sweeps", "message"),
+    [
+        ({"corpus": "b"}, {"source": "accidents"}, {}, "data was lee and is now accidents"),
+        ({"corpus": "b"}, {"limit": 100}, {}, "data.limit was null and is now 100"),
+        ({"corpus": "b"}, {}, {}, "the content of lee has changed"),
+        ({}, {}, {"layers": Choice((1, 2, 3))}, "model.layers was choice(1,2) and is now choice(1,2,3)"),
+        ({}, {}, {"learning_rate": 0.5}, "model.learning_rate was tag(log,interval(0.001,0.1)) and is now 0.5"),
+        ({"seed": 1}, {}, {"epochs": 9}, "seed was 0 and is now 1; model.epochs was 4 and is now 9"),
+        ({"model": "cnn"}, {}, {"epochs": 9}, "model was cbow and is now cnn"),
+    ],
+)
+def test_resuming_otherwise_names_the_difference(identity, data, sweeps, message):
+    with Study.open("differs", space(**SWEEPS), SearchSettings(), STARTED, LEE):
+        pass
+    with (
+        pytest.raises(UserError) as refusal,
+        Study.open("differs", space(**SWEEPS | sweeps), SearchSettings(), STARTED | identity, LEE | data),
+    ):
+        pass
+    assert f"was started otherwise: {message}. Repeat" in str(refusal.value)
+
+
+def test_a_search_in_postgres_leaves_its_password_nowhere(postgres, toy_corpus, home, local_ray, cli):
+    job = toy.job("cbow", toy_corpus)
+    with Tracker.session() as tracker:
+        found = search(job, space(), SearchSettings(study="it's remote", trials=1), Resources(), tracker)
+        score_winner(found, Resources(), {})
+    assert found.counts["complete"] == 1
+    assert winner_of("it's remote")["config"] == replace(job.config, **found.ranked[0].params).values()
+    assert not (home / "studies").exists()
+    assert [path for path in home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()] == []
+    assert "1 complete" in cli("stored", "kind=studies")[1]
+    assert cli("stored", "remove=studies/it's remote")[0] == 0
+    with pytest.raises(UserError, match="no finished study named 'it's remote' at COHLAB_OPTUNA_URI"):
+        winner_of("it's remote")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("lab:", "lab:x"), "password authentication failed"),
+        (("/postgres", "/absent"), '"absent" does not exist'),
+        (("%40", "@"), "any other @ as %40"),
+        (("postgresql:", "mysql:"), "must read postgresql://"),
+        (("://", " "), "must read postgresql://"),
+    ],
+)
+def test_a_wrong_address_is_explained_without_the_password(postgres, monkeypatch, change, message):
+    monkeypatch.setenv("COHLAB_OPTUNA_URI", postgres[0].replace(*change))
+    with pytest.raises(UserError, match=message) as refusal, database.locked("s"):
+        pass
+    assert SECRET not in str(refusal.value)
+
+
+def test_a_driver_that_has_lost_its_lock_stops(postgres):
+    def search_through_a_restart():
+        with Study.open("restarted", space(), SearchSettings(trials=2), {}) as study:
+            trial, _ = study.next_trial()
+            postgres[1]("pg_ctl", "restart", "-t", "300", "-l", "log")
+            study.storage.engine.dispose()  # Optuna's own connections are made anew; the lock's is not
+            study.finish(trial, TrialState.COMPLETE, {"tau": 0.5}, None)
+
+    with pytest.raises(StorageFailed, match="The same command goes on once it is back") as failure:
+        search_through_a_restart()
+    assert SECRET not in str(failure.value)
+    with Study.open("restarted", space(), SearchSettings(trials=2), {}) as study:
+        assert study.unfinished == [0]
