@@ -5,7 +5,6 @@ Only the text is changed, and only `encode`, `score` and `order` are called, so 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,10 @@ from torch import Tensor
 
 from cohlab.models.batch import Batch
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.evaluation import batches
+from cohlab.platform.evaluation.batches import by_length, shuffled, text_keys
 from cohlab.platform.explanation.sharing import encode_repeats_once
 from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.training.predictor import Predictor
-
-shuffled = vars(batches).get("shuffled") or vars(batches)["_shuffled"]
 
 SENTENCES_AT_ONCE = 1024
 SHARPNESS = 2.0  # a sentence's scores over the places are this many units of the softmax apart, typically
@@ -37,7 +34,7 @@ class Copy:
     @classmethod
     def of(cls, sentences: Sequence[str]) -> "Copy":
         """Shuffled as `order` shuffles it."""
-        keys = np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in sentences), "<u8")
+        keys = text_keys(sentences)
         return cls(tuple(sentences), tuple(keys.tolist()), int(keys.sum()))
 
     def having(self, index: int, sentence: str) -> "Copy":
@@ -103,7 +100,7 @@ class Probe:
             documents = self.predictor.featurizer.documents(Record("", list(each.sentences), "") for each in some)
             seeds = np.array([each.seed for each in some], np.uint64)
             keys = np.array([each.keys for each in some], np.uint64)
-            for rows in batches.by_length(documents):
+            for rows in by_length(documents):
                 reads = self.model.reads(self.model.config)
                 batch, given = shuffled(documents[rows], reads, seeds[rows], keys[rows].flatten())
                 arrived = zip(rows.tolist(), given.argsort(dim=1).tolist(), strict=True)
