@@ -11,7 +11,10 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from cohlab.models.errors import UserError
+from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.runtime.machine import cores
+
+START_ATTEMPTS = 3
 
 _keepers: list[ExitStack] = []
 
@@ -48,7 +51,17 @@ def _connect() -> None:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from error
-        return
+        return None
+    for _ in range(START_ATTEMPTS):
+        try:
+            return _start()
+        except Exception as error:
+            if "timed out during startup" not in str(error):  # Ray has no class for it, and no setting for the time
+                raise
+    raise RunFailed(f"Ray did not start in {START_ATTEMPTS} tries; this machine may be overloaded. Try again.")
+
+
+def _start() -> None:
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage
     # statistics are off, so it is never started. `patch.object` raises if Ray moves either name.
     with (

@@ -1,51 +1,72 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import toy
 
 from cohlab.models.errors import UserError
-from cohlab.models.registry import model_names
+from cohlab.models.registry import model_names, model_type
+from cohlab.platform.corpus import parser
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.resources import Capacity, Resources, plan
 
 # Batches of 53 leave a last one of a single document, so that one worker has none.
 TWO_PEERS = """
 import json, sys
+from dataclasses import replace
 from pathlib import Path
 import torch, toy
-from cohlab.models.registry import model_names
-from cohlab.platform.training import runs
+from cohlab.models.registry import model_type
+from cohlab.platform.training import execution, runs
 from cohlab.platform.training.peers import Peers
+from cohlab.platform.training.resources import Resources
 
-rank, corpus, meeting = int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
+rank, corpora, meeting = int(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3]
 torch.set_num_threads(1)
 torch.distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=2)
 found = {}
-for name in model_names():
-    changes = {} if name == "linear" else {"batch_size": 53, "optimizer": "sgd", "epochs": 1}
-    job = toy.job(name, corpus, **changes)
-    loops = [runs.build_loop(job, peers) for peers in (Peers(), Peers(rank=rank, count=2))]
-    one, two = (list(loop)[-1] for loop in loops)
-    weights = zip(*(loop.picks["all"]["weights"][0].values() for loop in loops))
-    found[name] = [max(float((a - b).abs().max()) for a, b in weights), one.loss, two.loss, one.score, two.score]
+for name, corpus in corpora.items():
+    job = toy.job(name, Path(corpus), batch_size=53, optimizer="sgd")
+    if model_type(name).builds_on(job.config):
+        job = replace(job, base=toy.job("cbow", Path(corpus), epochs=1))
+        execution.complete(job.base, Resources(), [])
+    learners = [runs.build_loop(job, peers).learners[0] for peers in (Peers(), Peers(rank=rank, count=2))]
+    gaps, losses = [], []
+    for step in range(4):
+        losses.append([float(each.peers.sum(each.step(step))) for each in learners])
+        one, two = (
+            torch.cat([(0 * weight if weight.grad is None else weight.grad).flatten() for weight in each.parameters])
+            for each in learners
+        )
+        gaps.append(float((one - two).norm() / one.norm()))
+    results = [each.validate("tau") for each in learners]
+    rows, scores = sorted(results[1].column("row").tolist()), [each.value("tau") for each in results]
+    found[name] = [len(set(learners[0].train.sizes.tolist())), max(gaps), losses, rows, scores]
 print(json.dumps(found))
 """
 
 
-def test_two_workers_take_the_same_steps_as_one(toy_corpus, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", toy.__file__.removesuffix("toy.py"))
+def test_two_workers_have_the_gradients_of_one_and_score_each_document_once(toy_corpus, home, tmp_path, monkeypatch):
+    neural = [name for name in model_names() if model_type(name).fitting == "gradient"]
+    on_parses = [name for name in neural if "parses" in model_type(name).reads(toy.config(name))]
+    corpora = {name: str(toy_corpus) for name in neural if name not in on_parses}
+    if find_spec(parser.MODEL):
+        corpora |= dict.fromkeys(on_parses, str(toy.write_corpus(tmp_path / "parsed", parsed=True)))
+    monkeypatch.setenv("PYTHONPATH", toy.__file__.removesuffix("toy.py"), prepend=":")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    lines = [[sys.executable, "-c", TWO_PEERS, str(rank), toy_corpus, tmp_path / "meeting"] for rank in (0, 1)]
+    lines = [[sys.executable, "-c", TWO_PEERS, rank, json.dumps(corpora), tmp_path / "meeting"] for rank in "01"]
     workers = [subprocess.Popen(line, stdout=subprocess.PIPE) for line in lines]
-    for output in [each.communicate(timeout=300)[0] for each in workers]:
+    for output in [each.communicate(timeout=500)[0] for each in workers]:
         found = json.loads(output)
-        assert list(found) == model_names()
-        for name, (gap, loss_one, loss_two, score_one, score_two) in found.items():
-            assert gap < 1e-6, name
-            assert (loss_two or 0) == pytest.approx(loss_one or 0, rel=1e-5)  # a closed form has no loss
-            assert score_two == pytest.approx(score_one, abs=0.05)
+        assert list(found) == list(corpora)
+        for name, (lengths, gap, losses, rows, (score_one, score_two)) in found.items():
+            assert lengths > 2
+            assert gap < 1e-4, name
+            assert [two for _, two in losses] == pytest.approx([one for one, _ in losses], rel=1e-5), name
+            assert rows == list(range(60)), name
+            assert score_two == pytest.approx(score_one, abs=0.05), name
 
 
 def test_ray_train_runs_the_same_loop(toy_corpus, local_ray, home):
