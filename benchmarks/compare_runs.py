@@ -3,6 +3,7 @@
     python benchmarks/compare_runs.py RUN...            # the test split of the first run's corpus
     python benchmarks/compare_runs.py --data FILE... -- RUN...
 
+A run after the first may change decoding fields, as RUN,search=greedy.
 With --data, all documents of those files are scored, but for any that opens or ends as one of the run's corpus does.
 Intervals resample documents; they say nothing of other seeds.
 """
@@ -18,6 +19,7 @@ from cohlab.platform.corpus.featurizer import sentences_of
 from cohlab.platform.corpus.reading import read_records
 from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.search.grammar import parse
 from cohlab.platform.tracking.saved_models import data_settings
 
 
@@ -51,10 +53,11 @@ if __name__ == "__main__":
     print("| model | documents | tau | PMR | gain in tau | gain in PMR |")
     first = None
     for run in given.runs:
-        predictor = load(run)
+        run_id, *changes = run.split(",")
+        predictor = load(run_id, **{key: parse(key, text) for key, text in (each.split("=") for each in changes)})
         results = predictor.evaluate(texts)
         taus = results.column("tau")[np.argsort(results.column("row"))]
         scores = np.stack([taus, taus > 1 - 1e-9])
         first = scores if first is None else first
         cells = [*map(cell, scores), *(cell(each, "+") for each in scores - first)]
-        print(f"| `{predictor.name}` | {len(results):,} |", " | ".join(cells), "|", flush=True)
+        print(f"| `{' '.join([predictor.name, *changes])}` | {len(results):,} |", " | ".join(cells), "|", flush=True)
