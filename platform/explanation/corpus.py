@@ -54,7 +54,7 @@ def order_out_of_context(probe: Probe, sentences: Sequence[str], others: Sequenc
     by itself gives its usual order.
     """
     size, random = len(sentences), np.random.default_rng(Copy.of(sentences).seed)
-    nearest = np.lexsort((random.random(len(others)), [abs(len(each) - size) for each in others]))
+    nearest = np.lexsort((random.random(len(others)), np.abs([len(each) - size for each in others])))
     supply = cycle(chain.from_iterable(random.permutation(np.array(others[row], object)) for row in nearest))
     hosts = [Copy.of(list(islice(supply, size))) for _ in range(HOSTS)]
     visits = [host.having(0, each) for host in hosts for each in sentences]

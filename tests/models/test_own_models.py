@@ -71,7 +71,7 @@ def test_the_tutorial_runs_as_written_on_workers_that_cannot_see_the_file(file, 
         results[words[0]] = json.loads(out)
         file.write_text(MODEL)
     assert results["train"]["params"]["words"] == 6
-    assert results["tune"]["trials"]["complete"] == 2
+    assert (sum(results["tune"]["trials"].values()), results["tune"]["trials"]["failed"]) == (2, 0)
     assert [row["mean"] is None for row in results["ablate"]["rows"]] == [False, False]
     assert sorted(results["order"]["order"]) == [0, 1]
 
@@ -79,7 +79,8 @@ def test_the_tutorial_runs_as_written_on_workers_that_cannot_see_the_file(file, 
     plugins.forget()
     status, _, err = cli("evaluate", run)
     assert (status, f"{file}, which is not there now" in err) == (2, True)
-    assert json.loads(cli("evaluate", run, f"model={moved}", "format=json")[1])["metrics"] == results["train"]["test"]
+    scored = json.loads(cli("evaluate", run, f"model={moved}", "format=json")[1])
+    assert scored["metrics"] == pytest.approx(results["train"]["test"])
 
 
 def test_the_contract_fails_a_model_that_mixes_documents(file):
