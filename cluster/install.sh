@@ -11,6 +11,7 @@ checkout=$(realpath "$(dirname "$0")/..")
 versions=$checkout/constraints.txt
 if [ -n "${RAY_HEAD_IP:-}" ]; then versions=~/cohlab-versions.txt; fi
 ~/cohlab-venv/bin/pip install --quiet --disable-pip-version-check --constraint "$versions" "$checkout[cluster]"
+env "$@" ~/cohlab-venv/bin/python "$checkout/cluster/exposure.py"
 
 {
     echo 'export PATH=~/cohlab-venv/bin:$PATH COHLAB_DATA=${COHLAB_DATA:-~/data}'

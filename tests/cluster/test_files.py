@@ -1,7 +1,9 @@
 """The cluster files, against Ray's schema and EC2's request shapes. Nothing here makes a network call."""
 
 import re
+import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -86,3 +88,17 @@ def test_the_driver_reads_from_the_file_what_may_be_started(name, gpus, tmp_path
     monkeypatch.setattr(nodes, "running", list)
     monkeypatch.setenv("RAY_ADDRESS", "auto")
     assert nodes.largest() == [{"CPU": 4, "GPU": 1}] * gpus
+
+
+@pytest.mark.parametrize(
+    ("address", "firewalled", "refused"), [("10.1.2.3", "", False), ("11.1.2.3", "", True), ("11.1.2.3", "1", False)]
+)
+def test_a_machine_with_a_public_address_is_refused(address, firewalled, refused, monkeypatch):
+    alone = ["unshare", "--map-root-user", "--net"]  # the address is that of this namespace's loopback
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("needs a network namespace")
+    monkeypatch.setenv("COHLAB_FIREWALLED", firewalled)
+    script = f'ip address add {address}/32 dev lo && exec "$@"'
+    line = [*alone, "sh", "-c", script, "sh", sys.executable, ROOT / "cluster/exposure.py"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert (done.returncode, f"public address {address}" in done.stderr) == (refused, refused)
