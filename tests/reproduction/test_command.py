@@ -2,12 +2,12 @@
 
 import csv
 import json
-import sys
 from pathlib import Path
 
 import pytest
 import toy
 
+from cohlab.platform.corpus import parser
 from cohlab.platform.corpus.store import Corpus
 from cohlab.platform.reproduction.stripping import stripped_copy
 from cohlab.platform.tracking.tracker import Tracker
@@ -57,7 +57,7 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
 
 
 def test_a_missing_extra_stops_its_row_alone(reproduce, monkeypatch):
-    monkeypatch.setitem(sys.modules, "spacy", None)
+    monkeypatch.setattr(parser, "MODEL", "a_parser_that_is_not_installed")
     lines = reproduce("rows=stacked,graph", "seeds=1").splitlines()
     graph, stacked = (line.split() for line in lines if line.startswith(("graph *", "stacked  ")))
     assert graph[-3:] == ["0.846", "no", "result"]
