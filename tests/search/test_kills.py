@@ -13,7 +13,7 @@ from cohlab.platform.tracking.client import connect
 
 EPOCHS, TRIALS = 25, 6
 SMALL = ["model=cbow", "model.hidden_size=8", "model.layers=1", "model.freeze_embeddings=true", "model.patience=0"]
-WORDS = [*SMALL, f"epochs={EPOCHS}", f"trials={TRIALS}", "study=killed", "keep=2", "seed=41"]
+WORDS = [*SMALL, f"epochs={EPOCHS}", f"trials={TRIALS}", "study=killed", "keep=2", "seed=41", "pruner=none"]
 
 
 @pytest.fixture
