@@ -72,7 +72,8 @@ def _studies(runs: list[StoredRun]) -> tuple[list[Item], dict[str, str]]:
             states = Counter(database.STATES.get(each.state, "open") for each in study.get_trials(deepcopy=False))
             about = [notes.get("identity", {}).get("model", "?"), *(f"{n} {state}" for state, n in states.items())]
             delete = partial(_delete_study, name, holder, runs)
-            items.append(Item(names[holder], folder and size_of(folder), ", ".join(about), delete, [names[holder]]))
+            size = size_of(folder) if folder else None
+            items.append(Item(names[holder], size, ", ".join(about), delete, [names[holder]]))
     return items, names
 
 
