@@ -20,8 +20,8 @@ class Rnn(Encoder):
             with torch.no_grad():
                 self.cell.weight_hh_l0.copy_(torch.eye(self.size))
                 self.cell.weight_ih_l0.copy_(WORD_SHARE * torch.eye(self.size))
-                self.cell.bias_hh_l0.zero_()
-                self.cell.bias_ih_l0.zero_()
+                for bias in ("bias_hh_l0", "bias_ih_l0"):
+                    self.cell.get_parameter(bias).zero_()
 
     def forward(self, batch: Batch) -> Tensor:
         ends = batch.lengths.cumsum(0) - 1

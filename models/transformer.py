@@ -49,7 +49,7 @@ class Pointer(nn.Module):
         self.after, self.pooled = nn.Linear(size, 2 * size), nn.Linear(size, 2 * POOLED)
         self.state = nn.Linear(2 * POOLED + 3, size, bias=False)
         self.head = head(size, 2, config.dropout)
-        self.head[-2].bias = None  # the softmax would cancel it
+        self.head[-2].register_parameter("bias", None)  # the softmax would cancel it
 
     def cues(self, reading: Reading) -> Cues:
         after = self.after(reading.relations).chunk(2, dim=1)

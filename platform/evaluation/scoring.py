@@ -56,8 +56,8 @@ class Question:
         places = np.tile(np.arange(max(sizes)), (len(each), 1 + int(counts.max()), 1))
         for row, (orders, size) in enumerate(zip(each, sizes, strict=True)):
             places[row, 1 : 1 + len(orders), :size] = np.reshape(orders, (-1, size))
-        orders = self.gold[:, None].expand(places.shape).gather(2, torch.from_numpy(places))  # type: ignore[assignment]
-        return orders, torch.arange(places.shape[1] - 1) < counts[:, None]  # type: ignore[return-value]
+        shuffled = self.gold[:, None].expand(places.shape).gather(2, torch.from_numpy(places))
+        return shuffled, torch.arange(places.shape[1] - 1) < counts[:, None]
 
 
 def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
