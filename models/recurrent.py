@@ -18,8 +18,8 @@ class Rnn(Encoder):
         self.cell = nn.RNN(self.size, self.size)
         if identity_start:  # from a random start the last state has forgotten all but the last few words
             with torch.no_grad():
-                self.cell.weight_hh_l0.copy_(torch.eye(self.size))
-                self.cell.weight_ih_l0.copy_(WORD_SHARE * torch.eye(self.size))
+                self.cell.get_parameter("weight_hh_l0").copy_(torch.eye(self.size))
+                self.cell.get_parameter("weight_ih_l0").copy_(WORD_SHARE * torch.eye(self.size))
                 for bias in ("bias_hh_l0", "bias_ih_l0"):
                     self.cell.get_parameter(bias).zero_()
 

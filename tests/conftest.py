@@ -5,15 +5,18 @@ import pytest
 
 import cohlab.platform.runtime  # noqa: F401  (keeps Ray and MLflow on loopback; must precede their import)
 
+# A stray Ray call would start a plain Ray, which asks the cloud metadata addresses. Ray reads this as it is imported.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def session_home(tmp_path_factory):
-    """No test touches the user's home, tracking server or cluster."""
+    """No test touches the user's home, storage, databases or cluster."""
     with pytest.MonkeyPatch.context() as patch:
         path = tmp_path_factory.mktemp("home")
         patch.setenv("COHLAB_HOME", str(path))
-        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        patch.delenv("RAY_ADDRESS", raising=False)
+        for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "COHLAB_STORAGE", "COHLAB_OPTUNA_URI"):
+            patch.delenv(name, raising=False)
         yield path
 
 

@@ -1,7 +1,7 @@
 """The stage that parses a prepared corpus, once on Ray Data for all trials."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from cohlab.platform.corpus.documents import PARSES_SCHEMA
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.store import Corpus
-from cohlab.platform.corpus.streaming import cluster_count, data_session, dataset_of, flat_map_in_actors, results
+from cohlab.platform.corpus.streaming import data_session, dataset_of, flat_map, results
 
 log = logging.getLogger("cohlab")
 
@@ -36,10 +36,9 @@ def add_parses(base: Corpus, folder: Path) -> None:
     writers = {each: pa.ipc.new_file(str(folder / f"{each}.parses.arrow"), PARSES_SCHEMA) for each in SPLITS}
     pieces = (_Piece(number, *each) for number, each in enumerate(_sentences(base)))
     with data_session():
-        make_step = partial(_make_step, base.featurizer, ray.put(base.vocabulary))
+        step = partial(_parse, base.featurizer, ray.put(base.vocabulary))
         while some := list(islice(pieces, _PIECES_A_ROUND)):
-            actors = max(min(cluster_count("CPU"), len(some)), 1)
-            parsed = results(flat_map_in_actors(dataset_of(some), make_step, actors, num_cpus=1))
+            parsed = results(flat_map(dataset_of(some), step, num_cpus=1))
             for piece in sorted(parsed, key=lambda each: each.number):
                 writers[piece.split].write_batch(pa.record_batch([piece.documents], schema=PARSES_SCHEMA))
     for writer in writers.values():
@@ -54,6 +53,7 @@ def _sentences(corpus: Corpus) -> Iterator[tuple[Split, pa.Array]]:
                 yield split, block.take(rows)  # a copy: a pickled slice would carry its whole block
 
 
-def _make_step(settings: dict[str, Any], vocabulary: "ray.ObjectRef[list[str]]") -> Callable[[_Piece], list[_Piece]]:
+def _parse(settings: dict[str, Any], vocabulary: "ray.ObjectRef[list[str]]", piece: _Piece) -> list[_Piece]:
+    """A task, not an actor: a worker keeps its parser between tasks, and Ray warns of actors that hold a reference."""
     featurizer = Featurizer(settings, ray.get(vocabulary), np.empty((0, 0), np.float32))
-    return lambda piece: [piece._replace(documents=featurizer.parses(piece.documents))]
+    return [piece._replace(documents=featurizer.parses(piece.documents))]

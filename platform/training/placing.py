@@ -44,8 +44,8 @@ def slots(resources: Resources) -> int:
 
 def _task(work: Callable[..., object], resources: Resources) -> Any:
     alone = resources.workers == 1  # else Ray Train reserves the workers, and the task only waits for them
-    options = {"num_cpus": resources.cpus * alone, "num_gpus": resources.gpus * alone, "max_retries": RETRIES}
-    return ray.remote(**options)(lambda job: work(job)).options(name="cohlab-job")
+    remote: Any = ray.remote(num_cpus=resources.cpus * alone, num_gpus=resources.gpus * alone, max_retries=RETRIES)
+    return remote(lambda job: work(job)).options(name="cohlab-job")
 
 
 def _result(task: Any) -> Any:
