@@ -10,10 +10,12 @@ import os
 import random
 import re
 import shutil
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from time import sleep
@@ -37,8 +39,11 @@ class Driver:
         self.out, self.err = folder / "stdout", folder / "stderr"
         line = [sys.executable, "-m", "platform.tune", *words, "format=json"]
         environment = os.environ | {"COHLAB_CHECKPOINT_SECONDS": "0"}
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job passes on that it ignores it
         with self.out.open("w") as out, self.err.open("w") as err:
-            self.process = psutil.Popen(line, stdout=out, stderr=err, env=environment, start_new_session=True)
+            self.process = psutil.Popen(
+                line, stdout=out, stderr=err, env=environment, start_new_session=True, preexec_fn=heed
+            )
 
     @property
     def log(self) -> str:

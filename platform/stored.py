@@ -18,6 +18,7 @@ class StoredSettings(Config):
     )
     remove: str | None = option(None, "names as listed, or patterns such as runs/*, with commas between")
     dry_run: bool = option(False, "list what remove= names; remove nothing")
+    force: bool = option(False, "disregard the studies of other homes and databases, such as a cluster's that is gone")
 
 
 KEYS = Keys(StoredSettings)
@@ -28,7 +29,7 @@ def run(arguments: Arguments, output: "Output") -> None:
     from cohlab.platform.cli.stored_items import stored_items
 
     settings: StoredSettings = arguments.settings
-    items = stored_items()
+    items = stored_items(settings.force)
     if settings.kind:
         items = [each for each in items if each.kind == settings.kind]
     if settings.remove is None:

@@ -30,7 +30,8 @@ ROW_KEYS = Keys(TrainSettings, DataConfig, model="all")
 INTERVALS = "Intervals cover seeds and test documents; with one seed, the documents alone."
 WEIGHTING = (
     "Weighted scores give documents of 2 to 10 sentences their shares in the paper's test set, and the difference "
-    "is taken from them. That allows for length, but not for field or era."
+    "is taken from them. The published scores also cover the 4% that are longer, which favours ours: weighted so, the "
+    "paper's own context row gains .009 in tau. Nothing allows for field or era."
 )
 
 
@@ -104,7 +105,7 @@ class Planner:
             typed |= {"source": str(stripped_copy(corpus, str(self.paper.giveaways))), "text_field": None}
             typed |= {"categories": None}  # the copy holds only the documents that were chosen
             corpus = self._data(common.data | typed).corpus
-            mismatch = "the sentences that give position away are removed, and the permutations drawn anew"
+            mismatch = "disclaimers and wire slugs are removed (datelines stay), and the permutations drawn anew"
         self.mismatches[corpus.name] = mismatch
         return [self._task(each, corpus.name, each.published.get(counterpart or "", {}), typed) for each in entries]
 

@@ -15,6 +15,7 @@ from cohlab.platform.training import inventory
 from cohlab.platform.training.inventory import StoredRun
 
 RUNNING = "a running command"
+ELSEWHERE = "a study of another home or database (force=true disregards it)"
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,16 @@ class Item:
         return self.users(self.delete)
 
 
-def stored_items() -> list[Item]:
-    """In an order in which they can be removed: each before those that it needs."""
+def stored_items(force: bool = False) -> list[Item]:
+    """In an order in which they can be removed: each before those that it needs.
+
+    With `force`, only the studies that are listed keep a run.
+    """
     runs = inventory.stored_runs()
     studies, names = _studies(runs)
     return [
         *studies,
-        *_runs(runs, names),
+        *_runs(runs, names, force),
         *_corpora(),
         *_paths("tokenized/*", "a corpus's tokens, from which `prepare` starts"),
         *_paths("inputs/downloads/*", "a download"),
@@ -90,16 +94,17 @@ def _delete_study(name: str, holder: str, runs: list[StoredRun]) -> bool:
     return True
 
 
-def _runs(runs: list[StoredRun], studies: dict[str, str]) -> Iterator[Item]:
+def _runs(runs: list[StoredRun], studies: dict[str, str], force: bool) -> Iterator[Item]:
     jobs = {run.key: run.identity() for run in runs}
     built_on: dict[str | None, list[StoredRun]] = defaultdict(list)
     for run in runs:
         built_on[jobs[run.key].get("base")].append(run)
 
     def keepers(run: StoredRun) -> list[str]:
-        holders = inventory.holders(run.folder) - {inventory.USER} if run.holders - {inventory.USER} else ()
+        held = inventory.holders(run.folder) - {inventory.USER} if run.holders - {inventory.USER} else ()
+        holders = [each for each in held if each in studies or not force]
         above = [f"runs/{each.key}" for each in built_on[run.key] if (each.folder / "job.json").exists()]
-        return [*sorted(studies.get(each, "a study of another home or database") for each in holders), *above]
+        return [*sorted(studies.get(each, ELSEWHERE) for each in holders), *above]
 
     def depth(key: str | None) -> int:
         return 1 + depth(jobs[key].get("base")) if key in jobs else 0

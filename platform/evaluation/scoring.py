@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cohlab.models.base import Model, Reads
 from cohlab.models.batch import Batch
+from cohlab.models.errors import UserError
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.metrics import METRICS, Results, ordering_columns
@@ -66,6 +67,16 @@ def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
         yield Question(documents[indices], *for_prediction(documents[indices], reads))
 
 
+def checked_order(model: Model[Any], batch: Batch, encoded: Any) -> Tensor:
+    """An order that repeats a sentence has no discordant pair, so it would get a perfect tau."""
+    order = model.order(batch, encoded)
+    if order.shape == batch.mask.shape:
+        order = order.where(batch.mask, batch.places)
+        if (order.sort(dim=1).values == batch.places).all():
+            return order
+    raise UserError(f"{type(model).__name__}.order must give a row for each document, with each of its sentences once.")
+
+
 @torch.no_grad()
 def answer(
     model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS, encoded: Any = None
@@ -82,7 +93,7 @@ def answer(
         columns["wins"] = ((scores[:, :1] > scores[:, 1:]) & exists).sum(1).numpy()
         columns["pairs"] = exists.sum(1).numpy()
     if set(metrics) - {"discrimination"}:
-        predicted = model.order(batch, encoded).cpu().numpy()
+        predicted = checked_order(model, batch, encoded).cpu().numpy()
         columns |= ordering_columns(predicted, question.gold.numpy(), question.documents.sizes)
     return Results(pa.table(columns))
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from cohlab.models.batch import Batch
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, shuffled, text_keys
+from cohlab.platform.evaluation.scoring import checked_order
 from cohlab.platform.explanation.sharing import encode_repeats_once
 from cohlab.platform.runtime.failure import RunFailed
 from cohlab.platform.training.predictor import Predictor
@@ -73,7 +74,7 @@ class Probe:
         """The predicted order of each copy."""
         found: dict[int, list[int]] = {}
         for rows, batch, given, encoded in self._encoded(copies):
-            orders = given.argsort(dim=1).gather(1, self.model.order(batch, encoded))
+            orders = given.argsort(dim=1).gather(1, checked_order(self.model, batch, encoded))
             found.update(zip(rows, orders.tolist(), strict=True))
         return [found[row] for row in range(len(copies))]
 

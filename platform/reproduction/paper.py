@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.evaluation.report import PAPER_LENGTHS
 
 FOLDER = Path(__file__).with_name("papers")
 SAME_SIZE = 0.02  # a copy of a corpus may lose this share of its test documents as duplicates or single sentences
@@ -38,6 +40,7 @@ class Paper:
     sizes: dict[str, dict[str, str]] = field(default_factory=dict)  # `keys` for each row that has them, and a `note`
     giveaways: str | None = None  # a pattern for the sentences that `stripped=true` removes
     by_length: dict[str, Any] = field(default_factory=dict)  # a published curve; with one, scores are weighted too
+    own_permutations: bool = False  # whether its corpora bring the rivals of their test documents
 
     @classmethod
     def named(cls, name: str) -> "Paper":
@@ -69,4 +72,11 @@ class Paper:
         ours, theirs = corpus.manifest["documents"]["test"], self.corpora[name]
         if abs(ours - theirs) > SAME_SIZE * theirs:
             return f"it has {ours:,} test documents, and the paper's {name} has {theirs:,}"
+        test = corpus.split("test")
+        if self.own_permutations and not any(test.column("permutations").to_pylist()):
+            return "it lacks the published permutations of its test documents"
+        if self.by_length:
+            counts = np.bincount(test.sizes, minlength=max(PAPER_LENGTHS) + 1)
+            if sum(abs(counts[size] - count) for size, count in PAPER_LENGTHS.items()) > SAME_SIZE * theirs:
+                return "its test documents differ from the paper's in their numbers of sentences"
         return None

@@ -77,7 +77,10 @@ def locked(name: str) -> Iterator[Locked]:
 
 @contextmanager
 def reading(name: str | None = None) -> Iterator[Iterator[tuple[optuna.Study, Path | None]]]:
-    """Every study or the named one, running or not, each with its folder if it has one."""
+    """Every study or the named one, running or not, each with its folder if it has one.
+
+    A server may hold other programs' studies too. They are passed over, so that nothing can remove them.
+    """
 
     def studies(stack: ExitStack) -> Iterator[tuple[optuna.Study, Path | None]]:
         url = server()
@@ -87,15 +90,18 @@ def reading(name: str | None = None) -> Iterator[Iterator[tuple[optuna.Study, Pa
             storage = stack.enter_context(_file_storage(folder) if folder else _server_storage(url))
             for each in optuna.get_all_study_names(storage):
                 if name in (None, each):
-                    yield optuna.load_study(study_name=each, storage=storage), folder
+                    study = optuna.load_study(study_name=each, storage=storage)
+                    if folder or study.user_attrs.keys() >= {"format", "key", "identity"}:
+                        yield study, folder
 
     with _explained(), ExitStack() as stack:
         yield studies(stack)
 
 
 def remove(name: str, held: Locked) -> None:
-    optuna.delete_study(study_name=name, storage=held.storage)
-    if not server():
+    if server():
+        optuna.delete_study(study_name=name, storage=held.storage)
+    else:  # without SQLite, which could not write its journal on a full disk
         shutil.rmtree(folder_of(name))
 
 

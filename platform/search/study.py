@@ -81,6 +81,8 @@ class Study:
     def _claim(self, identity: dict[str, Any], data: dict[str, Any] | None) -> None:
         notes, identity = self.optuna.user_attrs, json.loads(json.dumps(identity))
         if "identity" not in notes:
+            if self.optuna.get_trials(deepcopy=False):
+                raise UserError(f"The study '{self.name}' {database.where()} is not cohlab's. Choose another name.")
             # The identity comes last, so a kill before it leaves a study that is claimed anew.
             for key, value in {"format": FORMAT, "key": uuid4().hex, "data": data, "identity": identity}.items():
                 self.optuna.set_user_attr(key, value)

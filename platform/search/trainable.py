@@ -1,11 +1,13 @@
 """The Ray Tune actor. It is reused from trial to trial, and calls the training loop directly."""
 
+import os
 from itertools import islice
 from typing import Any
 
+import torch
 from ray import tune
 
-from cohlab.platform.runtime.failure import StorageFailed
+from cohlab.platform.runtime.failure import StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.loop import Epoch
 
@@ -16,6 +18,8 @@ class TrialActor(tune.Trainable):
     A `StorageFailed` is no fault of the trial's. It is reported as `halt`, which stops the search.
     """
 
+    spoilt = False  # after a CUDA error, every later use of the GPU in this process fails
+
     def setup(self, config: dict[str, Any]) -> None:
         self.job, self.resources = config["job"], config["resources"]
         self.epochs = execution.epochs(self.job, self.resources)
@@ -23,21 +27,27 @@ class TrialActor(tune.Trainable):
     def step(self) -> dict[str, Any]:
         epochs: list[Epoch] = []
         try:
-            epochs += islice(self.epochs, 1)
-            if epochs and runs.must_train(self.job, ["dev"]):
-                return {"epochs": epochs}
-            epochs += self.epochs
-            metrics = runs.results(self.job, "dev", self.resources.device).metrics()
+            with naming_a_broken_disk():
+                epochs += islice(self.epochs, 1)
+                if epochs and runs.must_train(self.job, ["dev"]):
+                    return {"epochs": epochs}
+                epochs += self.epochs
+                metrics = runs.results(self.job, "dev", self.resources.device).metrics()
         except StorageFailed as error:
             return {"epochs": epochs, "halt": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on
+            self.spoilt = "CUDA error" in str(error)
             return {"epochs": epochs, "error": execution.reason(error), "done": True}
         return {"epochs": epochs, "outcome": tuple(metrics.items()), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        if self.spoilt:
+            os._exit(1)  # Tune then gives the new trial a new process
         self.cleanup()
         self.setup(new_config)
         return True
 
     def cleanup(self) -> None:
         self.epochs.close()  # frees the job's lock, and its Ray Train workers if it has any
+        if not self.spoilt:
+            torch.cuda.empty_cache()  # for the trials that share the GPU

@@ -114,7 +114,7 @@ class Trials:
         self._finish(active.trial, active.run, state, metrics, reason)
         if metrics:
             self.keeper.rank(active.job, self.study.rank(active.trial.number, metrics))
-        if not self.study.has_twins:
+        if not (self.study.has_twins or self.study.unfinished):  # open trials that wait need their checkpoints
             ending = [active.job] if state == TrialState.PRUNED else []  # its actor has yet to hear of it
             self.keeper.settle([*ending, *(each.job for each in self.active.values())])
 

@@ -72,8 +72,11 @@ class _Scheduler(FIFOScheduler):
 
 
 class _Deaths(tune.Callback):
-    def __init__(self, trials: Trials) -> None:
-        self.trials = trials
+    def __init__(self, trials: Trials, resources: Resources) -> None:
+        self.trials, self.lookout = trials, placing.Lookout(resources)
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self.lookout.look()
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         failures = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
@@ -109,7 +112,7 @@ def run_trials(trials: Trials, resources: Resources) -> None:
             TrialActor,
             search_alg=_Searcher(trials, resources),
             scheduler=_Scheduler(trials),
-            callbacks=[_Deaths(trials)],
+            callbacks=[_Deaths(trials, resources)],
             num_samples=-1,
             max_concurrent_trials=at_once,
             resources_per_trial=tune.PlacementGroupFactory([bundle]),

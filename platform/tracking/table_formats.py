@@ -72,6 +72,7 @@ def _latex_row(cells: Sequence[str]) -> str:
 
 def latex(table: Findings) -> str:
     lines = [r"% Needs \usepackage{booktabs}"]
+    notes = [rf"\par\smallskip\parbox{{\linewidth}}{{{each.translate(str.maketrans(LATEX))}}}" for each in table.notes]
     for caption, header, rows in table.sections():
         lines += [
             r"\begin{table*}",
@@ -84,7 +85,7 @@ def latex(table: Findings) -> str:
             _latex_row(header),
             r"\midrule",
         ]
-        lines += [*map(_latex_row, rows), r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""]
+        lines += [*map(_latex_row, rows), r"\bottomrule", r"\end{tabular}", *notes, r"\end{table*}", ""]
     return "\n".join(lines)
 
 

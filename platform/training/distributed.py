@@ -21,7 +21,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.scoring import Diverged
 from cohlab.platform.runtime.credentials import scrubbed
-from cohlab.platform.runtime.failure import RunFailed, is_out_of_memory
+from cohlab.platform.runtime.failure import RunFailed, is_out_of_memory, naming_a_broken_disk
 from cohlab.platform.runtime.s3 import S3Path
 from cohlab.platform.runtime.storage import write_bytes
 from cohlab.platform.training import runs
@@ -121,6 +121,7 @@ class _OnRayNetwork(TorchConfig):
         return _Backend
 
 
+@naming_a_broken_disk()
 def _worker(settings: dict[str, Any]) -> None:
     job, context = settings["job"], train.get_context()
     torch.set_num_threads(settings["threads"])

@@ -13,7 +13,7 @@ import torch
 from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.scoring import Diverged
 from cohlab.platform.runtime.credentials import scrubbed
-from cohlab.platform.runtime.failure import RunFailed, StorageFailed, is_out_of_memory
+from cohlab.platform.runtime.failure import RunFailed, StorageFailed, is_out_of_memory, naming_a_broken_disk
 from cohlab.platform.runtime.machine import on_cluster
 from cohlab.platform.training import inventory, runs
 from cohlab.platform.training.job import Job
@@ -128,9 +128,10 @@ def train_bases(jobs: Sequence[Job], resources: Resources) -> None:
 
 def complete(job: Job, resources: Resources, parts: Parts, weights: bool = False) -> Outcome:
     """Train and evaluate. A failure is returned, so that it ends this job alone; that of the storage is raised."""
-    trains = runs.must_train(job, parts, weights)
     try:
-        return Outcome(job, list(epochs(job, resources, parts, weights)), reused=not trains)
+        with naming_a_broken_disk():
+            trains = runs.must_train(job, parts, weights)
+            return Outcome(job, list(epochs(job, resources, parts, weights)), reused=not trains)
     except StorageFailed:
         raise
     except Exception as error:

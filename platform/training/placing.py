@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from time import monotonic
 from typing import Any, TypeVar
 
 import ray
@@ -42,9 +43,30 @@ def slots(resources: Resources) -> int:
     return count
 
 
+class Lookout:
+    """Ray waits in silence for nodes that have gone, and on a lab's machines nothing replaces them."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources, self.fitted, self.due = resources, False, 0.0
+
+    def look(self) -> None:
+        if on_cluster() and monotonic() >= self.due:
+            fits = self.resources.fitting(nodes.running()) > 0
+            if self.fitted and not fits:
+                logging.getLogger("cohlab").warning(
+                    "The nodes that are left cannot hold a run. Waiting for others; `ray status` shows the cluster."
+                )
+            self.fitted, self.due = fits, monotonic() + POLL_SECONDS
+
+
 def _task(work: Callable[..., object], resources: Resources) -> Any:
     alone = resources.workers == 1  # else Ray Train reserves the workers, and the task only waits for them
-    remote: Any = ray.remote(num_cpus=resources.cpus * alone, num_gpus=resources.gpus * alone, max_retries=RETRIES)
+    remote: Any = ray.remote(
+        num_cpus=resources.cpus * alone,
+        num_gpus=resources.gpus * alone,
+        max_retries=RETRIES,
+        scheduling_strategy="DEFAULT",  # not in the placement group of a trial that calls, which may hold no core
+    )
     return remote(lambda job: work(job)).options(name="cohlab-job")
 
 
@@ -79,8 +101,9 @@ def watched(work: Callable[[Job], object], job: Job, resources: Resources) -> It
     with _running() as running:
         slots(resources)
         task, seen = _task(work, resources).remote(job), 0
-        running[task] = job
+        running[task], lookout = job, Lookout(resources)
         while running:
+            lookout.look()
             if ray.wait([task], timeout=POLL_SECONDS)[0]:
                 running.clear()
             fresh = runs.history(job)[seen:]
@@ -94,17 +117,18 @@ def many(
 ) -> Generator[tuple[Job, T | RunFailed], None, None]:
     """Each job with what `work` returns for it, or the failure of its process, in the order in which they finish."""
     with _running() as running:
-        task, queue = _task(work, resources), iter(jobs)
+        task, queue, lookout = _task(work, resources), iter(jobs), Lookout(resources)
         # Spare tasks keep every core busy while the caller deals with an outcome.
         at_once = slots(resources) * (3 if resources.workers == 1 else 1)
         while True:
             running |= {task.remote(job): job for job in islice(queue, at_once - len(running))}
             if not running:
                 return
-            (ready,), _ = ray.wait(list(running))
-            job = running.pop(ready)
-            try:
-                outcome = _result(ready)
-            except RunFailed as error:
-                outcome = error
-            yield job, outcome
+            lookout.look()
+            for ready in ray.wait(list(running), timeout=POLL_SECONDS)[0]:
+                job = running.pop(ready)
+                try:
+                    outcome = _result(ready)
+                except RunFailed as error:
+                    outcome = error
+                yield job, outcome

@@ -19,7 +19,7 @@ from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.scoring import evaluate
+from cohlab.platform.evaluation.scoring import checked_order, evaluate
 from cohlab.platform.runtime.storage import check_format, copy_from, read_json, write_json
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.stored_code import note_code, with_code
@@ -145,7 +145,7 @@ class Predictor:
             batch, given = batch.to(self.device), given.to(self.device)
             encoded = self.model.encode(batch)
             if ordering:
-                values = given.argsort(dim=1).gather(1, self.model.order(batch, encoded))
+                values = given.argsort(dim=1).gather(1, checked_order(self.model, batch, encoded))
             else:
                 values = self.model.score(batch, encoded, given[:, None])[:, 0]
             found.update(zip(documents.rows[indices].tolist(), values.tolist(), strict=True))

@@ -122,6 +122,14 @@ def test_only_what_is_named_and_unused_is_removed(stocked, stored, cli):
     assert stored() == {"items": [], "bytes": 0, "mlflow_bytes": 0}
 
 
+def test_force_disregards_only_the_studies_that_are_not_here(stocked, stored, cli, home):
+    held, _, free, _ = stocked
+    inventory.hold(home / free, "study-of-a-cluster-that-is-gone")
+    status, _, err = cli("stored", f"remove={free}")
+    assert (status, "force=true" in err) == (2, True)
+    assert stored(f"remove={held},{free}", "force=true")["removed"] == [free]
+
+
 def test_what_a_command_reads_or_trains_stays(stocked, jobs, stored, cli, home):
     training = execution.epochs(replace(jobs[4], config=replace(jobs[4].config, epochs=3)), Resources())
     next(training)

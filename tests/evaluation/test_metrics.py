@@ -8,6 +8,7 @@ import toy
 from scipy.stats import kendalltau
 
 from cohlab.models.config import Config
+from cohlab.models.errors import UserError
 from cohlab.models.regression import Regressor
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.records import Record
@@ -72,6 +73,16 @@ def test_a_constant_scorer_gets_chance_and_wins_no_pair():
         scores = evaluate(Constant(Config(), None), toy.documents(texts), CPU).metrics()
         assert abs(scores["tau"]) < 0.1
         assert scores["discrimination"] == 0
+
+
+@pytest.mark.parametrize("spoil", [torch.zeros_like, lambda order: order[:, 1:], lambda order: order + 1])
+def test_an_order_that_is_no_permutation_gets_no_score(spoil):
+    class Broken(ByLength):
+        def order(self, batch, encoded):
+            return spoil(super().order(batch, encoded))
+
+    with pytest.raises(UserError, match="each of its sentences once"):
+        evaluate(Broken(Config(), None), toy.documents(toy.texts(5)), CPU)
 
 
 def test_a_corpus_own_permutations_are_used():

@@ -53,7 +53,7 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
     artifacts = Path(tracker.client.download_artifacts(found["run"], "", str(tmp_path)))
     assert len(list(artifacts.glob("figure_[123]_*.png"))) == 3
     assert float(next(csv.DictReader((artifacts / "table.csv").read_text().splitlines()))["ours"]) == row["ours"]
-    assert "NOT the paper" in (artifacts / "table.tex").read_text()
+    assert all(each in (artifacts / "table.tex").read_text() for each in ("NOT the paper", "networks are far smaller"))
 
 
 def test_a_missing_extra_stops_its_row_alone(reproduce, monkeypatch):

@@ -1,6 +1,7 @@
 """The papers' files, and the arithmetic of the table."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +67,19 @@ def test_weighting_the_published_curve_gives_the_papers_score_for_those_lengths(
     assert score.ours < 0.6
 
 
+def test_a_corpus_of_the_papers_size_is_not_yet_the_papers():
+    def mismatch(paper, name, sizes, permutations=None):
+        test = SimpleNamespace(sizes=np.array(sizes), column=lambda _: pa.array([permutations]))
+        corpus = SimpleNamespace(name=name, manifest={"documents": {"test": len(sizes)}}, split=lambda _: test)
+        return Paper.named(paper).mismatch(corpus)
+
+    assert mismatch("dcm", "accidents", [2] * 100, [[1, 0]]) is None
+    assert "lacks the published permutations" in mismatch("dcm", "accidents", [2] * 100)
+    sizes = np.repeat([*PAPER_LENGTHS, 11], [*PAPER_LENGTHS.values(), 4737])
+    assert mismatch("context", "abstracts", sizes) is None
+    assert "numbers of sentences" in mismatch("context", "arxiv", sizes + 1)
+
+
 def test_one_failed_seed_leaves_its_row_without_a_figure():
     paper = Paper.named("dcm")
     task = Task(paper.entries[0], "accidents", {"discrimination": 0.95}, "", ["good", "bad"])
@@ -79,6 +93,7 @@ def test_one_failed_seed_leaves_its_row_without_a_figure():
         ("This is preliminary information, subject to change, and may contain errors.", True),
         ("Any errors in this report will be corrected when the final report has been completed.", True),
         ("BC-Atlantis-Quake, 1st Ld|Quake Shakes Island", True),
+        ("BC-News-Summary 2-18", True),
         ("According to preliminary information, the airplane landed.", False),
         ("ATLANTIS (AP) A quake shook the island.", False),
     ],

@@ -1,5 +1,6 @@
 """Real Ray Tune, Optuna and MLflow, on the toy corpus."""
 
+import errno
 import os
 import signal
 from dataclasses import replace
@@ -8,8 +9,10 @@ import pytest
 import ray
 import torch
 import toy
+from kill_search import finished
 
-from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.runtime.failure import RunFailed, StorageFailed
+from cohlab.platform.runtime.machine import cores
 from cohlab.platform.search.grammar import Choice
 from cohlab.platform.search.search import score_winner, search
 from cohlab.platform.search.settings import SearchSettings
@@ -23,9 +26,9 @@ from cohlab.platform.training.resources import Resources
 pytestmark = pytest.mark.usefixtures("local_ray")
 
 
-def tune(job, sweeps, **settings):
+def tune(job, sweeps, cpus=1, **settings):
     space = Space.build(job.config, job.metric, {}, {name: Choice(values) for name, values in sweeps.items()})
-    resources = Resources(job.workers)
+    resources = Resources(job.workers, cpus)
     with Tracker.session() as tracker:
         found = search(job, space, SearchSettings(**settings), resources, tracker)
         final = score_winner(found, resources, {})
@@ -104,6 +107,34 @@ def test_a_trial_that_runs_out_of_memory_fails_alone(toy_corpus, home):
     assert reasons["12"].startswith("its process died 3 times, as when memory runs out: The actor died")
 
 
+def test_a_cuda_error_does_not_spoil_the_next_trial(toy_corpus, home):
+    class Spoiling(Job):
+        def build(self, config=None):
+            if self.config.hidden_size == 8 or "SPOILT" in os.environ:
+                os.environ["SPOILT"] = "as a process is by a failed assertion on its GPU"
+                raise RuntimeError("CUDA error: device-side assert triggered")
+            return super().build(config)
+
+    job = Spoiling("cbow", toy.config("cbow", hidden_size=8, epochs=1), toy_corpus, "tau")
+    found, _, _ = tune(job, {"hidden_size": (8, 10)}, cpus=cores(), pruner="none")
+    assert found.counts == {"complete": 1, "pruned": 0, "failed": 1}
+
+
+def test_a_stale_mount_halts_the_search_and_fails_no_trial(toy_corpus, home, tmp_path):
+    class Stale(Job):
+        def build(self, config=None):
+            if not (tmp_path / "mended").exists():
+                raise OSError(errno.ESTALE, "Stale file handle")
+            return super().build(config)
+
+    job = Stale("cbow", toy.config("cbow", epochs=1), toy_corpus, "tau")
+    with pytest.raises(StorageFailed, match="Stale file handle"):
+        tune(job, {"hidden_size": (8, 10)}, study="stale")
+    assert finished("stale") == []
+    (tmp_path / "mended").touch()
+    assert tune(job, {"hidden_size": (8, 10)}, study="stale")[0].counts == {"complete": 2, "pruned": 0, "failed": 0}
+
+
 def test_if_every_trial_fails_the_search_says_why(toy_corpus):
     job = toy.job("transformer", toy_corpus, optimizer="sgd", learning_rate=1e30, heads=4)
     with pytest.raises(RunFailed, match="No trial of the study 'doomed' finished") as failure:
@@ -120,3 +151,6 @@ def test_a_pruned_trial_frees_its_workers(toy_corpus):
         found, _, _ = tune(job, {"epochs": (2, 100_000)}, time="5s", trials=2, study="two workers")
     assert found.counts == {"complete": 1, "pruned": 1, "failed": 0}
     assert ray.get(ray.remote(num_cpus=2)(lambda: "free").remote(), timeout=60) == "free"
+
+    runs.results_path(found.job, "dev").unlink()  # so that a trial has weights, and needs a core to evaluate them
+    assert tune(job, {"epochs": (2,)})[0].counts == {"complete": 1, "pruned": 0, "failed": 0}

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 from urllib.parse import quote
 
+import optuna
 import pytest
 import toy
 from optuna.trial import TrialState
@@ -21,10 +22,12 @@ from cohlab.models.errors import UserError
 from cohlab.platform.runtime.failure import StorageFailed
 from cohlab.platform.search import database
 from cohlab.platform.search.grammar import Choice, Interval
+from cohlab.platform.search.keeping import Keeper
 from cohlab.platform.search.search import score_winner, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import Study, winner_of
+from cohlab.platform.search.trials import Trials
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.training.resources import Resources
@@ -165,6 +168,33 @@ def test_a_search_in_postgres_leaves_its_password_nowhere(postgres, toy_corpus, 
     assert cli("stored", "remove=studies/it's remote")[0] == 0
     with pytest.raises(UserError, match="no finished study named 'it's remote' at COHLAB_OPTUNA_URI"):
         winner_of("it's remote")
+
+
+def test_another_programs_study_is_left_alone(postgres, cli):
+    with database.locked("theirs") as held:
+        optuna.create_study(storage=held.storage, study_name="theirs").optimize(lambda trial: 1.0, n_trials=1)
+    status, _, err = cli("stored", "remove=studies/theirs")
+    assert (status, "Nothing stored is named" in err) == (2, True)
+    with pytest.raises(UserError, match="is not cohlab's"), Study.open("theirs", space(), SearchSettings(), {}):
+        pass
+
+
+def test_open_trials_that_wait_for_a_place_keep_their_checkpoints(toy_corpus, home):
+    template = toy.job("cbow", toy_corpus)
+    with Tracker.session() as tracker:
+        parent = tracker.open("waiting", kind="study")
+        with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
+            trials = Trials(study, template, parent, Keeper(study.key, 1), None, lambda status: None)
+            checkpoints = [trials.create(key).folder / "checkpoint.pt" for key in "abc"]
+        for each in checkpoints:
+            each.touch()
+        with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
+            keeper = Keeper(study.key, 1)
+            keeper.recall(template)
+            trials = Trials(study, template, parent, keeper, None, lambda status: None)
+            trials.create("a")
+            trials.end("a", [], {"tau": 0.5}, None)
+    assert [each.exists() for each in checkpoints[1:]] == [True, True]
 
 
 @pytest.mark.parametrize(

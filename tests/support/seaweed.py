@@ -1,15 +1,14 @@
 """A real S3 server for tests: SeaweedFS, whose `weed` must be on PATH."""
 
 import json
-import os
 import secrets
 import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
 
 import psutil
+import pytest
 from pyarrow.fs import S3FileSystem
 
 BUCKET = "cohlab"
@@ -47,7 +46,9 @@ def serving(folder, host="127.0.0.1"):
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_EC2_METADATA_DISABLED": "true",
         }
-        with patch.dict(os.environ, variables):
+        with pytest.MonkeyPatch.context() as patch:  # patch.dict would restore all other variables too
+            for name, value in variables.items():
+                patch.setenv(name, value)
             store = S3FileSystem(region="us-east-1", endpoint_override=endpoint, allow_bucket_creation=True)
             store.create_dir(BUCKET)
             yield variables

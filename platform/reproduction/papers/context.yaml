@@ -11,8 +11,8 @@ by_length:
 
 sizes:
   small:
-    keys: data.limit=10000 model.epochs=1 model.epoch_steps=1000 model.batch_size=32 model.learning_rate=0.004
-    note: The networks are far smaller than the paper's, and train for one pass.
+    keys: data.limit=150000
+    note: The networks are far smaller than the paper's, and train for about one pass.
   paper:
     note: The paper used the Google News vectors; these rows train their own unless vectors= is given.
 
@@ -54,9 +54,13 @@ rows:
     label: Regression with context
     published: {arxiv: {tau: 0.714, pmr: 0.362, position_accuracy: 0.527}}
     paper: preset=paper
+  pairwise_all:
+    model: pairwise
+    note: It trains on and sums all pairs, where the paper's has neighbours only.
   transformer:
     model: transformer
-    small: model.encoder=cnn
+    paper: model.epoch_steps=1200  # one pass over 885,000 abstracts
   fitness:
     model: fitness
-    small: model.encoder=cnn model.base=linear
+    paper: model.epoch_steps=2800
+    note: It searches from the order of context with its default settings.

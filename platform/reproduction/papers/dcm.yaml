@@ -3,9 +3,10 @@ title: Deep coherence model, Table 2
 metrics: [discrimination]
 seeds: 10
 corpora: {accidents: 100, earthquakes: 99}
+own_permutations: true
 
 # The two sentences of the NTSB's disclaimer, and the Associated Press's slug, headline and editors' notes, which bars divide.
-giveaways: '^This is preliminary information|^Any errors in this report will be corrected|\|'
+giveaways: '^This is preliminary information|^Any errors in this report will be corrected|^BC-|\|'
 
 sizes:
   small:
