@@ -59,7 +59,8 @@ class Model(nn.Module, ABC, Generic[C]):
     def __init__(self, config: C, lexicon: Lexicon) -> None:
         super().__init__()
         self.config = config
-        self.base = lexicon.base.requires_grad_(False) if lexicon.base else None  # saved with this model
+        base = getattr(lexicon, "base", None)  # a model that reads no words may be given no lexicon
+        self.base = base.requires_grad_(False) if base else None  # saved with this model
 
     @classmethod
     def builds_on(cls, config: C) -> str | None:

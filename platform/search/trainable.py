@@ -25,6 +25,8 @@ class TrialActor(tune.Trainable):
         self.epochs = execution.epochs(self.job, self.resources)
 
     def step(self) -> dict[str, Any]:
+        if self.spoilt:
+            os._exit(1)  # Tune restarts this trial in a new process; after a death in `reset_config` it would not
         epochs: list[Epoch] = []
         try:
             with naming_a_broken_disk():
@@ -41,8 +43,6 @@ class TrialActor(tune.Trainable):
         return {"epochs": epochs, "outcome": tuple(metrics.items()), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        if self.spoilt:
-            os._exit(1)  # Tune then gives the new trial a new process
         self.cleanup()
         self.setup(new_config)
         return True

@@ -65,18 +65,20 @@ class _Scheduler(FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         return self.CONTINUE if self.trials.progress(trial.trial_id, result["epochs"]) else self.STOP
 
-    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        if "halt" in result:  # the trial stays open, for the resumed study
-            raise StorageFailed(result["halt"])
-        self.trials.end(trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error"))
 
-
-class _Deaths(tune.Callback):
+class _Endings(tune.Callback):
     def __init__(self, trials: Trials, resources: Resources) -> None:
         self.trials, self.lookout = trials, placing.Lookout(resources)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.lookout.look()
+
+    def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
+        """Not `on_trial_complete`: Tune counts an error there, such as a full disk's, as a death of the trial."""
+        if "halt" in result:  # the trial stays open, for the resumed study
+            raise StorageFailed(result["halt"])
+        if result["done"]:
+            self.trials.end(trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error"))
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         failures = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
@@ -112,7 +114,7 @@ def run_trials(trials: Trials, resources: Resources) -> None:
             TrialActor,
             search_alg=_Searcher(trials, resources),
             scheduler=_Scheduler(trials),
-            callbacks=[_Deaths(trials, resources)],
+            callbacks=[_Endings(trials, resources)],
             num_samples=-1,
             max_concurrent_trials=at_once,
             resources_per_trial=tune.PlacementGroupFactory([bundle]),

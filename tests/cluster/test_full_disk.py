@@ -1,11 +1,11 @@
 """A real disk that fills: a small tmpfs, in a mount namespace of the test's own."""
 
+import json
 import shutil
 import subprocess
 import sys
 
 import pytest
-import toy
 
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
@@ -49,11 +49,27 @@ assert [each.loss for each in runs.history(broken)] == [each.loss for each in un
 """
 
 
-def test_a_full_disk_is_named_and_loses_nothing(toy_corpus, home, tmp_path, monkeypatch):
+@pytest.fixture
+def run_with_own_mounts(pytestconfig, monkeypatch, tmp_path):
     if not shutil.which("unshare") or subprocess.run([*PRIVATE_MOUNTS, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
-    home.mkdir()
-    monkeypatch.setenv("PYTHONPATH", toy.__file__.removesuffix("toy.py"), prepend=":")
-    line = [*PRIVATE_MOUNTS, sys.executable, "-c", SCENARIO, toy_corpus, tmp_path / "elsewhere"]
-    done = subprocess.run(line, capture_output=True, text=True)
+
+    def run(*words):
+        (tmp_path / "home").mkdir()
+        monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "home"))
+        monkeypatch.setenv("PYTHONPATH", ":".join(map(str, pytestconfig.getini("pythonpath"))), prepend=":")
+        return subprocess.run([*PRIVATE_MOUNTS, sys.executable, *words], capture_output=True, text=True)
+
+    return run
+
+
+def test_a_full_disk_is_named_and_loses_nothing(run_with_own_mounts, toy_corpus, tmp_path):
+    done = run_with_own_mounts("-c", SCENARIO, toy_corpus, tmp_path / "elsewhere")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+def test_a_search_stops_on_a_full_disk_and_goes_on_once_there_is_room(run_with_own_mounts, cli, local_ray, tmp_path):
+    corpus = json.loads(cli("prepare", "format=json")[1])["path"]
+    done = run_with_own_mounts("-m", "full_disk_search", corpus, tmp_path)
     assert done.returncode == 0, done.stderr
