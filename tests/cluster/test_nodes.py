@@ -19,6 +19,8 @@ from cohlab.models.errors import UserError
 from cohlab.platform.training import execution, runs
 from cohlab.platform.training.resources import Resources
 
+pytestmark = pytest.mark.slow
+
 LONG = {"epochs": 40, "patience": 0, "epoch_steps": 5}
 
 

@@ -55,6 +55,7 @@ def wait_for_end(processes):
         sleep(0.1)
 
 
+@pytest.mark.slow
 def test_a_study_outlives_its_drivers_and_shares_its_home(start, cli, session_home, local_ray):
     assert cli("prepare")[0] == 0
     driver = start()

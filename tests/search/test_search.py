@@ -145,6 +145,7 @@ def test_if_every_trial_fails_the_search_says_why(toy_corpus):
     assert tracker.client.search_runs([tracker.experiment], "run_name = 'doomed'")[0].info.status == "FAILED"
 
 
+@pytest.mark.slow
 def test_a_pruned_trial_frees_its_workers(toy_corpus):
     job = toy.job("cbow", toy_corpus, workers=2, epochs=2, patience=0)
     for _ in range(2):  # the default runs to its end; then the endless trial is cut off after an epoch
