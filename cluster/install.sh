@@ -16,6 +16,9 @@ env "$@" ~/cohlab-venv/bin/python "$checkout/cluster/exposure.py"
 {
     echo 'export PATH=~/cohlab-venv/bin:$PATH COHLAB_DATA=${COHLAB_DATA:-~/data}'
     printf 'export %q\n' RAY_ADDRESS=auto RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true \
-        MLFLOW_TRACKING_URI=http://127.0.0.1:5000 "COHLAB_STORAGE=$storage" "$@"
+        MLFLOW_TRACKING_URI=http://127.0.0.1:5000 "COHLAB_STORAGE=$storage"
+    # A task on a node that vanishes is tried again only when a ping to it fails, and Ray's come five minutes apart.
+    # All nodes need the same value: a server drops a client that pings more often than it would itself.
+    printf 'export %q\n' RAY_grpc_client_keepalive_time_ms=20000 "$@"
 } >~/.cohlab-env
 grep -qs cohlab-env ~/.bashrc || echo '. ~/.cohlab-env' >>~/.bashrc
