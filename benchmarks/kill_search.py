@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from time import sleep
+from time import monotonic, sleep
 from typing import Any
 
 import psutil
@@ -117,9 +117,26 @@ def epochs_stored() -> int:
     return sum(path.read_text().count('"number"') for path in home().glob("runs/*/history.json"))
 
 
-def wait_for_moment(driver: Driver, phase: str, draw: random.Random, trials: int) -> bool:
+def use_home(folder: str, corpus: Path) -> None:
+    shutil.copytree(corpus, Path(folder, "corpora", corpus.name))
+    os.environ["COHLAB_HOME"] = folder
+
+
+def start_up_seconds(words: Sequence[str], corpus: Path) -> float:
+    """The driver's CPU time until a first epoch is stored, in a search that is thrown away."""
+    with TemporaryDirectory() as folder:
+        use_home(folder, corpus)
+        driver = Driver(words, Path(folder))
+        driver.until(epochs_stored)
+        seconds = driver.cpu
+        driver.process.send_signal(signal.SIGINT)
+        driver.process.wait()
+    return seconds
+
+
+def wait_for_moment(driver: Driver, phase: str, draw: random.Random, trials: int, start_up: float) -> bool:
     if phase == "start":
-        seconds = draw.uniform(1, 16)
+        seconds = draw.uniform(0, start_up)
         return driver.until(lambda: driver.cpu > seconds or driver.ended > 0)
     if phase == "trials":
         goal = epochs_stored() + draw.randint(1, 2 * EPOCHS)
@@ -143,13 +160,13 @@ def main() -> None:
     folder = mkdtemp(prefix="cohlab-kills-")
     print(f"Working in {folder}, which stays if a check fails.", flush=True)
     corpus = Path(timed("prepare", "data=lee")[1]["path"])
-    shutil.copytree(corpus, Path(folder, "corpora", corpus.name))
-    os.environ["COHLAB_HOME"] = folder
+    start_up = start_up_seconds(words, corpus)
+    use_home(folder, corpus)
     seen: list[Any] = []
     orphans: list[psutil.Process] = []
     found: Counter[str] = Counter()
     for number, phase in enumerate(phases, 1):
-        while not wait_for_moment(driver := Driver(words, Path(folder)), phase, draw, arguments.trials):
+        while not wait_for_moment(driver := Driver(words, Path(folder)), phase, draw, arguments.trials, start_up):
             print("The search ended before the moment; it is started again.", flush=True)
         with suppress(psutil.NoSuchProcess):
             orphans += driver.process.children(recursive=True)
@@ -194,6 +211,14 @@ def alive(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
     return found
 
 
+def wait_for_end(processes: Sequence[psutil.Process]) -> None:
+    """Ray's agents outlive a killed driver by a minute, in which they try to report it."""
+    deadline = monotonic() + 120
+    while alive(processes):
+        assert monotonic() < deadline, alive(processes)
+        sleep(0.1)
+
+
 def _check_nothing_is_left(trials: int, orphans: Sequence[psutil.Process]) -> None:
     from cohlab.platform.tracking.client import connect
 
@@ -201,7 +226,7 @@ def _check_nothing_is_left(trials: int, orphans: Sequence[psutil.Process]) -> No
     statuses = [each.info.status for each in client.search_runs([experiment])]
     assert (len(statuses), statuses.count("RUNNING")) == (trials + 1, 0)
     assert not list(home().glob("runs/*/checkpoint.pt"))
-    assert not alive(orphans), alive(orphans)
+    wait_for_end(orphans)
 
 
 if __name__ == "__main__":

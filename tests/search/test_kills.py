@@ -3,11 +3,10 @@
 import json
 import os
 import signal
-from time import monotonic, sleep
 
 import pytest
 import torch
-from kill_search import Driver, alive, audit, finished
+from kill_search import Driver, alive, audit, finished, wait_for_end
 
 from cohlab.platform.tracking.client import connect
 
@@ -46,13 +45,6 @@ def checkpoints(home):
     """The epochs in each. They hold their durations, which no second training would repeat."""
     paths = [each / "checkpoint.pt" for each in own_runs(home)]
     return {path.parent: torch.load(path)["history"] for path in paths if path.exists()}
-
-
-def wait_for_end(processes):
-    deadline = monotonic() + 120
-    while alive(processes):
-        assert monotonic() < deadline, alive(processes)
-        sleep(0.1)
 
 
 @pytest.mark.slow
