@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from cohlab.models.base import Lexicon, Model
+from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.registry import model_type
 from cohlab.platform.corpus.documents import Documents
@@ -67,6 +68,16 @@ def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
     return kind(kind.config_type.from_values(description["config"], "model."), replace(lexicon, base=base))
 
 
+def _check_changeable(model: str, config: type[Config], names: Iterable[str]) -> None:
+    options = config.options()
+    free = [name for name, each in options.items() if each.decoding]
+    for name in names:
+        if name not in free:
+            fault = "is fixed by training" if name in options else f"is not a field of {model}"
+            own = ", ".join(f"model.{each}" for each in free) or "none"
+            raise UserError(f"model.{name} {fault}. Only decoding fields can change afterwards; {model} has {own}.")
+
+
 class Predictor:
     def __init__(self, folder: Path, /, model_file: str | None = None, **decoding: Any) -> None:
         """`decoding` changes fields such as `beam_width`, which do not depend on training.
@@ -78,10 +89,8 @@ class Predictor:
         description = with_code(description, model_file)
         self.name: str = description["model"]
         kind = model_type(self.name)
+        _check_changeable(self.name, kind.config_type, decoding)
         config = kind.config_type.from_values(description["config"] | decoding, "model.")
-        for name in decoding:
-            if not config.options()[name].decoding:
-                raise UserError(f"model.{name} is fixed by training; only decoding fields can change afterwards.")
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
         self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -76,6 +76,7 @@ def test_evaluate_repeats_the_test_score(tuned, run, cli):
     assert json.loads(cli("evaluate", run, "data=lee", "split=all", "format=json")[1])["documents"] == 300
     assert "By length" in cli("evaluate", run, "split=dev", "model.beam_width=1")[1]
     assert "fixed by training" in cli("evaluate", run, "model.filters=3")[2]
+    assert "model.beam_width" in cli("evaluate", run, "model.filter_widht=3")[2]
 
 
 def test_order_and_score_keep_every_record(run, cli, tmp_path):
