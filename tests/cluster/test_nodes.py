@@ -14,6 +14,7 @@ import driver
 import psutil
 import pytest
 import toy
+from processes import kill, titled
 
 from cohlab.models.errors import UserError
 from cohlab.platform.training import execution, runs
@@ -33,7 +34,7 @@ def cluster(tmp_path_factory, toy_corpus):
         try:
             yield SimpleNamespace(head=head, root=root, corpus=toy_corpus, start=pool.submit)
         finally:
-            autoscaling.kill(process)
+            kill(process)
             pool.shutdown()
 
 
@@ -44,9 +45,9 @@ def kill_once_it_has_gone_on(cluster, job, work, title, whole_node):
         assert not work.done(), work.result()
         stamps |= {checkpoint.stat().st_mtime_ns} if checkpoint.exists() else set()
         time.sleep(0.005)
-    victim = max(autoscaling.titled(cluster.head, title), key=lambda each: each.create_time())
+    victim = max(titled(cluster.head, title), key=lambda each: each.create_time())
     first = runs.history(job)[0]
-    autoscaling.kill(autoscaling.node_of(victim) if whole_node else victim)
+    kill(autoscaling.node_of(victim) if whole_node else victim)
     assert not runs.is_trained(job)
     return first
 

@@ -14,6 +14,7 @@ import psutil
 import pytest
 from kill_search import audit
 from mlflow import MlflowClient
+from processes import kill
 
 from cohlab.platform import api
 from cohlab.platform.tracking.server import SERVER_ENVIRONMENT
@@ -42,8 +43,7 @@ def port(tmp_path_factory):
             sleep(0.2)
         yield free
     finally:
-        for each in (*server.children(recursive=True), server):
-            each.kill()
+        kill(server)
         server.wait()
 
 

@@ -7,6 +7,7 @@ import signal
 import pytest
 import torch
 from kill_search import Driver, alive, audit, finished, wait_for_end
+from processes import kill
 
 from cohlab.platform.tracking.client import connect
 
@@ -26,8 +27,7 @@ def start(tmp_path):
     yield start
     for each in drivers:
         if each.process.poll() is None:
-            for process in (*each.process.children(recursive=True), each.process):
-                process.kill()
+            kill(each.process)
             each.process.wait()
 
 

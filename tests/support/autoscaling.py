@@ -6,11 +6,12 @@ import secrets
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from processes import kill
 from seaweed import free_ports
 
 HEAD_ID = "f" * 51 + "00000"  # what Ray's stand-in provider calls its head
@@ -96,21 +97,6 @@ def _started(line, environment, log):
             return head
         time.sleep(0.2)
     return None
-
-
-def kill(process):
-    """With all that it started."""
-    for each in [process, *process.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            each.kill()
-
-
-def titled(head, title):
-    return [
-        each
-        for each in head.children(recursive=True)
-        if "".join((each.as_dict(["cmdline"])["cmdline"] or [])[:1]).startswith(title)
-    ]
 
 
 def node_of(worker):

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from processes import titled
 
 ISOLATED = ["unshare", "--net", "--pid", "--mount", "--fork", "--kill-child", "--mount-proc"]
 USER, HOME = "lab", Path("/run/lab")  # on each host, another folder is mounted there
@@ -91,8 +92,7 @@ class Host:
 
     def runs(self, title):
         """Whether one of its processes has this title."""
-        family = (each.as_dict(["cmdline"])["cmdline"] for each in self.process.children(recursive=True))
-        return any(line and line[0].startswith(title) for line in family)
+        return bool(titled(self.process, title))
 
     def pull_the_plug(self):
         """The link goes first, so that no peer is told that its connections have closed."""
