@@ -10,7 +10,7 @@ from time import time
 
 from commands import CORES, timed, training_seconds
 
-from cohlab.platform.runtime.storage import home
+from cohlab.platform.store.storage import home
 
 DEFAULT = ["model=dcm", "data=accidents", "model.similarity=true,false", "model.clique_size=2,3,5", "split=test"]
 

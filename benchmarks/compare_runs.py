@@ -19,8 +19,9 @@ from cohlab.platform.corpus.featurizer import sentences_of
 from cohlab.platform.corpus.reading import read_records
 from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.execution.preparing import RayCluster
 from cohlab.platform.search.grammar import parse
-from cohlab.platform.tracking.saved_models import data_settings
+from cohlab.platform.tracking.saved_models import ModelRun
 
 
 def ends(text):
@@ -48,8 +49,10 @@ if __name__ == "__main__":
     parser.add_argument("--data", nargs="+")
     parser.add_argument("runs", nargs="+")
     given = parser.parse_args()
-    corpus = data_settings(given.runs[0])["source"]
-    texts = list(unseen(given.data, corpus) if given.data else split_records(corpus, ReadConfig(), "test"))
+    corpus = ModelRun(given.runs[0]).data_settings()["source"]
+    texts = list(
+        unseen(given.data, corpus) if given.data else split_records(corpus, ReadConfig(), "test", RayCluster())
+    )
     print("| model | documents | tau | PMR | gain in tau | gain in PMR |")
     first = None
     for run in given.runs:

@@ -10,25 +10,27 @@ import sys
 from dataclasses import replace
 from statistics import mean, median
 
-from cohlab.models.registry import model_type
-from cohlab.platform import train
-from cohlab.platform.cli import setup
-from cohlab.platform.cli.arguments import parse
-from cohlab.platform.training import execution, runs
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.execution.jobs import run_jobs
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.training import outcomes
+from cohlab.platform.workflows import setup
+from cohlab.platform.workflows.commands import COMMANDS
+from cohlab.platform.workflows.requests import split
 
 
 def row(corpus: str, seeds: int, variant: str) -> str:
     folds = [] if "folds=" in variant else ["folds=3"]
-    arguments = parse(train.KEYS, [f"data={corpus}", "metric=discrimination", *folds, *variant.split()])
-    name = arguments.settings.model
-    config = model_type(name).config_type.from_values(setup.model_values(name, arguments), "model.")
-    job = setup.Data.prepared(arguments).job(name, config, arguments.settings)
-    outcomes = [execution.complete(replace(job, seed=seed), Resources(), ["crossed"]) for seed in range(seeds)]
-    if errors := [each.error for each in outcomes if each.error]:
+    words = [f"data={corpus}", "metric=discrimination", *folds, *variant.split()]
+    request = COMMANDS["train"].keys.request(split(words))
+    job = setup.TrainingData.prepared(request.data).job(
+        request.settings.model, setup.config_for(request), request.settings
+    )
+    jobs = [replace(job, seed=seed) for seed in range(seeds)]
+    ended = sorted(run_jobs(jobs, Resources(), ["crossed"]), key=lambda each: each.job.seed)
+    if errors := [each.error for each in ended if each.error]:
         return f"| `{variant}` | {errors[0]} |"
-    scores = [runs.results(each.job, "crossed").value("discrimination") for each in outcomes]
-    epoch = median(each.history[-1].best_number for each in outcomes)
+    scores = [outcomes.results(each.job, "crossed").value("discrimination") for each in ended]
+    epoch = median(each.history[-1].best_number for each in ended)
     return f"| `{variant}` | {mean(scores):.3f} | {', '.join(f'{each:.3f}' for each in scores)} | {epoch:g} |"
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from cohlab.models.batch import Batch
-from cohlab.models.regression import true_positions
+from cohlab.models.parts.regression import true_positions
 
 
 def sentences_of(batch: Batch) -> list[Tensor]:

@@ -10,13 +10,14 @@ import sys
 import numpy as np
 import torch
 
-from cohlab.models.evolution import agreement, mutate
 from cohlab.models.fitness import disturbed
+from cohlab.models.parts.evolution import agreement, mutate
 from cohlab.platform.api import load
 from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.evaluation.scoring import questions
-from cohlab.platform.tracking.saved_models import data_settings
+from cohlab.platform.execution.preparing import RayCluster
+from cohlab.platform.tracking.saved_models import ModelRun
 
 ORDERS = 8  # of each document and kind
 
@@ -41,7 +42,7 @@ if __name__ == "__main__":
     predictor = load(sys.argv[1])
     model = predictor.model.cpu()
     documents = predictor.featurizer.documents(
-        split_records(data_settings(sys.argv[1])["source"], ReadConfig(), "test")
+        split_records(ModelRun(sys.argv[1]).data_settings()["source"], ReadConfig(), "test", RayCluster())
     )
     parts = [samples(model, each.batch, each.gold) for each in questions(documents, model.reads(model.config))]
     print("| orders | r | 95% interval |")

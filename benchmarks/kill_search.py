@@ -24,8 +24,8 @@ from typing import Any
 import psutil
 from commands import timed
 
-from cohlab.platform.runtime.storage import home
 from cohlab.platform.search import database
+from cohlab.platform.store.storage import home
 
 EPOCHS = 8
 SEARCH = ["model=cbow", "data=lee", f"epochs={EPOCHS}", "model.patience=0", "model.batch_size=64", "study=killed"]

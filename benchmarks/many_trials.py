@@ -17,18 +17,18 @@ from typing import Any
 
 import psutil
 
-from cohlab.models.registry import model_type
-from cohlab.platform.corpus.prepare import prepare
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.runtime.cluster import ray_session
-from cohlab.platform.runtime.storage import home
+from cohlab.platform.execution.preparing import prepare
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.session import ray_session
 from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.trials import Status
+from cohlab.platform.store.storage import home
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.resources import Resources
 
 TRIVIAL = {"epoch_steps": 1, "batch_size": 2, "patience": 0, "freeze_embeddings": True}
 SPACE = {

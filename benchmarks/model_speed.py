@@ -12,11 +12,11 @@ from typing import Any
 import direct
 import torch
 
-from cohlab.models.registry import model_type
-from cohlab.platform.corpus.prepare import prepare
+from cohlab.models.loading.registry import model_type
+from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.store import Corpus
 from cohlab.platform.evaluation.batches import for_prediction, for_training
+from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.training.job import Job
 
 TARGETS = {"dcm": 10, "cnn": 2, "first_next": 3, "context": 3}

@@ -14,8 +14,9 @@ from cohlab.platform.api import load
 from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.evaluation.scoring import questions
+from cohlab.platform.execution.preparing import RayCluster
 from cohlab.platform.tracking.client import connect
-from cohlab.platform.tracking.saved_models import data_settings
+from cohlab.platform.tracking.saved_models import ModelRun
 
 METRICS = (
     "tau",
@@ -32,7 +33,9 @@ METRICS = (
 def row(run: str) -> list[str]:
     (client, _), predictor = connect(), load(run)
     model, logged = predictor.model.cpu(), client.get_run(run).data.metrics
-    documents = predictor.featurizer.documents(split_records(data_settings(run)["source"], ReadConfig(), "test"))
+    documents = predictor.featurizer.documents(
+        split_records(ModelRun(run).data_settings()["source"], ReadConfig(), "test", RayCluster())
+    )
     batches = [each.batch for each in questions(documents, model.reads(model.config))]
     start = perf_counter()
     for batch in batches:

@@ -21,8 +21,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cohlab.platform.corpus.sentences import split_sentences
-from cohlab.platform.corpus.tokens import offsets_of
+from cohlab.platform.corpus.text.sentences import split_sentences
+from cohlab.platform.corpus.text.tokens import offsets_of
 
 TIME_RATIO, GIBIBYTES, SECOND_CALL_SECONDS = 12, 8, 3
 DOCUMENTS_A_FILE = 50_000

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401
 
 # isort: split
 import pyarrow as pa
@@ -26,10 +26,10 @@ import pyarrow.parquet as pq
 import ray.data
 from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
-from cohlab.platform.corpus import assembling
-from cohlab.platform.corpus.prepare import prepare
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.runtime.cluster import ray_session
+from cohlab.platform.corpus.stages import assembling
+from cohlab.platform.execution.preparing import prepare
+from cohlab.platform.execution.session import ray_session
 
 TARGET = 5
 DEFAULTS = DataConfig()

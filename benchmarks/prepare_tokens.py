@@ -16,7 +16,7 @@ from cohlab.platform.corpus.featurizer import sentences_of
 from cohlab.platform.corpus.reading import Part, locate, read_part
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
-from cohlab.platform.corpus.tokens import tokenize
+from cohlab.platform.corpus.text.tokens import tokenize
 
 Difference = tuple[str, list[str], list[str]]
 

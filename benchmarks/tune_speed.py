@@ -21,17 +21,17 @@ def worker(config: dict[str, Any]) -> None:
     import ray.train
     import torch
 
-    from cohlab.platform.training import runs
-    from cohlab.platform.training.peers import Peers
+    from cohlab.platform.training import outcomes
+    from cohlab.platform.training.workers import WorkerGroup
 
     torch.set_num_threads(1)
-    for epoch in runs.train_here(config["job"], Peers()):
+    for epoch in outcomes.train_here(config["job"], WorkerGroup()):
         ray.train.report({"loss": epoch.loss, "score": epoch.score})
-    runs.results(config["job"], "dev")
+    outcomes.results(config["job"], "dev")
 
 
 def recipe(trials: int, epochs: int, light_drivers: bool) -> None:
-    from cohlab.platform.runtime.cluster import ray_session
+    from cohlab.platform.execution.session import ray_session
 
     # isort: split
     from ray import train, tune
@@ -40,14 +40,14 @@ def recipe(trials: int, epochs: int, light_drivers: bool) -> None:
     from ray.tune.integration.ray_train import TuneReportCallback
 
     from cohlab.models.dcm import DcmConfig
-    from cohlab.platform.corpus.prepare import prepare
     from cohlab.platform.corpus.settings import DataConfig
-    from cohlab.platform.runtime.storage import home
-    from cohlab.platform.search.card import Card
+    from cohlab.platform.execution.preparing import prepare
+    from cohlab.platform.search.model_yaml import ModelYaml
     from cohlab.platform.search.space import Space
+    from cohlab.platform.store.storage import home
     from cohlab.platform.training.job import Job
 
-    space = Space.build(DcmConfig(), "discrimination", Card.of_model("dcm").space, {"epochs": epochs})
+    space = Space.build(DcmConfig(), "discrimination", ModelYaml.of_model("dcm").space, {"epochs": epochs})
     corpus, scratch = prepare(DataConfig()).corpus, home() / "recipe"
     jobs = [Job("dcm", space.config(each), corpus.path, space.metric, root=scratch) for each in space.grid(0)[:trials]]
 

@@ -19,7 +19,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cohlab.models.parses import Parses
+from cohlab.models.parts.parses import Parses
 
 
 def scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from cohlab.models.base import Lexicon
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
-from cohlab.models.layers import SequenceEncoder, head, take
-from cohlab.models.regression import Regressor
+from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
+from cohlab.models.parts.layers import SequenceEncoder, head, take
+from cohlab.models.parts.regression import Regressor
 
 
 @dataclass(frozen=True, kw_only=True)

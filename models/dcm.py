@@ -15,9 +15,9 @@ from torch.nn import functional
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.decoders import Beams, SearchConfig, search
-from cohlab.models.encoders import Cnn, Encoder, NeuralConfig, NeuralModel, Words, build_encoder
-from cohlab.models.layers import take
+from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.encoders import Cnn, Encoder, NeuralConfig, NeuralModel, Words, build_encoder
+from cohlab.models.parts.layers import take
 
 
 @dataclass(frozen=True, kw_only=True)

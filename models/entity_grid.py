@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from cohlab.models.base import Examples, Lexicon
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.decoders import SearchConfig
-from cohlab.models.documentwise import DocumentwiseModel, Floats, Ints, both_ways, sample
-from cohlab.models.parses import grids
+from cohlab.models.parts.decoders import SearchConfig
+from cohlab.models.parts.documentwise import DocumentwiseModel, Floats, Ints, both_ways, sample
+from cohlab.models.parts.parses import grids
 
 ROLES = 4
 SALIENT_MENTIONS = 2

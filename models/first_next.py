@@ -15,9 +15,9 @@ from torch.nn import functional
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.decoders import Beams, SearchConfig, search
-from cohlab.models.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
-from cohlab.models.layers import SequenceEncoder, head, take
+from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
+from cohlab.models.parts.layers import SequenceEncoder, head, take
 
 CELLS = 1 << 17  # (state, sentence) pairs scored at once; bounds the memory
 

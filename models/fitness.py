@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.decoders import sort
-from cohlab.models.evolution import EvolutionConfig, agreement, evolve
-from cohlab.models.layers import SequenceEncoder
-from cohlab.models.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
+from cohlab.models.parts.decoders import sort
+from cohlab.models.parts.evolution import EvolutionConfig, agreement, evolve
+from cohlab.models.parts.layers import SequenceEncoder
+from cohlab.models.parts.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
 
 CELLS = 1 << 21  # (order, sentence, sentence) triples scored at once; bounds the memory
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.decoders import SearchConfig
-from cohlab.models.documentwise import DocumentwiseModel, Floats, Ints
-from cohlab.models.parses import grids
+from cohlab.models.parts.decoders import SearchConfig
+from cohlab.models.parts.documentwise import DocumentwiseModel, Floats, Ints
+from cohlab.models.parts.parses import grids
 
 
 @dataclass(frozen=True, kw_only=True)

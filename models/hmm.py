@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from cohlab.models.base import Examples, Lexicon
 from cohlab.models.batch import Batch
-from cohlab.models.documentwise import DocumentwiseModel, sample
-from cohlab.models.markov import Chain, MarkovConfig, Text, Trellis, production_events, texts
+from cohlab.models.parts.documentwise import DocumentwiseModel, sample
+from cohlab.models.parts.markov import Chain, MarkovConfig, Text, Trellis, production_events, texts
 
 
 class Hmm(DocumentwiseModel[MarkovConfig]):

@@ -12,8 +12,8 @@ import torch
 from cohlab.models.base import Examples, Lexicon, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.documentwise import DocumentwiseModel, Floats, Ints, both_ways, sample
-from cohlab.models.markov import Chain, MarkovConfig, Text, Trellis, bigram_events, production_events, texts
+from cohlab.models.parts.documentwise import DocumentwiseModel, Floats, Ints, both_ways, sample
+from cohlab.models.parts.markov import Chain, MarkovConfig, Text, Trellis, bigram_events, production_events, texts
 
 FOLDS = 3
 

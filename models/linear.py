@@ -16,7 +16,7 @@ from torch import Tensor
 from cohlab.models.base import Examples, Lexicon
 from cohlab.models.batch import Batch
 from cohlab.models.config import Config, option
-from cohlab.models.regression import Regressor, true_positions
+from cohlab.models.parts.regression import Regressor, true_positions
 
 COUNTED_TOKENS = 10_000_000  # the most frequent n-grams are those of a random sample of this size
 BATCHES_AT_ONCE = 64

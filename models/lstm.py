@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cohlab.models.encoders import EncoderName
-from cohlab.models.regression import SentenceRegressor, SentenceRegressorConfig
+from cohlab.models.parts.encoders import EncoderName
+from cohlab.models.parts.regression import SentenceRegressor, SentenceRegressorConfig
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from cohlab.models.base import Lexicon
 from cohlab.models.batch import Batch
-from cohlab.models.encoders import Encoder, Words
-from cohlab.models.windows import WindowConfig, WindowModel
+from cohlab.models.parts.encoders import Encoder, Words
+from cohlab.models.parts.windows import WindowConfig, WindowModel
 
 WORD_SHARE = 0.2  # of each word in the state, at an identity start
 

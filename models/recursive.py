@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from cohlab.models.base import Lexicon, Reads
 from cohlab.models.batch import Batch
-from cohlab.models.encoders import Encoder, Words
-from cohlab.models.layers import take
-from cohlab.models.windows import WindowConfig, WindowModel
+from cohlab.models.parts.encoders import Encoder, Words
+from cohlab.models.parts.layers import take
+from cohlab.models.parts.windows import WindowConfig, WindowModel
 
 CHILD_SHARE = 0.7  # of each child in its parent, at an identity start; it keeps their variance
 

@@ -20,10 +20,10 @@ from torch.nn import functional
 from cohlab.models.base import Examples, Lexicon, Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.cues import BUCKETS, Floats, Ints, Links, Text, rarities, tf_idf
-from cohlab.models.decoders import Beams, SearchConfig, search
 from cohlab.models.errors import UserError
-from cohlab.models.regression import even_targets
+from cohlab.models.parts.cues import BUCKETS, Floats, Ints, Links, Text, rarities, tf_idf
+from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.regression import even_targets
 
 # C cues of a sentence: four learnt profiles and its length. K of a pair, each summed in two ways: see `Cues`.
 PROFILES, SENTENCE_CUES, PAIR_CUES = 4, 5, 5

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.decoders import Beams, SearchConfig, search
-from cohlab.models.layers import head, take
-from cohlab.models.pairs import Pairs
-from cohlab.models.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
+from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.layers import head, take
+from cohlab.models.parts.pairs import Pairs
+from cohlab.models.parts.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
 
 POOLED = 8  # numbers for each pair that the pointer sums over the free sentences, and over the placed
 CELLS = 1 << 19  # (order, step, candidate) triples scored at once; bounds the memory

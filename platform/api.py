@@ -1,7 +1,135 @@
-"""Use a trained model from Python; docs/using.md has examples."""
+"""cohlab from Python: a function for each command, with the command's keys as keywords. See docs/reference.md.
 
-from cohlab.platform.evaluation.report import report
-from cohlab.platform.tracking.saved_models import load
-from cohlab.platform.training.predictor import Ordering, Predictor, Score
+`model.*` keys go in `params=`, and `data.*` keys in `data_options=`. Libraries load at the first call.
+"""
 
-__all__ = ["Ordering", "Predictor", "Score", "load", "report"]
+from contextlib import ExitStack
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from cohlab.models.errors import UserError
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.workflows.commands import COMMANDS
+from cohlab.platform.workflows.keywords import as_keys
+
+if TYPE_CHECKING:
+    from cohlab.platform.evaluation.report import report
+    from cohlab.platform.training.predictor import Ordering, Predictor, Score
+    from cohlab.platform.workflows.ablate import AblateResult
+    from cohlab.platform.workflows.evaluate import EvaluateResult
+    from cohlab.platform.workflows.explain import ExplainResult
+    from cohlab.platform.workflows.prepare import PrepareResult
+    from cohlab.platform.workflows.reproduce import ReproduceResult
+    from cohlab.platform.workflows.results import Lines
+    from cohlab.platform.workflows.stored import ListingResult, RemovalResult
+    from cohlab.platform.workflows.train import TrainResult
+    from cohlab.platform.workflows.tune import TuneResult
+
+__all__ = [
+    "Ordering",
+    "Predictor",
+    "RunFailed",
+    "Score",
+    "UserError",
+    "ablate",
+    "evaluate",
+    "explain",
+    "load",
+    "order",
+    "prepare",
+    "report",
+    "reproduce",
+    "score",
+    "stored",
+    "train",
+    "tune",
+]
+
+_LATE = dict.fromkeys(("Ordering", "Predictor", "Score"), "training.predictor") | {"report": "evaluation.report"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return resolve_name(f"cohlab.platform.{_LATE[name]}:{name}")
+
+
+def prepare(data: Any = "lee", **keys: Any) -> "PrepareResult":
+    """Turn a corpus into its cached, training-ready form."""
+    return _call("prepare", data=data, **keys)
+
+
+def train(model: Any = None, **keys: Any) -> "TrainResult":
+    """Train one configuration, and score it on dev and test."""
+    return _call("train", model=model, **keys)
+
+
+def tune(model: Any = None, **keys: Any) -> "TuneResult":
+    """Search a model's hyperparameters on dev, then score the winner on test."""
+    return _call("tune", model=model, **keys)
+
+
+def ablate(model: Any = None, **keys: Any) -> "AblateResult":
+    """Find which parts of a model matter, by how much, and how sure that is."""
+    return _call("ablate", model=model, **keys)
+
+
+def evaluate(run: Any = None, **keys: Any) -> "EvaluateResult":
+    """Score a trained model on a corpus."""
+    return _call("evaluate", run=run, **keys)
+
+
+def order(run: Any = None, input: Any = None, **keys: Any) -> "Lines[Ordering]":
+    """Put the sentences of each text in order."""
+    return _call("order", run=run, input=input, **keys)
+
+
+def score(run: Any = None, input: Any = None, **keys: Any) -> "Lines[Score]":
+    """Score how coherent each text is as given."""
+    return _call("score", run=run, input=input, **keys)
+
+
+def explain(run: Any = None, input: Any = None, **keys: Any) -> "ExplainResult":
+    """Show what a trained model relies on, in an HTML page."""
+    return _call("explain", run=run, input=input, **keys)
+
+
+def reproduce(paper: str | None = None, **keys: Any) -> "ReproduceResult":
+    """Run every row of a paper's table, and show the published scores beside ours."""
+    return _call("reproduce", paper=paper, **keys)
+
+
+def stored(kind: str | None = None, **keys: Any) -> "ListingResult | RemovalResult":
+    """List what is stored, with sizes, or remove some of it."""
+    return _call("stored", kind=kind, **keys)
+
+
+def load(run_id: Any, **changes: Any) -> "Predictor":
+    """The model of a run. `changes` are decoding fields such as `beam_width`, or `model_file`."""
+    from cohlab.platform.cli.hosting import as_a_guest
+
+    with as_a_guest():
+        from cohlab.platform.tracking import saved_models
+
+        return saved_models.load(str(getattr(run_id, "run", run_id)), **changes)
+
+
+def _call(name: str, /, **keywords: Any) -> Any:
+    from cohlab.platform.cli.hosting import as_a_guest
+    from cohlab.platform.cli.progress import progress
+    from cohlab.platform.corpus import in_memory
+    from cohlab.platform.workflows.results import Lines
+
+    command = COMMANDS[name]
+    with as_a_guest(), ExitStack() as stack:
+        given = as_keys(command.keys, keywords)
+        held = {key: given.pop(key) for key in ("data.source", "input") if not isinstance(given.get(key, ""), str)}
+        command.keys.request(given)  # a mistake shows before any text is stored
+        if "data.source" in held:
+            given["data.source"] = in_memory.keep(held["data.source"])
+        if "input" in held:
+            given["input"] = str(in_memory.write(held["input"], Path(stack.enter_context(TemporaryDirectory()))))
+        result = command.run(command.keys.request(given, progress))
+        return Lines(result.all) if isinstance(result, Lines) else result

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-import cohlab.platform.runtime  # noqa: F401  (keeps Ray and MLflow on loopback; must precede their import)
+import cohlab.platform.store  # noqa: F401  (keeps Ray and MLflow on loopback; must precede their import)
 
 # A stray Ray call would start a plain Ray, which asks the cloud metadata addresses. Ray reads this as it is imported.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
@@ -30,7 +30,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def local_ray(session_home):
     """One Ray for all in-process tests. Its workers keep the environment that it started with."""
-    from cohlab.platform.runtime.cluster import ray_session
+    from cohlab.platform.execution.session import ray_session
 
     with ray_session():
         yield

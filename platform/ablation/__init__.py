@@ -1,3 +1,3 @@
 """Ablation designs and their analysis."""
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401

@@ -1,20 +1,22 @@
 """Run a design: every variant on every seed, in parallel, logged as nested runs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 
-from cohlab.platform.ablation.analysis import Scores, analyse
+from cohlab.platform.ablation.analysis import VariantResults, analyse
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.settings import AblationSettings
-from cohlab.platform.evaluation.table import AblationTable
-from cohlab.platform.tracking.ablation_report import log_ablation
+from cohlab.platform.execution.jobs import run_jobs
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.reports.ablation_plots import ablation_figures
+from cohlab.platform.reports.ablation_table import AblationTable
+from cohlab.platform.tracking.table_report import log_table
 from cohlab.platform.tracking.tracker import Run
-from cohlab.platform.training import execution, runs
-from cohlab.platform.training.execution import Outcome
+from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.training.outcomes import Outcome
 
 
 def seeded(jobs: Sequence[Job], seeds: int) -> list[Job]:
@@ -22,7 +24,7 @@ def seeded(jobs: Sequence[Job], seeds: int) -> list[Job]:
     return [replace(job, seed=job.seed + number) for job in jobs for number in range(seeds)]
 
 
-def ablate(
+def run_design(
     design: Design,
     jobs: Sequence[Job],
     settings: AblationSettings,
@@ -38,19 +40,19 @@ def ablate(
     owners: dict[Job, list[int]] = {}  # variants may coincide
     for at, job in enumerate(every):
         owners.setdefault(job, []).append(at // settings.seeds)
-    outcomes: dict[Job, Outcome] = {}
+    ended: dict[Job, Outcome] = {}
     for job, outcome in _outcomes(list(owners), settings.part, resources):
-        outcomes[job] = outcome
+        ended[job] = outcome
         for at in owners[job]:
             run = groups[at].child(f"{design.variants[at].name} / seed {job.seed}", outcome.job)
             run.log_outcome(outcome, settings.part)
-        failed = sum(bool(each.error) for each in outcomes.values())
-        watch(len(outcomes), len(owners), f"{failed} failed" if failed else "")
+        failed = sum(bool(each.error) for each in ended.values())
+        watch(len(ended), len(owners), f"{failed} failed" if failed else "")
 
     scores = [
-        Scores(
+        VariantResults(
             [
-                outcomes[job].error or runs.results(outcomes[job].job, settings.part)
+                ended[job].error or outcomes.results(ended[job].job, settings.part)
                 for job in seeded([each], settings.seeds)
             ]
         )
@@ -68,26 +70,28 @@ def ablate(
         group.log_metrics({name: value for name, value in figures.items() if value is not None})
         group.set_tags({"verdict": row.verdict})
         group.end("failed" if row.error else "complete", row.error)
-    log_ablation(parent, table, _documents(design, scores, settings.seed))
-    return table, len({each.job.key for each in outcomes.values() if not each.reused})
+    log_table(parent, table, ablation_figures(table), asdict(table))
+    parent.log_parquet(_documents(design, scores, settings.seed), "documents.parquet")
+    parent.set_tags({"metric": table.metric, "split": table.split})
+    return table, len({each.job.key for each in ended.values() if not each.reused})
 
 
-def _outcomes(jobs: list[Job], split: runs.Part, resources: Resources) -> Iterator[tuple[Job, Outcome]]:
+def _outcomes(jobs: list[Job], split: outcomes.Part, resources: Resources) -> Iterator[tuple[Job, Outcome]]:
     """Each job with its outcome. For test, a cross-validation only finds how long to train on all of train."""
     if split != "test" or not jobs[0].folds:
-        yield from ((each.job, each) for each in execution.complete_all(jobs, resources, [split]))
+        yield from ((each.job, each) for each in run_jobs(jobs, resources, [split]))
         return
     origins: dict[Job, list[Job]] = {}
-    for each in execution.complete_all(jobs, resources, []):
+    for each in run_jobs(jobs, resources, []):
         if each.error:
             yield each.job, each
         else:
             origins.setdefault(each.job.on_all_of_train(each.history[-1].best_number), []).append(each.job)
-    for each in execution.complete_all(list(origins), resources, [split]):
+    for each in run_jobs(list(origins), resources, [split]):
         yield from ((job, each) for job in origins[each.job])
 
 
-def _documents(design: Design, scores: Sequence[Scores], first_seed: int) -> pa.Table:
+def _documents(design: Design, scores: Sequence[VariantResults], first_seed: int) -> pa.Table:
     """A row for each variant, seed and document."""
     tables = [
         each.table.add_column(0, "seed", pa.repeat(seed, len(each))).add_column(

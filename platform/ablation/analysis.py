@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from cohlab.platform.ablation.design import Contrast, Design
 from cohlab.platform.evaluation.comparison import ALPHA, Difference, holm
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.table import AblationTable, LengthGroup, Row
+from cohlab.platform.reports.ablation_table import AblationRow, AblationTable, LengthGroup
 
 LENGTH_EDGES = (2, 4, 6, 8, 11, 16, 10_000)
 FEWEST_IN_A_GROUP = 5  # documents
 
 
 @dataclass(frozen=True)
-class Scores:
+class VariantResults:
     """Of one variant: each seed's results, or why that seed has none."""
 
     seeds: Sequence[Results | str]
@@ -31,7 +31,7 @@ class Scores:
         return [each for each in self.seeds if isinstance(each, Results)]
 
 
-def analyse(design: Design, scores: Sequence[Scores], metric: str, split: str, corpus: str) -> AblationTable:
+def analyse(design: Design, scores: Sequence[VariantResults], metric: str, split: str, corpus: str) -> AblationTable:
     """A variant with a failed run gets no figure: a mean over its other seeds would flatter it."""
     tables = {
         at: np.array([each.ratio(metric)[0] for each in own.results]) for at, own in enumerate(scores) if not own.errors
@@ -41,11 +41,13 @@ def analyse(design: Design, scores: Sequence[Scores], metric: str, split: str, c
     sizes = example.column("sentences") if example else np.zeros(0)
 
     against_baseline = [Contrast(each.name, {at: 1, 0: -1}) for at, each in enumerate(design.variants) if at]
-    own = Row(design.variants[0].name, "baseline", delta=0.0, ci=[0.0, 0.0], p=1.0)
+    own = AblationRow(design.variants[0].name, "baseline", delta=0.0, ci=[0.0, 0.0], p=1.0)
     rows = []
     for at, row in enumerate([own, *_tested(against_baseline, tables, denominators)]):
         if errors := scores[at].errors:
-            rows.append(Row(row.variant, f"failed ({len(errors)} of {len(scores[at].seeds)} runs)", error=errors[0]))
+            rows.append(
+                AblationRow(row.variant, f"failed ({len(errors)} of {len(scores[at].seeds)} runs)", error=errors[0])
+            )
         else:
             by_seed = tables[at].sum(axis=1) / denominators.sum()
             rows.append(
@@ -64,7 +66,7 @@ def analyse(design: Design, scores: Sequence[Scores], metric: str, split: str, c
 
 def _tested(
     contrasts: Sequence[Contrast], tables: dict[int, NDArray[np.float64]], denominators: NDArray[np.float64]
-) -> list[Row]:
+) -> list[AblationRow]:
     """One family for Holm's correction. Those that need a failed variant still count in it."""
     differences = [
         Difference.of(np.sum([weight * tables[at] for at, weight in each.weights.items()], axis=0), denominators)
@@ -77,9 +79,11 @@ def _tested(
         contrasts, differences, holm([each.p if each else 1.0 for each in differences]), strict=True
     ):
         if found is None:
-            rows.append(Row(contrast.name, "not compared: a run failed"))
+            rows.append(AblationRow(contrast.name, "not compared: a run failed"))
             continue
         verdict = "cannot tell" if p >= ALPHA else "helps" if found.delta > 0 else "hurts"
         detectable = found.detectable(len(contrasts))
-        rows.append(Row(contrast.name, verdict, delta=found.delta, ci=found.interval, p=p, detectable=detectable))
+        rows.append(
+            AblationRow(contrast.name, verdict, delta=found.delta, ci=found.interval, p=p, detectable=detectable)
+        )
     return rows

@@ -1,15 +1,14 @@
 """From what the user asked for to a design."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.models.registry import checked_name, model_type
+from cohlab.models.loading.registry import checked_name, model_type
 from cohlab.platform.ablation.design import Design, Variant, factorial, leave_one_out
 from cohlab.platform.ablation.settings import AblationSettings
-from cohlab.platform.search.card import Card, entry, read_yaml
 from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values
+from cohlab.platform.search.model_yaml import ModelYaml, entry, read_yaml
 
 
 def plan_design(
@@ -29,7 +28,7 @@ def plan_design(
         return Design(variants)
 
     baseline = Variant("baseline", variants[0].model, variants[0].config)
-    named = _named_variants(Path(settings.variants).expanduser()) if settings.variants else {}
+    named = _named_variants(settings.variants) if settings.variants else {}
     factors = {name: _levels(name, sweep) for name, sweep in sweeps.items()}
     if settings.factors or not (factors or named):
         factors = _declared_factors(baseline, settings.factors) | factors
@@ -68,7 +67,7 @@ def _levels(name: str, value: Any) -> tuple[Any, ...]:
 def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[Any, ...]]:
     """The default is a level of each too, for a baseline that has moved away from it to a declared one."""
     options, factors = baseline.config.options(), {}
-    for name, text in Card.of_model(baseline.model).ablation.items():
+    for name, text in ModelYaml.of_model(baseline.model).ablation.items():
         levels = _levels(name, entry(name, text))
         factors[name] = (*levels, options[name].default) if getattr(baseline.config, name) in levels else levels
     if wanted is None:
@@ -82,7 +81,7 @@ def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[
     return {name: available[name] for name in _names(wanted)}
 
 
-def _named_variants(path: Path) -> dict[str, dict[str, Any]]:
+def _named_variants(path: str) -> dict[str, dict[str, Any]]:
     content = read_yaml(path)
     if not isinstance(content, dict) or not all(isinstance(each, dict) for each in content.values()):
         raise UserError(f"{path} must map each variant's name to its fields, as `nosim: {{similarity: false}}`.")

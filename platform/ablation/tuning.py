@@ -6,15 +6,14 @@ from dataclasses import replace
 
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.settings import AblationSettings
-from cohlab.platform.runtime.failure import RunFailed
-from cohlab.platform.runtime.storage import digest
-from cohlab.platform.search.card import written_space
-from cohlab.platform.search.search import search
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.search.model_yaml import written_space
+from cohlab.platform.search.search import NoTrialFinished, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
+from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.resources import Resources
 
 
 def spaces(design: Design, settings: AblationSettings, metric: str, typed: set[str]) -> list[Space]:
@@ -42,7 +41,7 @@ def tuned(
         budget = SearchSettings(study=name, trials=settings.trials, seed=settings.seed)
         try:
             found = search(job, space, budget, resources, parent.tracker, under=parent)
-        except RunFailed:
+        except NoTrialFinished:
             winners.append(replace(job, config=space.config(space.default())))  # it will fail again, in its own row
         else:
             found.parent.end("complete")

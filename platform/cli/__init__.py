@@ -1,1 +1,1 @@
-"""What the commands share: parsing, help and output."""
+"""Parses, prints and shows progress. It decides nothing."""

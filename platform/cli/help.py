@@ -1,59 +1,32 @@
-"""`--help`. A model's fields are read from its source, since importing torch takes longer than help may."""
+"""`--help`."""
 
-import ast
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Literal
 
-from cohlab.models import plugins, registry
-from cohlab.platform.cli.arguments import ALIASES, Keys
+from cohlab.models.config import Option
+from cohlab.models.loading import plugins, registry
+from cohlab.models.loading.declared import Declared, model_options
+from cohlab.platform.workflows.commands import COMMANDS, Command
+from cohlab.platform.workflows.requests import SHORT
 
-Row = tuple[Any, str]  # default, description
-
-
-def model_options(name: str) -> dict[str, Row]:
-    if not (plugin := registry.plugin_of(name)):
-        return _declared(ast.parse((registry.FOLDER / f"{name.lower()}.py").read_bytes()))
-    try:
-        return _declared(ast.parse(plugin.source))
-    except (SyntaxError, LookupError, ValueError, RecursionError):  # a computed default, or a broken file
-        return {
-            key: (spec.default, spec.about) for key, spec in registry.model_type(name).config_type.options().items()
-        }
+FORMAT = Option(Literal["table", "json"], False, "table", "what goes to stdout")
 
 
-def _declared(own: ast.Module) -> dict[str, Row]:
-    trees = [*(ast.parse(path.read_bytes()) for path in registry.FOLDER.glob("*.py")), own]
-    classes = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
-    (config,) = (
-        ast.unparse(node.value)
-        for node in ast.walk(own)
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "config_type"
+def overview() -> str:
+    lines = [f"  {name:9} {each.summary}" for name, each in COMMANDS.items()]
+    return "\n".join(
+        ["usage: cohlab COMMAND key=value ...", "", *lines, "", "`cohlab COMMAND --help` lists a command's keys."]
     )
-    return _fields(classes[config], classes)
 
 
-def _fields(definition: ast.ClassDef, classes: Mapping[str, ast.ClassDef]) -> dict[str, Row]:
-    rows: dict[str, Row] = {}
-    for base in reversed(definition.bases):
-        rows |= _fields(classes[ast.unparse(base)], classes)
-    for line in definition.body:
-        if isinstance(line, ast.AnnAssign) and line.value:
-            name = ast.unparse(line.target)
-            if isinstance(line.value, ast.Call):  # option(default, about, ...)
-                rows[name] = ast.literal_eval(line.value.args[0]), ast.literal_eval(line.value.args[1])
-            else:
-                rows[name] = ast.literal_eval(line.value), rows.get(name, (None, ""))[1]
-    return rows
-
-
-def command_help(name: str, summary: str, keys: Keys, words: Sequence[str]) -> str:
-    short = {long: short for short, long in ALIASES.items()}
+def command_help(command: Command, words: Sequence[str]) -> str:
+    name, summary, keys = command.name, command.summary, command.keys
     rows = {
-        short.get(key, key): (
+        SHORT.get(key, key): (
             spec.default,
             spec.about + (f": {', '.join(spec.choices)}" if spec.choices else ""),
         )
-        for key, spec in keys.options().items()
+        for key, spec in (keys.options() | {"format": FORMAT}).items()
     }
     lines = [
         f"usage: cohlab {name} key=value ...    (or python -m platform.{name})",
@@ -73,7 +46,7 @@ def command_help(name: str, summary: str, keys: Keys, words: Sequence[str]) -> s
     return "\n".join(lines)
 
 
-def _table(rows: Mapping[str, Row]) -> list[str]:
+def _table(rows: Mapping[str, Declared]) -> list[str]:
     settings = [f"{key}={'null' if default is None else str(default).lower()}" for key, (default, _) in rows.items()]
     width = max(map(len, settings), default=0)
     return [f"  {setting:{width}}  {about}" for setting, (_, about) in zip(settings, rows.values(), strict=True)]

@@ -9,14 +9,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import import_module
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.cli.arguments import parse
-from cohlab.platform.cli.help import command_help
-from cohlab.platform.runtime.failure import RunFailed
-
-COMMANDS = ("prepare", "train", "tune", "ablate", "evaluate", "order", "score", "reproduce", "explain", "stored", "ui")
+from cohlab.platform.cli.help import FORMAT, command_help, overview
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.workflows.commands import COMMANDS
+from cohlab.platform.workflows.requests import parsed, split
 
 
 def main(name: str | None = None) -> None:
@@ -48,28 +46,24 @@ def _exit(status: int, message: str) -> None:
 
 def _dispatch(words: Sequence[str]) -> None:
     if not words or words[0] in ("-h", "--help", "help"):
-        print("usage: cohlab COMMAND key=value ...\n")
-        for name in COMMANDS:
-            print(f"  {name:9} {import_module(f'cohlab.platform.{name}').__doc__}")
-        print("\n`cohlab COMMAND --help` lists a command's keys.")
+        print(overview())
         return
     name, *words = words
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    command = import_module(f"cohlab.platform.{name}")
     if {"-h", "--help"} & set(words):
-        print(command_help(name, command.__doc__ or "", command.KEYS, words))
+        print(command_help(COMMANDS[name], words))
         return
-    arguments = parse(command.KEYS, words)
+    from cohlab.platform.cli.output import write
+    from cohlab.platform.cli.progress import StderrHandler, progress
 
-    from cohlab.platform.cli.output import Output, StderrHandler
-
+    given = split(words)
+    as_json = "format" in given and FORMAT.check("format", parsed("format", given.pop("format"), FORMAT)) == "json"
+    request, stdout = COMMANDS[name].keys.request(given, progress), sys.stdout
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # the libraries' notices are not the user's to act on
     logger = logging.getLogger("cohlab")
     logger.handlers, logger.propagate = [StderrHandler()], False
     logger.setLevel(logging.INFO)
-    output = Output(sys.stdout, arguments.as_json)
     with redirect_stdout(sys.stderr):  # whatever a library prints, stdout holds the result alone
-        command.run(arguments, output)
-    sys.stdout.flush()
+        write(COMMANDS[name].run(request), stdout, as_json)

@@ -1,23 +1,54 @@
-"""Progress on stderr: a live bar on a terminal, and plain lines in a log."""
+"""Logs and progress: on stderr a live bar for a terminal and plain lines for a file, and a bar in a notebook."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from html import escape
+from time import monotonic
 
+from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from cohlab.platform.cli.output import stderr
+from cohlab.platform.workflows.requests import Update
 
-if TYPE_CHECKING:
-    from cohlab.platform.search.trials import Status
-    from cohlab.platform.training.job import Job
-    from cohlab.platform.training.loop import Epoch
+REFRESH_SECONDS = 0.5
 
-Update = Callable[[int, int | None, str], None]  # done, total, detail
+# Markup is off: users' text stays text.
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
+
+
+class StderrHandler(logging.Handler):
+    """Prints above a live display rather than through it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        stderr.print(prefix + record.getMessage(), soft_wrap=True)
+
+
+def progress(unit: str) -> AbstractContextManager[Update]:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return _in_notebook(unit) if hasattr(shell, "kernel") else _on_stderr(unit)
 
 
 @contextmanager
-def progress(unit: str) -> Iterator[Update]:
+def _in_notebook(unit: str) -> Iterator[Update]:
+    from IPython.display import display
+
+    handle, drawn = display({"text/plain": f"{unit}: starting"}, raw=True, display_id=True), (-1, 0.0)
+
+    def update(done: int, total: int | None, detail: str) -> None:
+        nonlocal drawn
+        if done != drawn[0] or monotonic() - drawn[1] > REFRESH_SECONDS:
+            text, share = f"{unit} {done}/{total or '?'}  {detail}", f'value="{done}" max="{total}"' if total else ""
+            handle.update({"text/plain": text, "text/html": f"<progress {share}></progress> {escape(text)}"}, raw=True)
+            drawn = done, monotonic()
+
+    yield update
+
+
+@contextmanager
+def _on_stderr(unit: str) -> Iterator[Update]:
     columns = (
         unit,
         BarColumn(20),
@@ -26,7 +57,7 @@ def progress(unit: str) -> Iterator[Update]:
         TextColumn("{task.description}", markup=False),
     )
     with Progress(
-        *columns, console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=2
+        *columns, console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=1 / REFRESH_SECONDS
     ) as bar:
         task, printed = bar.add_task("starting", total=None), 0
 
@@ -38,27 +69,3 @@ def progress(unit: str) -> Iterator[Update]:
             printed = done
 
         yield update
-
-
-def trial_watcher(update: Update) -> "Callable[[Status], None]":
-    def watch(status: "Status") -> None:
-        parts = [] if status.best is None else [f"best {status.best:.3f}"]
-        parts += [f"{count} {state}" for state, count in status.ended.items() if count]
-        parts += [
-            f"#{number} epoch {epoch.number}: {epoch.best:.3f}" for number, epoch in list(status.running.items())[:4]
-        ]
-        update(sum(status.ended.values()), status.total, ", ".join(parts))
-
-    return watch
-
-
-def epoch_watcher(update: Update) -> "Callable[[Job, Epoch], None]":
-    def watch(job: "Job", epoch: "Epoch") -> None:
-        loss = "" if epoch.loss is None else f"loss {epoch.loss:.4f}, "
-        update(
-            epoch.number,
-            job.epochs,
-            f"{loss}{'folds' if job.folds else 'dev'} {job.metric} {epoch.score:.3f}",
-        )
-
-    return watch

@@ -1,3 +1,3 @@
 """Read, split, tokenize, embed and store a corpus."""
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401

@@ -9,9 +9,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cohlab.platform.corpus import sharing
-from cohlab.platform.runtime.failure import StorageFailed
-from cohlab.platform.runtime.storage import Location, atomically, home, storage
-from cohlab.platform.runtime.usage import use
+from cohlab.platform.store.failure import StorageFailed
+from cohlab.platform.store.storage import Location, atomically, home, storage
+from cohlab.platform.store.usage import use
 
 log = logging.getLogger("cohlab")
 

@@ -17,7 +17,7 @@ TEXT_SCHEMA = pa.schema(
     }
 )
 TOKENS_SCHEMA = pa.schema({"tokens": pa.list_(pa.list_(pa.int32()))})  # no sentence is empty
-PARSED_WORD = pa.struct(  # models/parses.py explains the fields
+PARSED_WORD = pa.struct(  # models/parts/parses.py explains the fields
     {
         "rows": pa.int32(),
         "words": pa.string(),

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohlab.platform.corpus.documents import PARSES_SCHEMA, TEXT_SCHEMA, TOKENS_SCHEMA, Documents
-from cohlab.platform.corpus.encoders import Encoder, make_encoder
-from cohlab.platform.corpus.parser import parse
 from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, too_many_sentences
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.corpus.sentences import split_sentences
-from cohlab.platform.corpus.tokens import offsets_of, tokenize
+from cohlab.platform.corpus.text.parser import parse
+from cohlab.platform.corpus.text.sentences import split_sentences
+from cohlab.platform.corpus.text.tokens import offsets_of, tokenize
+from cohlab.platform.corpus.vectors.encoders import Encoder, make_encoder
 
 UNKNOWN_ROW = 1
 _DOCUMENTS_A_STEP = 2000

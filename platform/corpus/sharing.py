@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cohlab.platform.runtime.s3 import S3Path
-from cohlab.platform.runtime.storage import (
-    Entry,
+from cohlab.platform.store.s3 import S3Path
+from cohlab.platform.store.storage import (
     Location,
+    StoredFile,
     atomically,
     copy_from,
     entries,
@@ -47,7 +47,7 @@ def _key(folder: Location) -> str:
 def stored_corpora(root: Location | None = None) -> list[StoredCorpus]:
     """The whole corpora of the storage, oldest first. `root=home()` lists this machine's copies."""
     folder = (root or storage()) / "corpora"
-    files: dict[str, list[Entry]] = defaultdict(list)
+    files: dict[str, list[StoredFile]] = defaultdict(list)
     for each in entries(folder):
         files[each.name.partition("/")[0]].append(each)
     found = [

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cohlab.models.base import Reads
 from cohlab.models.batch import Batch, scramble
-from cohlab.models.parses import Parses
+from cohlab.models.parts.parses import Parses
 from cohlab.platform.corpus.documents import Documents
 
 TRAINING_SENTENCES = 100  # a longer document trains on a random run of this many; memory is quadratic in it

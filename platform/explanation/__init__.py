@@ -1,3 +1,3 @@
 """What a model relies on, found by changing its input. docs/explain.md defines each figure."""
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from cohlab.platform.explanation.study import Findings, Sample
+from cohlab.platform.explanation.study import ModelExplanation, Sample
 from cohlab.platform.explanation.texts import Explanation, Sentence, Word
 
 FAINTEST = 0.02  # places; a smaller effect is not marked
@@ -14,7 +14,7 @@ FULL_COLOUR = 0.25  # places; a text's strongest word gets the full colour only 
 NAMED = 3  # words in each direction, under a sentence
 
 
-def render(findings: Findings, chosen: Sample, shown: int, **about: Any) -> str:
+def render(findings: ModelExplanation, chosen: Sample, shown: int, **about: Any) -> str:
     """`about` holds the `model`, `run`, `source` and `method` that the page names."""
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)

@@ -17,7 +17,7 @@ from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, shuffled, text_keys
 from cohlab.platform.evaluation.scoring import checked_order
 from cohlab.platform.explanation.sharing import encode_repeats_once
-from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.training.predictor import Predictor
 
 SENTENCES_AT_ONCE = 1024

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cohlab.models.base import Model
 from cohlab.models.batch import Batch
-from cohlab.models.encoders import Encoder
+from cohlab.models.parts.encoders import Encoder
 
 
 def encode_repeats_once(model: Model[Any], batch: Batch, sentences: Sequence[str]) -> Any:

@@ -28,7 +28,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ModelExplanation:
     faithfulness: dict[str, Any] | None
     cues: dict[str, list[dict[str, Any]]] | None  # these two need `corpus.FEWEST_TEXTS`
     context: list[dict[str, Any]] | None
@@ -75,7 +75,7 @@ def explain(
     method: Method = "occlusion",
     most: int | None = None,
     watch: Callable[[int, int], None] = lambda done, total: None,
-) -> Findings:
+) -> ModelExplanation:
     """Words are weighed in at `most` this many of the texts. Context costs much less, and is measured on all."""
     probe, size = Probe(predictor), len(chosen.texts)
     rows = sorted(Random(0).sample(range(size), min(size, most or size)))
@@ -90,4 +90,4 @@ def explain(
         tick()
     cues = corpus.cues(found) if len(found) >= corpus.FEWEST_TEXTS else None
     context = corpus.context_by_length(probe, [each for _, each in chosen.texts], tick) if has_context else None
-    return Findings(corpus.faithfulness(found), cues, context, found)
+    return ModelExplanation(corpus.faithfulness(found), cues, context, found)

@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.corpus.store import Corpus
+from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 
 FOLDER = Path(__file__).with_name("papers")
@@ -16,7 +16,7 @@ SAME_SIZE = 0.02  # a copy of a corpus may lose this share of its test documents
 
 
 @dataclass(frozen=True)
-class Entry:
+class PaperRow:
     """One row. Keys are written as for `cohlab train`."""
 
     name: str
@@ -36,7 +36,7 @@ class Paper:
     metrics: list[str]  # the first is the objective
     seeds: int
     corpora: dict[str, int]  # the test documents of each
-    entries: list[Entry]
+    entries: list[PaperRow]
     sizes: dict[str, dict[str, str]] = field(default_factory=dict)  # `keys` for each row that has them, and a `note`
     giveaways: str | None = None  # a pattern for the sentences that `stripped=true` removes
     by_length: dict[str, Any] = field(default_factory=dict)  # a published curve; with one, scores are weighted too
@@ -45,10 +45,10 @@ class Paper:
     @classmethod
     def named(cls, name: str) -> "Paper":
         content = yaml.safe_load((FOLDER / f"{name}.yaml").read_bytes())
-        entries = [Entry(key, **each) for key, each in content.pop("rows").items()]
+        entries = [PaperRow(key, **each) for key, each in content.pop("rows").items()]
         return cls(entries=entries, **content)
 
-    def chosen(self, listed: str | None) -> list[Entry]:
+    def chosen(self, listed: str | None) -> list[PaperRow]:
         """In the table's order."""
         known = [each.name for each in self.entries]
         wanted = known if listed is None else listed.lower().strip("[]").replace(",", " ").split()

@@ -6,22 +6,23 @@ from statistics import mean
 
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import grouped
-from cohlab.platform.reproduction.paper import Entry, Paper
-from cohlab.platform.reproduction.table import Reproduction, Row, Score
-from cohlab.platform.tracking.report_plots import comparison_figures
+from cohlab.platform.execution.jobs import run_jobs
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.reports.length_plots import comparison_figures
+from cohlab.platform.reproduction.paper import Paper, PaperRow
+from cohlab.platform.reproduction.table import ComparedScore, ReproducedRow, Reproduction
 from cohlab.platform.tracking.table_report import log_table
 from cohlab.platform.tracking.tracker import Run
-from cohlab.platform.training import execution, runs
-from cohlab.platform.training.execution import Outcome
+from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.training.outcomes import Outcome
 
 
 @dataclass(frozen=True)
 class Task:
     """One row on one corpus: a job for each seed, or the reason why there can be none."""
 
-    entry: Entry
+    entry: PaperRow
     corpus: str
     published: Mapping[str, float]
     keys: str
@@ -41,28 +42,30 @@ def run_tasks(
     for task in tasks:
         for job in task.jobs:
             owners.setdefault(job, []).append(task)
-    outcomes: dict[Job, Outcome] = {}
+    ended: dict[Job, Outcome] = {}
     # Seed by seed, so that an interrupted command leaves a whole table for a smaller `seeds=`.
-    for outcome in execution.complete_all(sorted(owners, key=lambda job: job.seed), resources, ["test"]):
-        outcomes[outcome.job] = outcome
+    for outcome in run_jobs(sorted(owners, key=lambda job: job.seed), resources, ["test"]):
+        ended[outcome.job] = outcome
         for task in owners[outcome.job]:
             parent.child(f"{task.name} / seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "test")
-        watch(len(outcomes), len(owners), owners[outcome.job][0].name + " failed" * bool(outcome.error))
-    return outcomes
+        watch(len(ended), len(owners), owners[outcome.job][0].name + " failed" * bool(outcome.error))
+    return ended
 
 
-def row_of(task: Task, outcomes: Mapping[Job, Outcome], paper: Paper, weigh: bool) -> Row:
+def row_of(task: Task, ended: Mapping[Job, Outcome], paper: Paper, weigh: bool) -> ReproducedRow:
     """A row with a failed run gets no figure: a mean over its other seeds would flatter it."""
-    error = task.error or next((outcomes[job].error for job in task.jobs if outcomes[job].error), None)
-    seeds = [] if error else [runs.results(job, "test") for job in task.jobs]
+    error = task.error or next((ended[job].error for job in task.jobs if ended[job].error), None)
+    seeds = [] if error else [outcomes.results(job, "test") for job in task.jobs]
     published = {metric: task.published.get(metric) for metric in paper.metrics}
     scores = {
-        metric: Score.of(seeds, metric, theirs, weigh) if seeds else Score(theirs)
+        metric: ComparedScore.of(seeds, metric, theirs, weigh) if seeds else ComparedScore(theirs)
         for metric, theirs in published.items()
     }
     curve = _by_length(seeds, paper.metrics) if paper.by_length else []
     entry = task.entry
-    return Row(entry.name, entry.label, task.corpus, task.keys, len(task.jobs), scores, task.note, error, curve)
+    return ReproducedRow(
+        entry.name, entry.label, task.corpus, task.keys, len(task.jobs), scores, task.note, error, curve
+    )
 
 
 def _by_length(seeds: Sequence[Results], metrics: Sequence[str]) -> list[dict[str, float]]:

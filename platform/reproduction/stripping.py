@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
+from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import SPLITS
-from cohlab.platform.corpus.store import Corpus
-from cohlab.platform.runtime.storage import atomically, digest, home
+from cohlab.platform.store.storage import atomically, digest, home
 
 
 def stripped_copy(corpus: Corpus, giveaways: str) -> Path:

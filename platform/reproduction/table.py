@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from cohlab.platform.evaluation.comparison import Difference
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
-from cohlab.platform.evaluation.table import Section
+from cohlab.platform.reports.tables import Section
 
 
 @dataclass(frozen=True)
-class Score:
+class ComparedScore:
     published: float | None
     ours: float | None = None
     ci: list[float] | None = None
@@ -23,7 +23,7 @@ class Score:
     difference: float | None = None  # ours, weighted if that is given, minus published
 
     @classmethod
-    def of(cls, seeds: Sequence[Results], metric: str, published: float | None, weigh: bool) -> "Score":
+    def of(cls, seeds: Sequence[Results], metric: str, published: float | None, weigh: bool) -> "ComparedScore":
         ours, ci = estimate(seeds, metric, np.ones(len(seeds[0])))
         weights = length_weights(seeds[0].column("sentences")) if weigh else None
         weighted, weighted_ci = (None, None) if weights is None else estimate(seeds, metric, weights)
@@ -48,13 +48,13 @@ def length_weights(sizes: NDArray[np.int64]) -> NDArray[np.float64] | None:
 
 
 @dataclass(frozen=True)
-class Row:
+class ReproducedRow:
     model: str  # the row's name
     label: str | None  # in the paper; None for a row of our own
     data: str
     keys: str  # with which `cohlab train` makes one of its runs
     seeds: int
-    metrics: dict[str, Score]  # the objective first
+    metrics: dict[str, ComparedScore]  # the objective first
     note: str = ""
     error: str | None = None
     by_length: list[dict[str, Any]] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Row:
 @dataclass(frozen=True)
 class Reproduction:
     caption: str
-    rows: list[Row]
+    rows: list[ReproducedRow]
     mismatches: dict[str, str | None]  # for each corpus, how it differs from the paper's
     remarks: list[str]
 
@@ -80,7 +80,7 @@ class Reproduction:
                 header = ["row", "in the paper", "seeds", "published", "ours", "95% interval"]
                 header += ["weighted", "95% interval"] * weighted + ["difference"]
                 caption = f"{self.caption}: test {metric} on {corpus}" + " (NOT the paper's corpus)" * bool(mismatch)
-                found.append((caption, header, [_cells(each, metric, weighted) for each in rows]))
+                found.append(Section(caption, header, [_cells(each, metric, weighted) for each in rows]))
         return found
 
     @property
@@ -103,7 +103,7 @@ class Reproduction:
         return records
 
 
-def _cells(row: Row, metric: str, weighted: bool) -> list[str]:
+def _cells(row: ReproducedRow, metric: str, weighted: bool) -> list[str]:
     def shown(value: float | None, spec: str = ".3f") -> str:
         return "" if value is None else format(value, spec)
 

@@ -1,3 +1,3 @@
 """Search spaces, and Ray Tune with Optuna."""
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401

@@ -18,9 +18,9 @@ from sqlalchemy import URL, NullPool, create_engine, func, make_url, select, tex
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.failure import StorageFailed
-from cohlab.platform.runtime.storage import digest, home, naming_a_full_disk
-from cohlab.platform.runtime.usage import use
+from cohlab.platform.store.failure import StorageFailed
+from cohlab.platform.store.storage import digest, home, naming_a_full_disk
+from cohlab.platform.store.usage import use
 
 VARIABLE = "COHLAB_OPTUNA_URI"
 STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}

@@ -1,4 +1,4 @@
-"""A whole search: trials, finalists, and the winner's test."""
+"""A whole search: trials and finalists, up to the choice of a winner."""
 
 import logging
 from collections import Counter
@@ -12,27 +12,31 @@ from uuid import uuid4
 
 from optuna.trial import FrozenTrial, TrialState
 
-from cohlab.platform.runtime.cluster import ray_session
-from cohlab.platform.runtime.failure import RunFailed
-from cohlab.platform.runtime.storage import home, naming_a_full_disk
-from cohlab.platform.search.keeping import Keeper
+from cohlab.platform.execution.jobs import run_jobs, train_bases
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.session import ray_session
+from cohlab.platform.reports.study_plots import study_figures
+from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import Study
-from cohlab.platform.search.trials import Status, Trials, trial_run
+from cohlab.platform.search.trials import Status, Trials
 from cohlab.platform.search.tuner import run_trials
-from cohlab.platform.tracking.final import Final, finalize
-from cohlab.platform.tracking.study_plots import study_figures
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.storage import home, naming_a_full_disk
 from cohlab.platform.tracking.tracker import Run, Tracker
-from cohlab.platform.training import execution, inventory, runs
+from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.resources import Resources
 
 logger = logging.getLogger("cohlab")
 
 
+class NoTrialFinished(RunFailed):
+    pass
+
+
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """The outcome of a search, chosen without the test split."""
 
     study: str
@@ -52,10 +56,10 @@ def search(
     watch: Callable[[Status], None] = lambda status: None,
     under: Run | None = None,
     data: dict[str, Any] | None = None,
-) -> Found:
+) -> SearchResult:
     """Run the trials and pick the winner. `template` is the job of which each trial changes the config.
 
-    The study's run, `Found.parent`, is left open for the caller to add to and end. `data` holds the
+    The study's run, `SearchResult.parent`, is left open for the caller to add to and end. `data` holds the
     `data.*` settings, kept with the winner so that an ablation of it finds the corpus.
     """
     corpus = template.corpus
@@ -66,28 +70,28 @@ def search(
         parent.log_params({**identity, "corpus": corpus.name, "study": name})
         parent.log_dict({"settings": settings.values(), "space": space.describe()}, "study.json")
         _announce(study, template, named=settings.study is not None)
-        keeper = _keeper(study, template, max(settings.keep, settings.finalists))
+        retention = _keeper(study, template, max(settings.keep, settings.finalists))
         with ray_session() if study.remaining else nullcontext():
             if study.remaining:
-                execution.train_bases([template], resources)
-                run_trials(Trials(study, template, parent, keeper, settings.seconds, watch), resources)
-            keeper.settle_all()
+                train_bases([template], resources)
+                run_trials(Trials(study, template, parent, retention, settings.seconds, watch), resources)
+            retention.settle_all()
             if not (ranked := study.ranked()):
                 why = _why_none_finished(study)
                 parent.end("failed", why)
-                raise RunFailed(why)
+                raise NoTrialFinished(why)
             jobs = _finalists(ranked, template, space, settings.finalists)
-            means = _seed_means(jobs, settings, resources, parent, keeper) if len(jobs) > 1 else {}
+            means = _seed_means(jobs, settings, resources, parent, retention) if len(jobs) > 1 else {}
         ranked.sort(key=lambda each: -means.get(each.number, -2.0))
         winner = jobs[ranked[0].number]
         inventory.hold(winner.folder)  # for good, even if the study is extended and finds a better one
-        keeper.settle_all()
+        retention.settle_all()
         chosen = {"model": winner.model, "config": winner.config.values(), "metric": winner.metric, "data": data}
         study.optuna.set_user_attr("winner", chosen)
         for file_name, figure in study_figures(study.trials(), template.metric):
             parent.log_figure(figure, file_name)
         parent.log_metrics({f"trials_{state}": count for state, count in study.counts().items()})
-        return Found(name, parent, study.counts(), ranked, means, winner)
+        return SearchResult(name, parent, study.counts(), ranked, means, winner)
 
 
 def _announce(study: Study, template: Job, named: bool) -> None:
@@ -101,16 +105,16 @@ def _announce(study: Study, template: Job, named: bool) -> None:
     study.optuna.set_user_attr("code", template.identity["code"])
 
 
-def _keeper(study: Study, template: Job, count: int) -> Keeper:
-    keeper = Keeper(study.key, count)
+def _keeper(study: Study, template: Job, count: int) -> WeightRetention:
+    retention = WeightRetention(study.key, count)
     if study.started:
-        keeper.recall(template)
+        retention.recall(template)
     for each in study.ranked():
-        if keeper.full:
+        if retention.full:
             break
         job = replace(template, config=study.space.config(each.params))
-        keeper.rank(job, study.rank(each.number, each.user_attrs["metrics"]))
-    return keeper
+        retention.rank(job, study.rank(each.number, each.user_attrs["metrics"]))
+    return retention
 
 
 def _why_none_finished(study: Study) -> str:
@@ -129,38 +133,21 @@ def _finalists(ranked: list[FrozenTrial], template: Job, space: Space, count: in
 
 
 def _seed_means(
-    jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run, keeper: Keeper
+    jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run, retention: WeightRetention
 ) -> dict[int, float]:
     """Each finalist's mean dev score over the seeds. One that fails on any seed is out."""
     seeded = {number: [replace(job, seed=job.seed + n) for n in range(settings.seeds)] for number, job in jobs.items()}
     fresh = {job: number for number, each in seeded.items() for job in each}
     failed = set()
     for job in fresh:
-        keeper.hold(job)
-    for outcome in execution.complete_all(list(fresh), resources, ["dev"], holder=keeper.holder):
+        retention.hold(job)
+    for outcome in run_jobs(list(fresh), resources, ["dev"], holder=retention.holder):
         if outcome.job not in jobs.values():  # the first seed has its trial's run
             parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
         if outcome.error:
             failed.add(outcome.job)
     return {
-        number: fmean(runs.results(job, "dev").value(job.metric) for job in each)
+        number: fmean(outcomes.results(job, "dev").value(job.metric) for job in each)
         for number, each in seeded.items()
         if not failed.intersection(each)
     }
-
-
-def score_winner(found: Found, resources: Resources, data: dict[str, Any]) -> Final:
-    """Score the winner on test and log its model. After a cross-validation it first trains on all of train."""
-    number = found.ranked[0].number
-    name = f"trial {number} on all of train"
-    final = finalize(
-        found.job,
-        resources,
-        data,
-        lambda job: found.parent.child(name, job) if found.job.folds else trial_run(found.parent, number, job),
-    )
-    found.parent.log_metrics(final.dev, "dev_")
-    found.parent.log_metrics(final.test["metrics"], "test_")
-    found.parent.point_to(final.run)
-    found.parent.end("complete")
-    return final

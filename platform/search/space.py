@@ -12,8 +12,8 @@ import numpy as np
 from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.evaluation.metrics import METRICS
-from cohlab.platform.search.card import entry
 from cohlab.platform.search.grammar import Choice, Interval, Sweep
+from cohlab.platform.search.model_yaml import entry
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -13,12 +13,12 @@ import optuna
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.storage import check_format, digest
 from cohlab.platform.search import database
 from cohlab.platform.search.database import STATES
 from cohlab.platform.search.differences import differences
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
+from cohlab.platform.store.storage import check_format, digest
 from cohlab.platform.training.loop import Epoch
 
 FORMAT = 1

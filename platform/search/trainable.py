@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from ray import tune
 
-from cohlab.platform.runtime.failure import StorageFailed, naming_a_broken_disk
-from cohlab.platform.training import execution, runs
+from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
+from cohlab.platform.training import outcomes
 from cohlab.platform.training.loop import Epoch
 
 
@@ -22,7 +23,7 @@ class TrialActor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self.job, self.resources = config["job"], config["resources"]
-        self.epochs = execution.epochs(self.job, self.resources)
+        self.epochs = carry_out(self.job, self.resources)
 
     def step(self) -> dict[str, Any]:
         if self.spoilt:
@@ -31,15 +32,15 @@ class TrialActor(tune.Trainable):
         try:
             with naming_a_broken_disk():
                 epochs += islice(self.epochs, 1)
-                if epochs and runs.must_train(self.job, ["dev"]):
+                if epochs and outcomes.must_train(self.job, ["dev"]):
                     return {"epochs": epochs}
                 epochs += self.epochs
-                metrics = runs.results(self.job, "dev", self.resources.device).metrics()
+                metrics = outcomes.results(self.job, "dev", self.resources.device).metrics()
         except StorageFailed as error:
             return {"epochs": epochs, "halt": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on
             self.spoilt = "CUDA error" in str(error)
-            return {"epochs": epochs, "error": execution.reason(error), "done": True}
+            return {"epochs": epochs, "error": outcomes.reason(error), "done": True}
         return {"epochs": epochs, "outcome": tuple(metrics.items()), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

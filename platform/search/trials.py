@@ -7,9 +7,9 @@ from time import monotonic
 from optuna.trial import Trial, TrialState
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.machine import on_cluster
+from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.search.database import STATES
-from cohlab.platform.search.keeping import Keeper
+from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.study import Study
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
@@ -44,11 +44,11 @@ class Trials:
         study: Study,
         template: Job,
         parent: Run,
-        keeper: Keeper,
+        retention: WeightRetention,
         seconds: float | None,
         watch: Callable[[Status], None],
     ) -> None:
-        self.study, self.template, self.parent, self.keeper, self.watch = study, template, parent, keeper, watch
+        self.study, self.template, self.parent, self.retention, self.watch = study, template, parent, retention, watch
         self.seconds = seconds
         # A cluster's nodes may take minutes to come, so there the clock starts with the first result.
         self.began = None if on_cluster() else monotonic()
@@ -72,7 +72,7 @@ class Trials:
                 run.log_params(chosen)
                 self._finish(trial, run, TrialState.FAIL, None, str(error))
                 continue
-            self.keeper.hold(job)
+            self.retention.hold(job)
             self.active[key] = _Active(trial, job, trial_run(self.parent, trial.number, job))
             return job
         return None
@@ -113,10 +113,10 @@ class Trials:
         active = self.active.pop(key)
         self._finish(active.trial, active.run, state, metrics, reason)
         if metrics:
-            self.keeper.rank(active.job, self.study.rank(active.trial.number, metrics))
+            self.retention.rank(active.job, self.study.rank(active.trial.number, metrics))
         if not (self.study.has_twins or self.study.unfinished):  # open trials that wait need their checkpoints
             ending = [active.job] if state == TrialState.PRUNED else []  # its actor has yet to hear of it
-            self.keeper.settle([*ending, *(each.job for each in self.active.values())])
+            self.retention.settle([*ending, *(each.job for each in self.active.values())])
 
     def _finish(
         self, trial: Trial, run: Run, state: TrialState, metrics: dict[str, float] | None, reason: str | None

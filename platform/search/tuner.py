@@ -10,22 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from cohlab.platform.runtime.credentials import scrubbed
-from cohlab.platform.runtime.failure import StorageFailed
-from cohlab.platform.runtime.machine import on_cluster
+from cohlab.platform.execution import placing
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.retries import gave_up
 from cohlab.platform.search.trainable import TrialActor
 from cohlab.platform.search.trials import Trials
-from cohlab.platform.training import placing
-from cohlab.platform.training.resources import Resources
-
-RETRIES = 2  # of a trial whose process died; it goes on from its checkpoint
-CLUSTER_RETRIES = 5  # spot nodes are often taken away
+from cohlab.platform.store.failure import StorageFailed
 
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -68,10 +65,10 @@ class _Scheduler(FIFOScheduler):
 
 class _Endings(tune.Callback):
     def __init__(self, trials: Trials, resources: Resources) -> None:
-        self.trials, self.lookout = trials, placing.Lookout(resources)
+        self.trials, self.node_watch = trials, placing.NodeWatch(resources)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        self.lookout.look()
+        self.node_watch.look()
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
         """Not `on_trial_complete`: Tune counts an error there, such as a full disk's, as a death of the trial."""
@@ -83,8 +80,7 @@ class _Endings(tune.Callback):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         failures = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
         last = " ".join(failures.rpartition("Failure # ")[2].splitlines()[1:])
-        why = f"its process died {trial.max_failures + 1} times, as when memory runs out: {scrubbed(last)[:600]}"
-        self.trials.end(trial.trial_id, [], {}, why)
+        self.trials.end(trial.trial_id, [], {}, str(gave_up(trial.max_failures, last)))
 
 
 @contextmanager
@@ -108,8 +104,8 @@ def run_trials(trials: Trials, resources: Resources) -> None:
     else:
         # Ray Train reserves the workers. Tune does not know of them, so it must start no more than fit.
         bundle, at_once = {"memory": 1 << 20}, slots
-    os.environ.update(TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
-    with TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
+    environment = patch.dict(os.environ, TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
+    with environment, TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
         tune.run(
             TrialActor,
             search_alg=_Searcher(trials, resources),
@@ -119,7 +115,7 @@ def run_trials(trials: Trials, resources: Resources) -> None:
             max_concurrent_trials=at_once,
             resources_per_trial=tune.PlacementGroupFactory([bundle]),
             reuse_actors=True,
-            max_failures=CLUSTER_RETRIES if on_cluster() else RETRIES,
+            max_failures=resources.restarts,
             raise_on_failed_trial=False,
             storage_path=scratch,
             trial_dirname_creator=lambda trial: trial.trial_id,

@@ -2,7 +2,7 @@
 
 import sys
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401
 
 if pytest := sys.modules.get("pytest"):  # so that a failure shows the values that were compared
     pytest.register_assert_rewrite(f"{__name__}.contract")

@@ -18,26 +18,28 @@ import torch
 from torch import Tensor
 
 from cohlab.models.base import Loss, Model
-from cohlab.models.registry import model_type
-from cohlab.platform.cli.help import model_options
+from cohlab.models.loading.declared import model_options
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
+from cohlab.platform.execution.jobs import run_jobs
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.worker import carry_out
 from cohlab.platform.explanation.probing import Copy, Probe
 from cohlab.platform.explanation.texts import explain_text
-from cohlab.platform.search.card import Card, entry
 from cohlab.platform.search.grammar import Choice
+from cohlab.platform.search.model_yaml import ModelYaml, entry
 from cohlab.platform.search.space import Space
 from cohlab.platform.testing import toy
-from cohlab.platform.training import execution, runs
+from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.predictor import Predictor, export
-from cohlab.platform.training.resources import Resources
 
 Changes = dict[str, Any]
 
 
 def ablations(name: str) -> Iterator[Changes]:
-    for field, written in Card.of_model(name).ablation.items():
+    for field, written in ModelYaml.of_model(name).ablation.items():
         levels = entry(field, written)
         yield from ({field: each} for each in (levels.values if isinstance(levels, Choice) else [levels]))
 
@@ -90,7 +92,7 @@ class ModelContract:
     def job(cls, name: str, tmp_path_factory: pytest.TempPathFactory) -> Job:
         """Trained on the toy task."""
         job = toy.job(name, cls().write_corpus(tmp_path_factory.mktemp("toy") / "corpus"), **cls.settings)
-        list(execution.epochs(job, Resources()))
+        list(carry_out(job, Resources()))
         return job
 
     @pytest.fixture(scope="class")
@@ -101,17 +103,17 @@ class ModelContract:
         return Predictor(folder)
 
     def test_learns_a_toy_task(self, job: Job) -> None:
-        scores = runs.results(job, "test").metrics()
+        scores = outcomes.results(job, "test").metrics()
         assert {metric: scores[metric] for metric, floor in self.floors.items() if scores[metric] <= floor} == {}
 
     def test_learns_nothing_when_the_text_tells_nothing(self, name: str, tmp_path: Path) -> None:
         job = toy.job(name, self.write_corpus(tmp_path / "noise", cues=False), **self.settings)
-        list(execution.epochs(job, Resources()))
-        assert abs(runs.results(job, "test").value("tau")) < 0.25
+        list(carry_out(job, Resources()))
+        assert abs(outcomes.results(job, "test").value("tau")) < 0.25
 
     def test_saved_model_agrees_on_raw_text(self, job: Job, saved: Predictor) -> None:
         raw = [" ".join(each) for each in self.texts(60, seed=2)]
-        assert saved.evaluate(raw).metrics() == pytest.approx(runs.results(job, "test").metrics())
+        assert saved.evaluate(raw).metrics() == pytest.approx(outcomes.results(job, "test").metrics())
 
     def test_arrival_order_does_not_matter(self, saved: Predictor) -> None:
         sentences = ["Rain fell.", "The river rose.", "Roads closed.", "It was over."]  # all unknown words: ties
@@ -169,7 +171,7 @@ class ModelContract:
             assert every_order_ties or order[: single.shape[1]].tolist() == single[0].tolist()
 
     def test_its_yaml_is_valid(self, name: str) -> None:
-        card, kind = Card.of_model(name), model_type(name).config_type
+        card, kind = ModelYaml.of_model(name), model_type(name).config_type
         space = Space.build(kind(), "tau", card.space, {})
         assert space.dimensions
         assert space.config(space.default()) == kind()
@@ -184,8 +186,8 @@ class ModelContract:
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
     def test_learns_on_a_gpu(self, name: str, tmp_path: Path) -> None:
         job = toy.job(name, self.write_corpus(tmp_path / "toy"), seed=1, **self.settings)
-        assert execution.complete(job, Resources(gpus=1), ["test"]).error is None
-        assert runs.results(job, "test").value("tau") > self.floors.get("tau", -1)
+        assert next(run_jobs([job], Resources(gpus=1), ["test"])).error is None
+        assert outcomes.results(job, "test").value("tau") > self.floors.get("tau", -1)
 
 
 @torch.no_grad()

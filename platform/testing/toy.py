@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
-from cohlab.models.registry import checked_name, model_type
+from cohlab.models.loading.registry import checked_name, model_type
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents
 from cohlab.platform.corpus.featurizer import Featurizer
-from cohlab.platform.corpus.parser import parser_name
 from cohlab.platform.corpus.records import Record
+from cohlab.platform.corpus.text.parser import parser_name
 from cohlab.platform.training.job import Job
 
 CUES = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"]

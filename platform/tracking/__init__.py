@@ -1,3 +1,3 @@
-"""The only code that imports MLflow; plots and reports."""
+"""The only code that imports MLflow. It records, and starts no work."""
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401

@@ -11,7 +11,7 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.storage import atomically, digest, home
+from cohlab.platform.store.storage import atomically, digest, home
 
 EXPERIMENT = "cohlab"
 

@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from cohlab.platform.runtime.storage import digest
+from cohlab.platform.store.storage import digest
 
 TAG_LENGTH = 5000  # what every MLflow store keeps
 # MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.

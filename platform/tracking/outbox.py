@@ -16,9 +16,9 @@ from time import monotonic, sleep, time, time_ns
 
 from filelock import FileLock, Timeout
 
-from cohlab.platform.runtime.credentials import scrubbed
-from cohlab.platform.runtime.storage import atomically, read_json, write_json
-from cohlab.platform.runtime.usage import use
+from cohlab.platform.store.credentials import scrubbed
+from cohlab.platform.store.storage import atomically, read_json, write_json
+from cohlab.platform.store.usage import use
 from cohlab.platform.tracking.delivery import Refused, Write
 
 RETRY_SECONDS = 2

@@ -4,9 +4,8 @@ import platform
 import subprocess
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
-from cohlab.models import registry
+from cohlab.models.loading import registry
 
 PACKAGES = (
     "cohlab",
@@ -26,7 +25,7 @@ PACKAGES = (
 @cache
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
-    checkout = Path(registry.__file__).resolve().parents[1]
+    checkout = registry.FOLDER.resolve().parent
     if (checkout / ".git").exists():
         described = subprocess.run(
             ["git", "describe", "--always", "--dirty"],

@@ -12,7 +12,7 @@ import pandas as pd
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.fields import TEXT_NAMES, plain
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.runtime.storage import read_json
+from cohlab.platform.store.storage import read_json
 from cohlab.platform.tracking.client import connect, find_run
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.predictor import Predictor, export
@@ -48,17 +48,20 @@ class ModelRun:
 
     def data_settings(self) -> dict[str, Any]:
         """The `data.*` values that it was trained with."""
+        return self._json("data.json")
+
+    def config(self) -> dict[str, Any]:
+        """The job's identity, with its decoding fields as they were set."""
+        return self._json("config.json")
+
+    def _json(self, name: str) -> Any:
         with TemporaryDirectory() as scratch:
-            return read_json(Path(self.client.download_artifacts(self.id, "data.json", scratch)))
+            return read_json(Path(self.client.download_artifacts(self.id, name, scratch)))
 
 
 def load(run_id: str, **changes: Any) -> Predictor:
     """The model of a run. `changes` are decoding fields such as `beam_width`, or `model_file`; see `Predictor`."""
     return ModelRun(run_id).predictor(**changes)
-
-
-def data_settings(run_id: str) -> dict[str, Any]:
-    return ModelRun(run_id).data_settings()
 
 
 class _Pyfunc:

@@ -11,8 +11,8 @@ from time import sleep
 import psutil
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.credentials import without_credentials
-from cohlab.platform.runtime.failure import RunFailed
+from cohlab.platform.store.credentials import without_credentials
+from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.tracking.client import connect, find_run, is_server, tracking_uri
 
 HOST = "127.0.0.1"

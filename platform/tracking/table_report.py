@@ -8,19 +8,19 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from cohlab.platform.evaluation.table import Findings
-from cohlab.platform.runtime.storage import write_json
-from cohlab.platform.tracking import table_formats
+from cohlab.platform.reports import formats
+from cohlab.platform.reports.tables import PaperTable
+from cohlab.platform.store.storage import write_json
 from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
 
 
-def log_table(run: Run, table: Findings, figures: Mapping[str, Figure], as_json: Mapping[str, Any]) -> None:
+def log_table(run: Run, table: PaperTable, figures: Mapping[str, Figure], as_json: Mapping[str, Any]) -> None:
     pictures = {name: _png(figure) for name, figure in figures.items()}
     texts = {
-        "report.html": table_formats.html(table, pictures),
-        "table.md": table_formats.markdown(table),
-        "table.csv": table_formats.comma_separated(table),
-        "table.tex": table_formats.latex(table),
+        "report.html": formats.html(table, pictures),
+        "table.md": formats.markdown(table),
+        "table.csv": formats.comma_separated(table),
+        "table.tex": formats.latex(table),
     }
     with TemporaryDirectory() as scratch:
         for name, content in (pictures | {name: text.encode() for name, text in texts.items()}).items():

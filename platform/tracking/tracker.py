@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from mlflow.exceptions import MlflowException
 
-from cohlab.platform.runtime.failure import RunFailed
-from cohlab.platform.runtime.storage import digest, write_json
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.storage import digest, write_json
 from cohlab.platform.tracking.client import connect, outbox_folder, patience
 from cohlab.platform.tracking.delivery import TAG_LENGTH, Address, Delivery, Refused, Write, driver_tags
 from cohlab.platform.tracking.outbox import Outbox
 from cohlab.platform.tracking.provenance import versions
-from cohlab.platform.training import runs
-from cohlab.platform.training.execution import Outcome, reason
+from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
+from cohlab.platform.training.outcomes import Outcome, reason
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -147,16 +149,16 @@ class Run:
                 points += [(key, float(value), each.number) for key, value in values.items() if value is not None]
             self._write(metrics=points)
 
-    def log_outcome(self, outcome: Outcome, part: runs.Part) -> None:
+    def log_outcome(self, outcome: Outcome, part: outcomes.Part) -> None:
         """Log a job that ran elsewhere, and end the run."""
         self.log_epochs(outcome.history, outcome.job.metric)
         if outcome.error is None:
-            self.log_metrics(runs.results(outcome.job, part).metrics(), "test_" if part == "test" else "dev_")
+            self.log_metrics(outcomes.results(outcome.job, part).metrics(), "test_" if part == "test" else "dev_")
         self.end("failed" if outcome.error else "complete", outcome.error)
 
     def log_report(self, summary: dict[str, Any], split: str) -> None:
         """`summary` is what `evaluation.report.report` returns."""
-        from cohlab.platform.tracking.report_plots import length_figures
+        from cohlab.platform.reports.length_plots import length_figures
 
         self.log_metrics(summary["metrics"], f"{split}_")
         self.log_metrics(summary["weighted"] or {}, f"{split}_weighted_")
@@ -174,8 +176,8 @@ class Run:
     def log_dict(self, content: dict[str, Any], name: str) -> None:
         self._artifact(name, lambda target: write_json(target, content))
 
-    def log_file(self, path: Path, name: str) -> None:
-        self._artifact(name, lambda target: shutil.copyfile(path, target))
+    def log_parquet(self, table: pa.Table, name: str) -> None:
+        self._artifact(name, lambda target: pq.write_table(table, target))
 
     def log_folder(self, path: Path) -> None:
         """Its content, at the top of the run's artifacts."""

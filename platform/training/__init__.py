@@ -1,3 +1,3 @@
-"""The training loop, and the ways of running it."""
+"""The loop, from a job to its outcome."""
 
-import cohlab.platform.runtime  # noqa: F401
+import cohlab.platform.store  # noqa: F401

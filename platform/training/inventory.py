@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from cohlab.platform.runtime.locks import locked
-from cohlab.platform.runtime.storage import (
-    Entry,
+from cohlab.platform.store.locks import locked
+from cohlab.platform.store.storage import (
     Location,
+    StoredFile,
     entries,
     read_json,
     remove_folder,
     storage,
     write_bytes,
 )
-from cohlab.platform.runtime.usage import use
+from cohlab.platform.store.usage import use
 
 WEIGHTS = "weights.pt"  # written last, so it marks a run as trained
 RELEASED = "released"  # stands in for weights that were removed
@@ -51,7 +51,7 @@ def stored_runs(root: Location | None = None) -> list[StoredRun]:
     return sorted((_run(folder / key, own) for key, own in files.items()), key=lambda run: run.modified)
 
 
-def _run(folder: Location, files: list[Entry]) -> StoredRun:
+def _run(folder: Location, files: list[StoredFile]) -> StoredRun:
     names = {each.name for each in files}
     return StoredRun(
         folder,
@@ -77,7 +77,7 @@ def release(folder: Location, holder: str) -> None:
     (folder / HOLDS / holder).unlink(missing_ok=True)
 
 
-def _weight_files(files: list[Entry]) -> list[Entry]:
+def _weight_files(files: list[StoredFile]) -> list[StoredFile]:
     """Weights, checkpoints and drafts of either. The file that marks a run as trained comes first."""
     return sorted((each for each in files if each.name.endswith(".pt")), key=lambda each: each.name != WEIGHTS)
 

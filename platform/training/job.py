@@ -11,17 +11,17 @@ import torch
 from cohlab.models.base import GradientConfig, Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.registry import code_digest, model_type
+from cohlab.models.loading.registry import code_digest, model_type
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.store import Corpus
-from cohlab.platform.runtime.storage import Location, digest, storage
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.store.storage import Location, digest, storage
 
 FORMAT = 1
 LOOP_MODULES = (
     "cohlab.platform.training.job",
-    "cohlab.platform.training.runs",
-    "cohlab.platform.training.peers",
+    "cohlab.platform.training.outcomes",
+    "cohlab.platform.training.workers",
     "cohlab.platform.training.loop",
     "cohlab.platform.training.learner",
     "cohlab.platform.evaluation.batches",

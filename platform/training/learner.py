@@ -16,7 +16,7 @@ from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import Diverged, answer, questions
-from cohlab.platform.training.peers import Peers
+from cohlab.platform.training.workers import WorkerGroup
 
 OPTIMIZERS: dict[str, Any] = {
     "adam": partial(torch.optim.Adam, fused=True),
@@ -30,11 +30,13 @@ DIRECT_BATCH_SIZE = 256
 class Learner:
     """A model that is fitted directly or not at all: its one epoch does everything."""
 
-    def __init__(self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers) -> None:
-        self.model, self.train, self.seed, self.peers = model.to(peers.device), train, seed, peers
+    def __init__(
+        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, workers: WorkerGroup
+    ) -> None:
+        self.model, self.train, self.seed, self.workers = model.to(workers.device), train, seed, workers
         self.reads = model.reads(model.config)
         self.held_out = len(held_out)
-        self.questions = list(questions(held_out[peers.rank :: peers.count], self.reads))
+        self.questions = list(questions(held_out[workers.rank :: workers.count], self.reads))
 
     def epoch(self, number: int) -> float | None:
         """Train for epoch `number`, counted from 0; returns the mean loss if there is one."""
@@ -49,7 +51,7 @@ class Learner:
 
     def _batch(self, indices: Any, step: int) -> tuple[Batch, Tensor]:
         batch, gold = for_training(self.train[indices], self.reads, self.seed, step)
-        return batch.to(self.peers.device), gold.to(self.peers.device)
+        return batch.to(self.workers.device), gold.to(self.workers.device)
 
     @contextmanager
     def scored_weights(self) -> Iterator[None]:
@@ -58,8 +60,8 @@ class Learner:
 
     def validate(self, metric: str) -> Results:
         with self.scored_weights():
-            own = Results.join(answer(self.model, each, self.peers.device, [metric]) for each in self.questions)
-        results = Results.join(self.peers.gather(own))
+            own = Results.join(answer(self.model, each, self.workers.device, [metric]) for each in self.questions)
+        results = Results.join(self.workers.gather(own))
         assert len(results) == self.held_out, "every held-out document must be scored once"
         return results
 
@@ -86,10 +88,12 @@ def _by_step_size(model: Model[Any]) -> dict[float, list[Tensor]]:
 class GradientLearner(Learner):
     """All randomness is a function of the seed and the step, so a restored run repeats an unbroken one."""
 
-    def __init__(self, model: Model[Any], train: Documents, held_out: Documents, seed: int, peers: Peers) -> None:
-        super().__init__(model, train, held_out, seed, peers)
+    def __init__(
+        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, workers: WorkerGroup
+    ) -> None:
+        super().__init__(model, train, held_out, seed, workers)
         self.config: GradientConfig = model.config
-        self.network = peers.wrap(self.model)
+        self.network = workers.wrap(self.model)
         self.parameters = [each for each in model.parameters() if each.requires_grad]
         self.average = [each.detach().clone() for each in self.parameters]
         self.groups = _by_step_size(model)
@@ -104,9 +108,9 @@ class GradientLearner(Learner):
 
     def epoch(self, number: int) -> float:
         self.model.train()
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, number, self.peers.rank]).generate_state(1)[0]))
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, number, self.workers.rank]).generate_state(1)[0]))
         steps = range(number * self.steps_per_epoch, (number + 1) * self.steps_per_epoch)
-        loss = float(self.peers.sum(torch.stack([self.step(each) for each in steps]).mean()))
+        loss = float(self.workers.sum(torch.stack([self.step(each) for each in steps]).mean()))
         if not np.isfinite(loss):
             raise Diverged(f"the training loss was {loss} in epoch {number + 1}")
         return loss
@@ -126,13 +130,13 @@ class GradientLearner(Learner):
     def backward(self, step: int) -> Tensor:
         """Set the gradients of the global batch's mean loss; returns this worker's share of that loss."""
         indices = self._global_batch(step)
-        own = indices[self.peers.rank :: self.peers.count]
+        own = indices[self.workers.rank :: self.workers.count]
         # A worker with no document takes part with a weight of zero, or the others would wait for it.
         weight = float(len(own) > 0)
         total, count = self.network(*self._batch(own if weight else indices[:1], step))
-        loss = weight * total / self.peers.sum(weight * count).clamp(min=1e-9)
+        loss = weight * total / self.workers.sum(weight * count).clamp(min=1e-9)
         self.optimizer.zero_grad()
-        (loss * self.peers.count).backward()  # DDP averages the workers' gradients
+        (loss * self.workers.count).backward()  # DDP averages the workers' gradients
         return loss.detach()
 
     def _global_batch(self, step: int) -> Any:
@@ -162,4 +166,4 @@ class GradientLearner(Learner):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.optimizer.load_state_dict(state["optimizer"])
-        self.average = [each.to(self.peers.device) for each in state["average"]]
+        self.average = [each.to(self.workers.device) for each in state["average"]]

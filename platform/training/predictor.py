@@ -13,7 +13,7 @@ import torch
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.registry import model_type
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.records import Record
@@ -21,7 +21,7 @@ from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import checked_order, evaluate
-from cohlab.platform.runtime.storage import check_format, copy_from, read_json, write_json
+from cohlab.platform.store.storage import check_format, copy_from, read_json, write_json
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.stored_code import note_code, with_code
 
@@ -37,11 +37,17 @@ class Ordering:
     order: list[int]  # indices of the given sentences, in predicted order
     sentences: list[str]  # in predicted order
 
+    def printed(self) -> str:
+        return "\n".join([f"# {self.id}", *self.sentences, ""])
+
 
 @dataclass(frozen=True)
 class Score:
     id: str
     score: float | None  # None for a text with no sentence
+
+    def printed(self) -> str:
+        return f"{self.id}\t{'-' if self.score is None else round(self.score, 4)}"
 
 
 def export(job: Job, folder: Path) -> None:

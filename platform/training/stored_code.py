@@ -8,10 +8,10 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from cohlab.models import plugins
 from cohlab.models.errors import UserError
-from cohlab.models.registry import checked_name, model_names, plugin_of
-from cohlab.platform.runtime.storage import digest, home, write_json
+from cohlab.models.loading import plugins
+from cohlab.models.loading.registry import checked_name, model_names, plugin_of
+from cohlab.platform.store.storage import digest, home, write_json
 
 HOW = "model=PATH.py (model_file= from Python, COHLAB_MODEL_FILE through MLflow)"
 

@@ -27,7 +27,7 @@ import seaweed  # noqa: E402
 
 from cohlab.platform.corpus.reading.names import lee_path  # noqa: E402
 from cohlab.platform.corpus.sharing import stored_corpora  # noqa: E402
-from cohlab.platform.runtime.storage import read_json, storage  # noqa: E402
+from cohlab.platform.store.storage import read_json, storage  # noqa: E402
 from cohlab.platform.training.inventory import stored_runs  # noqa: E402
 
 PROGRAMS = ("ip", "nsenter", "rsync", "ss", "ssh", "ssh-keygen", "sshd", "unshare", "weed")

@@ -14,7 +14,7 @@ from botocore.session import Session
 from botocore.validate import validate_parameters
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from cohlab.platform.runtime import nodes
+from cohlab.platform.execution import nodes
 
 ROOT = Path(__file__).parents[2]
 FILES = ["cluster.yaml", "cluster/local.yaml"]

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus import blocks, tokenizing
 from cohlab.platform.corpus.featurizer import Featurizer
-from cohlab.platform.corpus.prepare import prepare
 from cohlab.platform.corpus.reading import locate
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.corpus.stages import blocks, tokenizing
+from cohlab.platform.execution.preparing import prepare
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -85,7 +85,7 @@ def test_vocabulary_and_vectors(corpus):
 def test_a_cache_hit_is_silent_and_imports_nothing_heavy(corpus, config):
     script = f"""
 import sys
-from cohlab.platform.corpus.prepare import DataConfig, prepare
+from cohlab.platform.execution.preparing import DataConfig, prepare
 assert prepare({config!r}).cached
 assert not {{"ray", "torch", "gensim", "nltk"}} & set(sys.modules)
 """

@@ -5,7 +5,7 @@ import torch
 import toy
 
 from cohlab.models.config import Config
-from cohlab.models.regression import Regressor
+from cohlab.models.parts.regression import Regressor
 from cohlab.platform.evaluation.harder import TESTS, block_shuffles, evaluate_harder, swaps
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.evaluation.scoring import evaluate

@@ -9,7 +9,7 @@ from scipy.stats import kendalltau
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.regression import Regressor
+from cohlab.models.parts.regression import Regressor
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.metrics import Results, ordering_columns

@@ -10,24 +10,23 @@ from pathlib import Path
 import pytest
 import toy
 
-from cohlab.models import plugins
 from cohlab.models.errors import UserError
+from cohlab.models.loading import plugins
 from cohlab.platform.corpus.records import Record
+from cohlab.platform.execution.resources import Resources
 from cohlab.platform.explanation import corpus, page, study
 from cohlab.platform.explanation.probing import Copy, Probe, expected_places, temperature
 from cohlab.platform.explanation.texts import explain_text
 from cohlab.platform.explanation.words import removal_shifts, removing
-from cohlab.platform.tracking.final import finalize
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.training import execution
 from cohlab.platform.training.predictor import Predictor, export
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.workflows.finishing import finalize
 
 # It reads text and is not trained. A sentence's number is its place, unless the text says to count down.
 COUNTING = """
 import re, torch
 from cohlab.models.config import Config
-from cohlab.models.regression import Regressor
+from cohlab.models.parts.regression import Regressor
 
 class Counting(Regressor):
     config_type, fitting = Config, "none"
@@ -57,7 +56,7 @@ def trained(toy_corpus, tmp_path_factory):
             (folder / "counting.py").write_text(COUNTING)
             name = str(folder / "counting.py")
         job = toy.job(name, toy_corpus, **changes)
-        assert execution.complete(job, Resources(), []).error is None
+        assert toy.complete(job, Resources(), []).error is None
         export(job, folder / "saved")
         return Predictor(folder / "saved")
 

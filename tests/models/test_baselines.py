@@ -9,8 +9,8 @@ import torch
 import toy
 
 from cohlab.models.entity_grid import Grid
-from cohlab.models.markov import CONTEXT_SHIFT, Chain, MarkovConfig, Trellis, bigram_events, viterbi
-from cohlab.models.parses import ABSENT, OBJECT, OTHER, SUBJECT, Parses, grids, productions
+from cohlab.models.parts.markov import CONTEXT_SHIFT, Chain, MarkovConfig, Trellis, bigram_events, viterbi
+from cohlab.models.parts.parses import ABSENT, OBJECT, OTHER, SUBJECT, Parses, grids, productions
 from cohlab.models.recursive import binarised
 from cohlab.platform.evaluation.batches import for_training
 

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from cohlab.models.registry import model_names, model_type
-from cohlab.platform.corpus import parser
-from cohlab.platform.search.card import Card, entry
+from cohlab.models.loading.registry import model_names, model_type
+from cohlab.platform.corpus.text import parser
+from cohlab.platform.search.model_yaml import ModelYaml, entry
 from cohlab.platform.testing import toy
 from cohlab.platform.testing.contract import ModelContract
 
@@ -43,8 +43,8 @@ class TestGraph(TestParsing):
         assert abs(long - short) < (long - shuffled) / 2
 
 
-@pytest.mark.parametrize("name", [name for name in model_names() if "paper" in Card.of_model(name).presets])
+@pytest.mark.parametrize("name", [name for name in model_names() if "paper" in ModelYaml.of_model(name).presets])
 def test_the_papers_preset_is_not_the_default(name):
-    preset, kind = Card.of_model(name).preset("paper"), model_type(name).config_type
+    preset, kind = ModelYaml.of_model(name).preset("paper"), model_type(name).config_type
     paper = {key[6:]: entry(key, text) for key, text in preset.items() if key.startswith("model.")}
     assert (kind.from_values(paper) == kind()) == (name in TUNED_IN_THE_PAPER)

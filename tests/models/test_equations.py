@@ -5,7 +5,7 @@ import pytest
 import torch
 import toy
 
-from cohlab.models.regression import even_targets
+from cohlab.models.parts.regression import even_targets
 from cohlab.platform.evaluation.batches import for_training
 
 

@@ -8,7 +8,7 @@ import torch
 import toy
 from scipy import sparse
 
-from cohlab.models.cues import Text, rarities
+from cohlab.models.parts.cues import Text, rarities
 from cohlab.models.stacked import ridge
 from cohlab.platform.evaluation.batches import for_training
 

@@ -8,16 +8,17 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from cohlab.models.registry import model_type
-from cohlab.platform.cli import setup
-from cohlab.platform.cli.arguments import parse
-from cohlab.platform.cli.reproducing import ROW_KEYS
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 from cohlab.platform.reproduction.paper import Paper
 from cohlab.platform.reproduction.reproduction import Task, row_of
-from cohlab.platform.reproduction.table import Score
-from cohlab.platform.training.execution import Outcome
+from cohlab.platform.reproduction.table import ComparedScore
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.training.outcomes import Outcome
+from cohlab.platform.workflows import setup
+from cohlab.platform.workflows.reproduce import ROW_KEYS
+from cohlab.platform.workflows.requests import split
 
 
 def results(taus, sizes=None):
@@ -38,21 +39,23 @@ def test_the_papers_rows_come_first_with_every_score(name, published):
 @pytest.mark.parametrize("name", ["dcm", "context"])
 def test_every_row_has_valid_keys(name, size):
     for entry in Paper.named(name).entries:
-        arguments = parse(ROW_KEYS, f"model={entry.model} {entry.keys} {getattr(entry, size)}".split())
+        arguments = ROW_KEYS.request(split(f"model={entry.model} {entry.keys} {getattr(entry, size)}".split()))
         values = setup.model_values(entry.model, arguments)
         assert values.items() <= model_type(entry.model).config_type.from_values(values).values().items()
 
 
 def test_one_seed_gets_the_t_interval_of_its_documents():
     taus = np.random.default_rng(0).uniform(0, 1, 50)
-    score = Score.of([results(taus)], "tau", 0.4, weigh=False)
+    score = ComparedScore.of([results(taus)], "tau", 0.4, weigh=False)
     assert score.ci == pytest.approx(list(stats.ttest_1samp(taus, 0).confidence_interval()))
     assert score.difference == pytest.approx(taus.mean() - 0.4)
 
 
 def test_seeds_that_disagree_widen_the_interval_up_to_the_metrics_bound():
     taus = np.random.default_rng(0).uniform(0.6, 0.8, 50)
-    alike, apart = (Score.of([results(taus - gap), results(taus + gap)], "tau", None, False) for gap in (0, 0.1))
+    alike, apart = (
+        ComparedScore.of([results(taus - gap), results(taus + gap)], "tau", None, False) for gap in (0, 0.1)
+    )
     assert apart.ours == pytest.approx(alike.ours)
     assert apart.ci[0] < alike.ci[0] - 0.5
     assert (apart.ci[1], apart.difference) == (1, None)
@@ -61,7 +64,7 @@ def test_seeds_that_disagree_widen_the_interval_up_to_the_metrics_bound():
 def test_weighting_the_published_curve_gives_the_papers_score_for_those_lengths():
     curve = Paper.named("context").by_length["tau"]
     sizes = [*curve, *[10] * 30, 25]
-    score = Score.of([results([curve.get(size, -1.0) for size in sizes], sizes)], "tau", 0.714, weigh=True)
+    score = ComparedScore.of([results([curve.get(size, -1.0) for size in sizes], sizes)], "tau", 0.714, weigh=True)
     assert score.weighted == pytest.approx(np.average(list(curve.values()), weights=list(PAPER_LENGTHS.values())))
     assert score.difference == pytest.approx(0.723 - 0.714, abs=5e-4)
     assert score.ours < 0.6
@@ -83,8 +86,8 @@ def test_a_corpus_of_the_papers_size_is_not_yet_the_papers():
 def test_one_failed_seed_leaves_its_row_without_a_figure():
     paper = Paper.named("dcm")
     task = Task(paper.entries[0], "accidents", {"discrimination": 0.95}, "", ["good", "bad"])
-    row = row_of(task, {"good": Outcome("good"), "bad": Outcome("bad", error="it diverged")}, paper, False)
-    assert (row.error, row.metrics) == ("it diverged", {"discrimination": Score(0.95)})
+    row = row_of(task, {"good": Outcome("good"), "bad": Outcome("bad", failure=RunFailed("it diverged"))}, paper, False)
+    assert (row.error, row.metrics) == ("it diverged", {"discrimination": ComparedScore(0.95)})
 
 
 @pytest.mark.parametrize(

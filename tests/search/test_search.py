@@ -11,17 +11,18 @@ import torch
 import toy
 from kill_search import finished
 
-from cohlab.platform.runtime.failure import RunFailed, StorageFailed
-from cohlab.platform.runtime.machine import cores
+from cohlab.platform.execution.machine import cores
+from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search.grammar import Choice
-from cohlab.platform.search.search import score_winner, search
+from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import winner_of
+from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.training import inventory, runs
+from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.workflows.tune import score_winner
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -84,7 +85,7 @@ def test_a_study_over_beam_width_trains_once_and_tests_the_winner_alone(toy_corp
 def test_after_folds_the_winner_trains_on_all_of_train(toy_corpus):
     found, final, _ = tune(toy.job("cbow", toy_corpus, folds=2), {"hidden_size": (8, 16)}, time="0.01s")
     assert found.counts["complete"] == 1  # the time was up at once, but a study always gets its first trial
-    assert (final.job.folds, final.job.config.epochs) == (None, runs.history(found.job)[-1].best_number)
+    assert (final.job.folds, final.job.config.epochs) == (None, outcomes.history(found.job)[-1].best_number)
     assert final.dev["tau"] == found.ranked[0].value
     assert final.test["metrics"]["tau"] > 0.5
 
@@ -153,5 +154,5 @@ def test_a_pruned_trial_frees_its_workers(toy_corpus):
     assert found.counts == {"complete": 1, "pruned": 1, "failed": 0}
     assert ray.get(ray.remote(num_cpus=2)(lambda: "free").remote(), timeout=60) == "free"
 
-    runs.results_path(found.job, "dev").unlink()  # so that a trial has weights, and needs a core to evaluate them
+    outcomes.results_path(found.job, "dev").unlink()  # so that a trial has weights, and needs a core to evaluate them
     assert tune(job, {"epochs": (2,)})[0].counts == {"complete": 1, "pruned": 0, "failed": 0}

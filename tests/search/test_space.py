@@ -3,15 +3,15 @@ import pytest
 
 from cohlab.models.dcm import DcmConfig
 from cohlab.models.errors import UserError
-from cohlab.platform.search.card import Card
 from cohlab.platform.search.grammar import Choice, Interval, parse
+from cohlab.platform.search.model_yaml import ModelYaml
 from cohlab.platform.search.space import Space
 
 
 def from_file(tmp_path, text, metric="tau", **overrides):
     path = tmp_path / "space.yaml"
     path.write_bytes(text.encode())
-    return Space.build(DcmConfig(), metric, Card.read(path).space, overrides)
+    return Space.build(DcmConfig(), metric, ModelYaml.read(path).space, overrides)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_conditions_hold_in_every_trial_and_grid_point(tmp_path):
 
 
 def test_beam_width_is_searched_for_ordering_metrics_only():
-    written = Card.of_model("dcm").space
+    written = ModelYaml.of_model("dcm").space
     assert "beam_width" in Space.build(DcmConfig(), "pmr", written, {}).default()
     assert "beam_width" not in Space.build(DcmConfig(), "discrimination", written, {}).default()
 

@@ -19,18 +19,19 @@ import toy
 from optuna.trial import TrialState
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.failure import StorageFailed
+from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search import database
 from cohlab.platform.search.grammar import Choice, Interval
-from cohlab.platform.search.keeping import Keeper
-from cohlab.platform.search.search import score_winner, search
+from cohlab.platform.search.retention import WeightRetention
+from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import Study, winner_of
 from cohlab.platform.search.trials import Trials
+from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.loop import Epoch
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.workflows.tune import score_winner
 
 SECRET = "s3same"
 PASSWORD = f"{SECRET}@/%:{SECRET}"
@@ -184,14 +185,14 @@ def test_open_trials_that_wait_for_a_place_keep_their_checkpoints(toy_corpus, ho
     with Tracker.session() as tracker:
         parent = tracker.open("waiting", kind="study")
         with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
-            trials = Trials(study, template, parent, Keeper(study.key, 1), None, lambda status: None)
+            trials = Trials(study, template, parent, WeightRetention(study.key, 1), None, lambda status: None)
             checkpoints = [trials.create(key).folder / "checkpoint.pt" for key in "abc"]
         for each in checkpoints:
             each.touch()
         with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
-            keeper = Keeper(study.key, 1)
-            keeper.recall(template)
-            trials = Trials(study, template, parent, keeper, None, lambda status: None)
+            retention = WeightRetention(study.key, 1)
+            retention.recall(template)
+            trials = Trials(study, template, parent, retention, None, lambda status: None)
             trials.create("a")
             trials.end("a", [], {"tau": 0.5}, None)
     assert [each.exists() for each in checkpoints[1:]] == [True, True]

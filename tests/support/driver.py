@@ -12,12 +12,12 @@ _log, _session = BufferingHandler(10_000), ExitStack()
 
 def connect(variables):
     os.environ.update(variables)
-    from cohlab.platform.runtime.cluster import ray_session
-    from cohlab.platform.training import runs
+    from cohlab.platform.execution.session import ray_session
+    from cohlab.platform.training import outcomes
 
     logging.getLogger("cohlab").addHandler(_log)
     logging.getLogger("cohlab").setLevel(logging.INFO)
-    runs.evaluate = runs.build_loop = None  # a driver that trains or evaluates fails
+    outcomes.evaluate = outcomes.build_loop = None  # a driver that trains or evaluates fails
     _session.enter_context(ray_session())
 
 
@@ -28,10 +28,10 @@ def messages():
 def plan(workers=1, cpus=None, gpus=None, storage=None):
     from unittest.mock import patch
 
-    from cohlab.platform.training import execution, resources
+    from cohlab.platform.execution import resources
 
     with patch.dict(os.environ, {} if storage is None else {"COHLAB_STORAGE": storage}):
-        return resources.plan(workers, cpus, gpus, execution.available(), alone=True)
+        return resources.plan(workers, cpus, gpus, resources.available(), alone=True)
 
 
 def _meet(folder, count, number):
@@ -45,14 +45,14 @@ def _meet(folder, count, number):
 
 
 def gpus_of_jobs_at_once(resources, count, folder):
-    from cohlab.platform.training import placing
+    from cohlab.platform.execution import placing
 
-    return [gpu for _, gpu in placing.many(partial(_meet, folder, count), range(count), resources)]
+    return [gpu for _, gpu in placing.place(partial(_meet, folder, count), range(count), resources)]
 
 
 def train(job, resources):
-    from cohlab.platform.tracking.final import finalize
     from cohlab.platform.tracking.tracker import Tracker
+    from cohlab.platform.workflows.finishing import finalize
 
     seen = []
     with Tracker.session() as tracker:

@@ -9,7 +9,7 @@ from time import sleep
 
 from kill_search import Driver, audit, finished
 
-from cohlab.platform.runtime.storage import home
+from cohlab.platform.store.storage import home
 
 TRIALS = 5
 WORDS = ["model=cbow", "model.hidden_size=8", "model.freeze_embeddings=true", "model.patience=0", "epochs=8"]

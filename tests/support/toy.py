@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.testing.toy import *  # noqa: F403
 
 
@@ -17,3 +18,9 @@ def result(name, *words, **options):
     done = command(name, *words, "format=json", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def complete(job, resources, parts, weights=False):
+    """The job's outcome. Nothing holds its weights."""
+    (outcome,) = run_jobs([job], resources, parts, weights=weights, holder=None)
+    return outcome

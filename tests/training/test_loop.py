@@ -8,15 +8,16 @@ import torch
 import toy
 
 from cohlab.platform.evaluation.batches import for_training
-from cohlab.platform.training import execution, runs
-from cohlab.platform.training.peers import Peers
-from cohlab.platform.training.resources import Resources
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.workers import WorkerGroup
 
 pytestmark = pytest.mark.usefixtures("home")
 
 
 def curve(job, threads=1):
-    return [(each.loss, each.score) for each in execution.epochs(job, Resources(cpus=threads))]
+    return [(each.loss, each.score) for each in carry_out(job, Resources(cpus=threads))]
 
 
 @pytest.mark.parametrize("name", ["dcm", "first_next"])
@@ -27,11 +28,11 @@ def test_the_same_seed_gives_the_same_numbers(name, toy_corpus, tmp_path):
 
 
 def test_a_run_goes_on_from_its_checkpoint_as_if_unbroken(toy_corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(outcomes, "CHECKPOINT_SECONDS", 0)
     job = toy.job("dcm", toy_corpus, dropout=0.3, epoch_steps=4)
-    with closing(execution.epochs(job, Resources())) as epochs:
+    with closing(carry_out(job, Resources())) as epochs:
         list(islice(epochs, 2))
-    assert [each.number for each in runs.train_here(job, Peers())] == [3, 4]
+    assert [each.number for each in outcomes.train_here(job, WorkerGroup())] == [3, 4]
     assert curve(job) == curve(replace(job, root=tmp_path / "other"))
 
 
@@ -40,36 +41,36 @@ def test_early_stopping_keeps_the_best_weights(tmp_path):
     scores = [score for _, score in curve(job)]
     assert len(scores) < 50
     assert scores[-3] == max(scores) > scores[-1]
-    assert runs.results(job, "dev").value("tau") == pytest.approx(max(scores))
+    assert outcomes.results(job, "dev").value("tau") == pytest.approx(max(scores))
 
 
 def test_a_decoding_field_never_trains_again(toy_corpus):
     narrow, wide = (toy.job("dcm", toy_corpus, epochs=1, epoch_steps=1, beam_width=width) for width in (1, 50))
-    first, second = (execution.complete(job, Resources(), ["dev"]) for job in (narrow, wide))
+    first, second = (toy.complete(job, Resources(), ["dev"]) for job in (narrow, wide))
     assert (first.reused, second.reused) == (False, True)
-    assert runs.results(narrow, "dev").value("tau") != runs.results(wide, "dev").value("tau")
+    assert outcomes.results(narrow, "dev").value("tau") != outcomes.results(wide, "dev").value("tau")
 
 
 def test_folds_hold_out_each_training_document_once(toy_corpus):
     job = toy.job("cbow", toy_corpus, folds=3)
     assert all(not {*train.rows} & {*held_out.rows} for train, held_out in job.partitions())
-    execution.complete(job, Resources(), [])
-    assert runs.results(job, "dev").column("row").tolist() == list(range(160))
+    toy.complete(job, Resources(), [])
+    assert outcomes.results(job, "dev").column("row").tolist() == list(range(160))
 
 
 def test_divergence_is_a_named_failure(toy_corpus):
     job = toy.job("cbow", toy_corpus, optimizer="sgd", learning_rate=1e12)
-    assert "training loss was" in execution.complete(job, Resources(), ["dev"]).error
-    assert not runs.is_trained(job)
+    assert "training loss was" in toy.complete(job, Resources(), ["dev"]).error
+    assert not outcomes.is_trained(job)
 
 
 def test_frozen_vectors_are_neither_changed_nor_saved(toy_corpus):
     frozen, free = (toy.job("cnn", toy_corpus, freeze_embeddings=each, epochs=1) for each in (True, False))
     for job in (frozen, free):
-        execution.complete(job, Resources(), [])
-    assert "encoder.words.weight" not in runs.weights(frozen)[0]
+        toy.complete(job, Resources(), [])
+    assert "encoder.words.weight" not in outcomes.weights(frozen)[0]
     prepared = torch.from_numpy(free.corpus.embeddings)
-    assert not torch.equal(runs.weights(free)[0]["encoder.words.weight"], prepared)
+    assert not torch.equal(outcomes.weights(free)[0]["encoder.words.weight"], prepared)
     assert torch.equal(prepared, torch.from_numpy(toy.embeddings()))
 
 
@@ -80,10 +81,10 @@ def test_crossed_dev_scores_are_not_flattered_by_the_choice_of_epoch(tmp_path):
     ]
     gains = {"dev": [], "crossed": []}
     for job in jobs:
-        typical = np.mean([each.score for each in execution.complete(job, Resources(), []).history])
+        typical = np.mean([each.score for each in toy.complete(job, Resources(), []).history])
         for part, found in gains.items():
-            assert runs.results(job, part).column("row").tolist() == list(range(60))
-            found.append(runs.results(job, part).value("tau") - typical)
+            assert outcomes.results(job, part).column("row").tolist() == list(range(60))
+            found.append(outcomes.results(job, part).value("tau") - typical)
     assert np.mean(gains["dev"]) > 0.08
     assert abs(np.mean(gains["crossed"])) < 0.04
 

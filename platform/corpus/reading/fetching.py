@@ -17,9 +17,9 @@ from cohlab.platform.corpus.reading.files import (
     local_file,
     open_content,
 )
-from cohlab.platform.runtime.credentials import without_credentials
-from cohlab.platform.runtime.storage import atomically, digest, home
-from cohlab.platform.runtime.usage import use
+from cohlab.platform.store.credentials import without_credentials
+from cohlab.platform.store.storage import atomically, digest, home
+from cohlab.platform.store.usage import use
 
 CHUNK_BYTES = 2**20
 TIMEOUT_SECONDS = (10, 60)  # to connect; between bytes

@@ -19,9 +19,9 @@ from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from cohlab.models.errors import UserError
-from cohlab.platform.runtime.failure import StorageFailed
-from cohlab.platform.runtime.s3 import filesystem
-from cohlab.platform.runtime.storage import digest, home, read_json, write_json
+from cohlab.platform.store.failure import StorageFailed
+from cohlab.platform.store.s3 import filesystem
+from cohlab.platform.store.storage import digest, home, read_json, write_json
 
 T = TypeVar("T")
 REMEMBER_FROM_BYTES = 2**20  # a smaller file is read about as fast as a note on it

@@ -24,6 +24,7 @@ from cohlab.platform.corpus.reading.json_lines import cut_json_lines
 from cohlab.platform.corpus.reading.parquet import cut_parquet
 from cohlab.platform.corpus.reading.parts import PART_BYTES, Format, Part, Source, Span
 from cohlab.platform.corpus.reading.permutations import ORDERING
+from cohlab.platform.store.storage import IN_HOME, home
 
 MAX_NESTING = 3  # of archives in archives
 
@@ -136,6 +137,8 @@ def locate(data: str, part_bytes: int = PART_BYTES) -> Source:
         return locate_file(files[0], part_bytes)
     if not data.strip():
         raise UserError("No data was named. Give a corpus name, a file, a folder, a glob or a URL.")
+    if data.startswith(IN_HOME):
+        data = str(home() / data.removeprefix(IN_HOME))
     path = names.known_folder(data) if data in names.PUBLISHED else Path(os.path.expanduser(data))
     path = Path(os.path.abspath(path))
     if os.path.isdir(path):

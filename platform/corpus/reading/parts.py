@@ -6,7 +6,7 @@ from posixpath import basename
 
 from cohlab.platform.corpus.reading.files import File, content_key
 from cohlab.platform.corpus.records import Split
-from cohlab.platform.runtime.storage import digest
+from cohlab.platform.store.storage import digest
 
 PART_BYTES = 32 * 2**20
 

@@ -1,0 +1,76 @@
+"""What the models that count share: they work in NumPy, a document at a time, and order by beam search."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cohlab.models.base import Examples, Model, Reads
+from cohlab.models.batch import Batch
+from cohlab.models.parts.decoders import Beams, SearchConfig, search
+
+S = TypeVar("S", bound=SearchConfig)
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+TRAINING_DOCUMENTS = 5000  # a fit holds its documents in memory, so it takes a random sample of this many
+SHUFFLES = 20  # that a ranker sets against each original
+
+
+class Judge(Protocol):
+    """A model's view of one document of n sentences."""
+
+    def scores(self, orders: Ints) -> Floats:
+        """[P] for orders [P, n]."""
+
+    def gains(self, prefixes: Ints) -> Floats:
+        """[K, n] what each sentence would add to each of `prefixes` [K, t].
+
+        Along an order they sum to its score, but for a factor and a term that all orders share.
+        """
+
+
+class DocumentwiseModel(Model[S]):
+    metric = "discrimination"
+
+    @classmethod
+    def reads(cls, config: S) -> Reads:
+        return frozenset({"parses"})
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> list[Any]:
+        """A `Judge` for each document."""
+
+    def score(self, batch: Batch, encoded: list[Judge], orders: Tensor) -> Tensor:
+        each = zip(encoded, orders.cpu().numpy(), batch.sizes.tolist(), strict=True)
+        return torch.from_numpy(np.stack([judge.scores(own[:, :size]) for judge, own, size in each])).to(orders.device)
+
+    def order(self, batch: Batch, encoded: list[Judge]) -> Tensor:
+        return search(batch, self.config, partial(_extend, encoded), partial(self.score, batch, encoded))
+
+
+def _extend(judges: list[Judge], beams: Beams) -> Tensor:
+    each = zip(beams.documents.tolist(), beams.prefix.cpu().numpy(), strict=True)
+    gains = np.stack([judges[document].gains(prefixes) for document, prefixes in each])
+    return torch.from_numpy(gains).to(beams.totals.device) + beams.totals[..., None]
+
+
+def sample(examples: Examples) -> Iterator[tuple[Batch, list[Ints]]]:
+    """About `TRAINING_DOCUMENTS` in batches, with the orders [1 + SHUFFLES, n] of each, the true one first."""
+    count = 0
+    for batch, gold in examples():
+        orders = torch.cat([gold[:, None], batch.shuffles(0, SHUFFLES)], dim=1).cpu().numpy()
+        yield batch, [own[:, :size] for own, size in zip(orders, batch.sizes.tolist(), strict=True)]
+        if (count := count + len(gold)) >= TRAINING_DOCUMENTS:
+            return
+
+
+def both_ways(features: list[Floats]) -> tuple[Floats, Ints]:
+    """A ranking as a classification: original minus shuffle, and the reverse, for each document's [1 + P, F]."""
+    differences = np.concatenate([each[:1] - each[1:] for each in features])
+    return np.concatenate([differences, -differences]), np.repeat([1, 0], len(differences))

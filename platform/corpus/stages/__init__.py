@@ -1,0 +1,1 @@
+"""The stages of `prepare`, most of them on Ray Data."""

@@ -1,0 +1,132 @@
+"""The same loop on several workers, under Ray Train.
+
+Rank 0 stores the history after each epoch and the caller reads it from there. A caller that wants no
+more epochs leaves a `stop` file, on which all workers return and Ray Train frees what they held.
+"""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing
+from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import Any
+
+import psutil
+import ray
+import torch
+from ray import train
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+
+from cohlab.models.errors import UserError
+from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.retries import gave_up
+from cohlab.platform.store.failure import RunFailed, is_out_of_memory, naming_a_broken_disk
+from cohlab.platform.store.s3 import S3Path
+from cohlab.platform.store.storage import write_bytes
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.workers import WorkerGroup
+
+POLL_SECONDS = {False: 0.2, True: 1.0}  # on a disk, and in S3
+
+
+def train_on_workers(job: Job, resources: Resources, parts: Sequence[outcomes.Part]) -> outcomes.Epochs:
+    """When a worker or its node dies, all start again from the checkpoint."""
+    seen, failures = len(outcomes.history(job)), 0
+    while True:
+        try:
+            with closing(_attempt(job, resources, parts, seen)) as epochs:
+                for epoch in epochs:
+                    seen, failures = epoch.number, 0
+                    yield epoch
+            return
+        except train.WorkerGroupError as error:
+            for cause in error.worker_failures.values():
+                if isinstance(cause, Diverged | UserError | RunFailed) or is_out_of_memory(cause):
+                    raise cause from error  # it would happen again
+            if outcomes.is_trained(job):  # only an evaluation was lost
+                return
+            if (failures := failures + 1) > resources.restarts:  # in a row, with no new epoch
+                raise gave_up(resources.restarts, str(error).strip().splitlines()[-1]) from error
+
+
+def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], seen: int) -> outcomes.Epochs:
+    stop = job.folder / "stop"
+    stop.unlink(missing_ok=True)
+    with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
+        trainer = TorchTrainer(
+            _worker,
+            train_loop_config={"job": job, "threads": resources.cpus, "parts": parts},
+            torch_config=_OnRayNetwork(),
+            scaling_config=train.ScalingConfig(
+                num_workers=resources.workers,
+                use_gpu=bool(resources.gpus),
+                resources_per_worker={"CPU": resources.cpus} | ({"GPU": 1} if resources.gpus else {}),
+            ),
+            run_config=train.RunConfig(name=job.key, storage_path=scratch),
+        )
+        fitting = _in_background(trainer)
+        try:
+            while True:
+                done = wait([fitting], POLL_SECONDS[isinstance(stop, S3Path)]).done
+                fresh = outcomes.history(job)[seen:]
+                seen += len(fresh)
+                yield from fresh
+                if done:
+                    break
+        except GeneratorExit:  # not on Ctrl-C, which ends the workers with the driver, and must not wait for them
+            write_bytes(stop, b"")
+            wait([fitting])
+            raise
+        fitting.result()
+
+
+def _in_background(trainer: TorchTrainer) -> Future[object]:
+    """Unlike an executor's, this thread does not keep an interrupted process alive."""
+    future: Future[object] = Future()
+
+    def fit() -> None:
+        try:
+            future.set_result(trainer.fit())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=fit, daemon=True).start()
+    return future
+
+
+def _choose_interface() -> None:
+    own = ray.util.get_node_ip_address()
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(each.address == own for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={name}")
+
+
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+        worker_group.execute(_choose_interface)
+        super().on_start(worker_group, backend_config)
+
+
+class _OnRayNetwork(TorchConfig):
+    """Workers meet on the interface that Ray uses. gloo would take that of the host's name, on Debian a loopback."""
+
+    @property
+    def backend_cls(self) -> type:
+        return _Backend
+
+
+@naming_a_broken_disk()
+def _worker(settings: dict[str, Any]) -> None:
+    job, context = settings["job"], train.get_context()
+    torch.set_num_threads(settings["threads"])
+    group = WorkerGroup(get_device(), context.get_world_rank(), context.get_world_size())
+    for _ in outcomes.train_here(job, group):
+        if group.gather(group.rank == 0 and (job.folder / "stop").exists())[0]:
+            return
+    if group.rank == 0:
+        for part in settings["parts"]:
+            outcomes.results(job, part, group.device)  # while there is a GPU to hand

@@ -1,0 +1,75 @@
+"""Start a loopback-only Ray, or join the cluster that `RAY_ADDRESS` names. Ray is imported only then."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from cohlab.models.errors import UserError
+from cohlab.platform.execution.machine import cores
+from cohlab.platform.store.failure import RunFailed
+
+START_ATTEMPTS = 3
+
+_owners: list[ExitStack] = []  # the first ends a Ray that is started
+
+
+@contextmanager
+def keeping_ray(for_good: bool = False) -> Iterator[None]:
+    """If a step within the block starts Ray, later steps find it running. It ends with the block, or the process."""
+    with ExitStack() as stack:
+        _owners.append(ExitStack() if for_good else stack)
+        try:
+            yield
+        finally:
+            _owners.pop()
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Have Ray running within the block. If it already runs, it is used and left running."""
+    import ray
+
+    with ExitStack() as own:
+        if not ray.is_initialized():
+            _connect()
+            (_owners[0] if _owners else own).callback(ray.shutdown)
+        yield
+
+
+def _connect() -> None:
+    import ray
+
+    if address := os.environ.get("RAY_ADDRESS"):
+        if "://" in address:
+            raise UserError(
+                "cohlab runs on a node of its cluster, with RAY_ADDRESS=auto or HOST:PORT. "
+                "From elsewhere, send the command with `ray exec` or `ray job submit`."
+            )
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from error
+        return None
+    for _ in range(START_ATTEMPTS):
+        try:
+            return _start()
+        except Exception as error:
+            if "timed out during startup" not in str(error):  # Ray has no class for it, and no setting for the time
+                raise
+    raise RunFailed(f"Ray did not start in {START_ATTEMPTS} tries; this machine may be overloaded. Try again.")
+
+
+def _start() -> None:
+    import ray
+    from ray._private import ray_constants
+    from ray._private.node import Node
+
+    # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage
+    # statistics are off, so it is never started. `patch.object` raises if Ray moves either name.
+    with (
+        patch.object(Node, "start_api_server"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        ray.init("local", num_cpus=cores(), include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

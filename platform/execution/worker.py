@@ -1,0 +1,50 @@
+"""Carry out a job in the process that has been given its resources: a Ray task, a trial's actor, or the driver."""
+
+import sys
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.workers import WorkerGroup
+
+Parts = Sequence[outcomes.Part]
+
+
+def carry_out(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bool = False) -> outcomes.Epochs:
+    """Every epoch of the job. After the last, the results of `parts` are stored, and the `weights` if asked for.
+
+    One worker trains in this process; several need a running Ray.
+    """
+    if job.base and outcomes.must_train(job, parts, weights) and not outcomes.is_trained(job.base):
+        deque(carry_out(job.base, resources.with_workers(job.base.workers), (), weights=True), 0)
+    torch.set_num_threads(resources.cpus)
+    train = partial(outcomes.train_here, group=WorkerGroup(resources.device))
+    if job.workers > 1:
+        from cohlab.platform.execution.distributed import train_on_workers
+
+        train = partial(train_on_workers, resources=resources, parts=parts)
+    yield from outcomes.epochs(job, train, parts, weights)
+    if job.workers > 1 and outcomes.missing(job, parts) and _ray_runs():  # this process has been given no core or GPU
+        from cohlab.platform.execution.placing import place
+
+        ((_, failure),) = place(partial(_evaluate, resources, parts), [job], replace(resources, workers=1))
+        if failure:
+            raise failure
+    else:
+        _evaluate(resources, parts, job)
+
+
+def _ray_runs() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def _evaluate(resources: Resources, parts: Parts, job: Job) -> None:
+    torch.set_num_threads(resources.cpus)
+    for part in outcomes.missing(job, parts):
+        outcomes.results(job, part, resources.device)

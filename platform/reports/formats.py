@@ -1,0 +1,139 @@
+"""Tables as plain text, Markdown, CSV, LaTeX and HTML. In each, users' text stays text."""
+
+import csv
+import re
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from html import escape
+from io import StringIO
+
+from cohlab.platform.reports.tables import Block, PaperTable
+
+LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row these would be read as options of the rule or line break before it.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "\n": " ",
+}
+STYLE = """
+body { font: clamp(11px, 1.7vw, 15px)/1.45 system-ui, sans-serif; margin: 1em; max-width: 62em }
+body { color: #1c1e21; background: #fff }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
+caption { text-align: left; font-weight: 600; padding-bottom: .4em }
+th, td { padding: .25em .45em; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
+th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere }
+td:first-child { min-width: 8.5em }
+td:nth-last-child(2) { white-space: normal }
+img { display: block; max-width: 100%; margin: 1em 0 }
+"""
+
+
+def _markdown_text(text: str) -> str:
+    # Entities rather than backslashes, which some renderers do not honour within a table.
+    return re.sub(r"[\\`*|<>&~$\n]|(?<!\w)_|_(?!\w)|\](?=\S)", lambda found: f"&#{ord(found[0])};", text)
+
+
+def markdown(table: PaperTable) -> str:
+    lines = []
+    for caption, header, rows in table.sections():
+        head, *body = ("| " + " | ".join(map(_markdown_text, row)) + " |" for row in (header, *rows))
+        lines += [
+            f"**{_markdown_text(caption)}**",
+            "",
+            head,
+            "|---" + "|--:" * (len(header) - 1) + "|",
+            *body,
+            "",
+        ]
+    return "\n".join([*lines, *(f"{_markdown_text(each)}\n" for each in table.notes)])
+
+
+def comma_separated(table: PaperTable) -> str:
+    """Unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    stream = StringIO()
+    csv.writer(stream).writerows(
+        [f"'{each}" if isinstance(each, str) and re.match(r"\s*[=+\-@]", each) else each for each in cells]
+        for cells in table.records()
+    )
+    return stream.getvalue()
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    name, *figures = (each.translate(str.maketrans(LATEX)) for each in cells)
+    return " & ".join([name, *(re.sub(r"[+-](?=\d)", r"$\g<0>$", each) for each in figures)]) + r" \\"
+
+
+def latex(table: PaperTable) -> str:
+    lines = [r"% Needs \usepackage{booktabs}"]
+    notes = [rf"\par\smallskip\parbox{{\linewidth}}{{{each.translate(str.maketrans(LATEX))}}}" for each in table.notes]
+    for caption, header, rows in table.sections():
+        lines += [
+            r"\begin{table*}",
+            r"\centering\footnotesize",
+            rf"\caption{{{caption.translate(str.maketrans(LATEX))}}}",
+        ]
+        lines += [
+            rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+            r"\toprule",
+            _latex_row(header),
+            r"\midrule",
+        ]
+        lines += [*map(_latex_row, rows), r"\bottomrule", r"\end{tabular}", *notes, r"\end{table*}", ""]
+    return "\n".join(lines)
+
+
+def html_blocks(blocks: Sequence[Block]) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, str):
+            parts.append(f"<p>{escape(block)}</p>")
+            continue
+        parts.append(f"<table><caption>{escape(block.caption)}</caption>")
+        for tag, cells in (("th", block.header), *(("td", row) for row in block.cells())):
+            parts.append("<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>")
+        parts.append("</table>")
+    return "\n".join(parts)
+
+
+def html(table: PaperTable, pictures: Mapping[str, bytes]) -> str:
+    """One file that needs no other: `pictures` are PNGs by description."""
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f"<title>{escape(table.caption)}</title><style>{STYLE}</style>",
+        html_blocks([*table.sections(), *table.notes]),
+    ]
+    parts += [
+        f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
+        for name, png in pictures.items()
+    ]
+    return "\n".join([*parts, "</html>"])
+
+
+def plain(blocks: Sequence[Block], width: int) -> str:
+    """For a terminal. Markup is off, so users' text stays text."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    stream = StringIO()
+    console = Console(file=stream, markup=False, highlight=False, emoji=False, width=width, force_jupyter=False)
+    for block in blocks:
+        if isinstance(block, str):
+            print(block, file=stream)
+            continue
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for place, name in enumerate(block.header):
+            table.add_column(name, justify="right" if place else "left", overflow="fold")
+        for row in block.cells():
+            table.add_row(*row)
+        print(block.caption, file=stream)
+        console.print(table)
+        print(file=stream)
+    return stream.getvalue()

@@ -1,0 +1,56 @@
+"""Tables that several commands show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cohlab.platform.reports.tables import Section
+
+if TYPE_CHECKING:
+    from optuna.trial import FrozenTrial
+
+LONGEST_SHOWN = 12
+TRIALS_SHOWN = 5
+
+
+def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = None, dev_name: str = "dev") -> Section:
+    columns: dict[str, Any] = {dev_name: dev} if dev else {}
+    columns[split] = report["metrics"]
+    columns["95% interval"] = {name: f"[{low:.3f}, {high:.3f}]" for name, (low, high) in report["intervals"].items()}
+    if report["weighted"]:
+        columns["at the paper's lengths"] = report["weighted"]
+    rows = [[metric, *(column[metric] for column in columns.values())] for metric in report["metrics"]]
+    return Section(f"Scores on {report['documents']:,} documents ({split})", ["metric", *columns], rows)
+
+
+def score_records(split: str, report: dict[str, Any], dev: dict[str, float] | None = None) -> list[dict[str, Any]]:
+    return [
+        {"metric": metric, **({"dev": dev[metric]} if dev else {}), split: report["metrics"][metric]}
+        | {"ci_low": low, "ci_high": high}
+        for metric, (low, high) in report["intervals"].items()
+    ]
+
+
+def harder(rows: list[dict[str, Any]]) -> Section:
+    shown = [row | {"interval": row["interval"] and "[{:.3f}, {:.3f}]".format(*row["interval"])} for row in rows]
+    header = ["test", "accuracy", "95% interval", "documents", "pairs", "too short"]
+    return Section("Harder tests of discrimination", header, [list(row.values()) for row in shown])
+
+
+def breakdown(report: dict[str, Any]) -> Iterator[Section]:
+    commonest = sorted(report["by_category"], key=lambda row: -row["documents"])
+    for title, rows in (("length", report["by_length"]), ("category", commonest)):
+        if rows:
+            rest = f" (the first {LONGEST_SHOWN}; format=json has all)" if len(rows) > LONGEST_SHOWN else ""
+            yield Section(f"By {title}{rest}", list(rows[0]), [list(row.values()) for row in rows[:LONGEST_SHOWN]])
+
+
+def best_trials(caption: str, objective: str, ranked: "Sequence[FrozenTrial]", means: Mapping[int, float]) -> Section:
+    """Side by side, a column each, so that any number of fields fits a terminal."""
+    best = ranked[:TRIALS_SHOWN]
+    rows: list[list[Any]] = [[objective, *(each.value for each in best)]]
+    if means:
+        rows.append(["mean over seeds", *(means.get(each.number) for each in best)])
+    for name in dict.fromkeys(name for each in best for name in each.params):
+        values = (each.params.get(name) for each in best)
+        rows.append([name, *(f"{value:.3g}" if isinstance(value, float) else value for value in values)])
+    return Section(caption, ["trial", *(str(each.number) for each in best)], rows)

@@ -1,0 +1,35 @@
+"""The processes that train one model together. Alone, every operation here is the identity."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class WorkerGroup:
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    rank: int = 0
+    count: int = 1
+
+    def wrap(self, model: nn.Module) -> nn.Module:
+        if self.count == 1:
+            return model
+        # Frozen word vectors are a buffer, which DDP would otherwise send at every step.
+        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True, broadcast_buffers=False)
+
+    def sum(self, value: Tensor) -> Tensor:
+        if self.count > 1:
+            value = value.clone()
+            distributed.all_reduce(value)
+        return value
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's `value`, by rank."""
+        values = [value] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(values, value)
+        return values

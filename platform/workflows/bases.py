@@ -1,0 +1,66 @@
+"""Find the job of the model that another builds on."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from typing import Any
+
+import torch
+
+from cohlab.models.config import Config
+from cohlab.models.errors import UserError
+from cohlab.models.loading.registry import checked_name, model_type
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.store.storage import write_bytes, write_json
+from cohlab.platform.training.inventory import WEIGHTS, hold
+from cohlab.platform.training.job import Job
+
+RUN_ID = re.compile("[0-9a-f]{32}")
+
+
+@dataclass(frozen=True)
+class LoggedJob(Job):
+    """Its weights are copied from an MLflow run, which may be of other code, so the run's id is its key."""
+
+    run: str = ""
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return super().identity | {"code": None, "run": self.run}
+
+
+def base_job(named: str | None, corpus: Corpus, seed: int) -> Job | None:
+    """A model's name stands for its default configuration. A job that has been trained is not trained again."""
+    if named is None:
+        return None
+    if RUN_ID.fullmatch(named):
+        return _of_run(named, corpus)
+    kind = model_type(named)
+    _check(named, named, kind.config_type())
+    return Job(checked_name(named), kind.config_type(), corpus.path, kind.metric, seed)
+
+
+def _of_run(run_id: str, corpus: Corpus) -> Job:
+    from cohlab.platform.tracking.saved_models import ModelRun
+
+    run = ModelRun(run_id)
+    logged = run.config()
+    if logged["corpus"] != corpus.fingerprint:
+        raise UserError(f"model.base={run_id} was trained on another corpus. Give the data.* keys of that run.")
+    saved = run.predictor()
+    _check(run_id, saved.name, saved.model.config)
+    job = LoggedJob(saved.name, saved.model.config, corpus.path, logged["metric"], logged["seed"], run=run.id)
+    hold(job.folder)
+    if not (job.folder / WEIGHTS).exists():
+        torch.save([saved.model.cpu().state_dict()], weights := BytesIO())
+        write_json(job.folder / "job.json", job.identity)
+        write_bytes(job.folder / WEIGHTS, weights.getvalue())
+    return job
+
+
+def _check(named: str, model: str, config: Config) -> None:
+    if model_type(model).builds_on(config):
+        raise UserError(f"model.base={named} builds on another model itself. Name that one.")
+    if "parses" in model_type(model).reads(config):
+        raise UserError(f"model.base={named} reads parses, which a base model cannot.")

@@ -1,0 +1,116 @@
+"""The `explain` command."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.explanation import page, study
+from cohlab.platform.explanation.page import interval, signed
+from cohlab.platform.reports.tables import Block, Section
+from cohlab.platform.store.storage import atomically
+from cohlab.platform.workflows.requests import Request
+from cohlab.platform.workflows.results import Result
+from cohlab.platform.workflows.settings import ExplainSettings
+from cohlab.platform.workflows.using import corpus_records, open_model, records
+
+SIGNATURE = b'<meta name="generator" content="cohlab explain">'
+CUES_SHOWN = 8
+PROGRESS_STEP = 25
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ExplainResult(Result):
+    """The rows are the words of the texts, with their effects."""
+
+    run: str | None
+    page: str
+    method: str
+    documents: int
+    drawn_from: int
+    skipped: dict[str, int]
+    faithfulness: dict[str, Any] | None
+    cues: dict[str, list[dict[str, Any]]] | None
+    context: list[dict[str, Any]] | None
+    texts: list[dict[str, Any]]
+
+
+def explain(request: Request[ExplainSettings]) -> ExplainResult:
+    settings, is_corpus = request.settings, bool({"data.source", "split"} & request.given)
+    if is_corpus and "input" in request.given:
+        raise UserError("Give input= for texts as they are, or data= and split= for a part of a corpus; not both.")
+    target = _writable(settings.out)
+    run, model = open_model(request)
+    if is_corpus:
+        source, texts = corpus_records(request, run)
+    else:
+        source, texts = settings.input, records(settings.input, ReadConfig(**request.data))
+    most = max(settings.documents, settings.context_documents or 0)
+    chosen = study.sample(texts, most, is_corpus or request.data.get("on_error") == "skip")
+    with request.progress("step") as update:
+
+        def watch(done: int, total: int) -> None:
+            if done % PROGRESS_STEP == 0 or done == total:
+                update(done, total, "")
+
+        found = study.explain(model, chosen, settings.method, settings.documents, watch)
+    # The page is for sharing, so it names no folder, and nothing of a URL that could hold a credential.
+    name = "stdin" if source == "-" else "a URL" if "://" in source else Path(source).name
+    about = {"model": Path(model.name).name, "run": settings.run, "method": settings.method}
+    html = page.render(found, chosen, settings.shown, source=name + f" ({settings.split})" * is_corpus, **about)
+    with atomically(target) as draft:
+        draft.write_text(html, encoding="utf-8", errors="replace")
+
+    part = f", drawn at random from {chosen.eligible:,}" if chosen.eligible > len(found.texts) else ""
+    blocks: list[Block] = [*_sections(found), *(f"Skipped {count:,}: {why}." for why, count in chosen.skipped.items())]
+    blocks.append(f"Texts explained: {len(found.texts):,}{part}. Open {target}")
+    words = [
+        {"id": text.id, "sentence": index, **asdict(word)}
+        for text in found.texts
+        for index, sentence in enumerate(text.sentences)
+        for word in sentence.words
+    ]
+    keys: dict[str, Any] = asdict(found) | {
+        "documents": len(found.texts),
+        "drawn_from": chosen.eligible,
+        "skipped": chosen.skipped,
+    }
+    return ExplainResult(
+        **keys, run=settings.run, page=str(target), method=settings.method, blocks=blocks, records=words
+    )
+
+
+def _writable(name: str) -> Path:
+    """Checked before the work. Only an empty file or an earlier page of this command is replaced."""
+    target = Path(name).expanduser().resolve()
+    if target.exists():
+        if not target.is_file():
+            raise UserError(f"out={name} is not a plain file. Name the page, such as out=explain.html.")
+        with target.open("rb") as file:
+            if (start := file.read(200)) and SIGNATURE not in start:
+                raise UserError(f"{target} exists and is not a page of `explain`. Remove it, or set another out=.")
+    folder = next(each for each in target.parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UserError(f"Cannot write {target}: {folder} is not a folder that you can write to. Set another out=.")
+    return target
+
+
+def _sections(found: study.ModelExplanation) -> Iterator[Section]:
+    for direction, cues in (found.cues or {}).items():
+        rows = [[row["word"], signed(row["effect"]), interval(row["interval"]), row["documents"]] for row in cues]
+        if rows:
+            title = f"Words that move a sentence {direction}, as a share of the way from first to last"
+            yield Section(title, ["word", "effect", "95% interval", "texts"], rows[:CUES_SHOWN])
+    if found.context:
+        header = ["sentences", "texts", "tau", "out of context", "gain", "95% interval", "moved by others"]
+        shown = [row | {"gain": signed(row["gain"]), "interval": interval(row["interval"])} for row in found.context]
+        yield Section("What context adds", header, [list(row.values()) for row in shown])
+    if test := found.faithfulness:
+        yield Section(
+            "Places that a sentence moves without a fifth of its words",
+            ["sentences", "highest ranked", "random", "difference", "95% interval"],
+            [[test["sentences"], test["top"], test["random"], signed(test["difference"]), interval(test["interval"])]],
+        )

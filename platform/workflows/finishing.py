@@ -1,0 +1,74 @@
+"""Take a chosen configuration to its end: trained, scored on test, and logged as a usable model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cohlab.platform.evaluation.report import report
+from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.execution.jobs import Watch, run_jobs
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.reports import summaries
+from cohlab.platform.reports.tables import Block
+from cohlab.platform.store.failure import RunFailed, is_out_of_memory
+from cohlab.platform.tracking.tracker import Run
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.loop import Epoch
+
+
+@dataclass(frozen=True)
+class TestedModel:
+    run: Run
+    job: Job
+    dev: dict[str, float]  # on the held-out folds, after a cross-validation
+    test: dict[str, Any]  # see evaluation.report
+
+    def keys(self) -> dict[str, Any]:
+        """The JSON keys that `train` and `tune` share."""
+        scores = {"dev": self.dev, "test": self.test["metrics"], "test_report": self.test}
+        return {"run": self.run.id, "params": self.job.config.values(), **scores}
+
+    def blocks(self, folds: int | None, opens: Run) -> list[Block]:
+        scores = summaries.scores("test", self.test, self.dev, f"{folds} folds" if folds else "dev")
+        return [scores, f"Run: {self.run.id}", f"Open the results: cohlab ui run={opens.id}"]
+
+
+def finalize(
+    chosen: Job,
+    resources: Resources,
+    data: dict[str, Any],
+    open_run: Callable[[Job], Run],
+    watch: Watch = lambda job, epoch: None,
+) -> TestedModel:
+    """`data` holds the `data.*` settings, kept so that `evaluate` can find the corpus again."""
+    job = chosen
+    if chosen.folds:
+        job = chosen.on_all_of_train(_succeeding(chosen, resources, ["dev"], False, watch)[-1].best_number)
+    run = open_run(job)
+
+    def log(job: Job, epoch: Epoch) -> None:
+        run.log_epochs([epoch], job.metric)
+        watch(job, epoch)
+
+    _succeeding(job, resources, ["test"] if chosen.folds else ["dev", "test"], True, log)
+    documents = outcomes.results(job, "test")
+    dev, test = outcomes.results(chosen, "dev").metrics(), report(documents)
+    run.log_metrics(dev, "dev_")
+    run.log_report(test, "test")
+    run.log_parquet(documents.table, "test/documents.parquet")
+    run.log_dict(data, "data.json")
+    run.log_model(job)
+    run.end("complete")
+    return TestedModel(run, job, dev, test)
+
+
+def _succeeding(job: Job, resources: Resources, parts: list[outcomes.Part], weights: bool, watch: Watch) -> list[Epoch]:
+    (outcome,) = run_jobs([job], resources, parts, weights=weights, watch=watch)
+    if (error := outcome.failure) is None:
+        return outcome.history
+    if isinstance(error, Diverged):
+        raise RunFailed(f"Training diverged: {error}. Try a lower model.learning_rate.") from error
+    if is_out_of_memory(error):
+        raise RunFailed("Training ran out of memory. Try a lower model.batch_size, or a smaller model.") from error
+    raise error

@@ -1,0 +1,42 @@
+"""The `prepare` command."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cohlab.models.config import Config
+from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.execution import preparing
+from cohlab.platform.reports.corpus_summary import corpus_blocks
+from cohlab.platform.workflows.requests import Request
+from cohlab.platform.workflows.results import Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PrepareResult(Result):
+    """The corpus's manifest, which docs/data.md explains. The rows are the files that were read."""
+
+    format: int
+    name: str
+    fingerprint: str
+    featurizer: dict[str, Any]
+    documents: dict[str, int]
+    sentences: int
+    skipped: dict[str, int]
+    skipped_examples: dict[str, list[str]]
+    left_out: dict[str, int]
+    read: list[dict[str, Any]]
+    ignored: list[str]
+    lengths: dict[str, int]
+    truncated: int
+    vocabulary: int
+    coverage: dict[str, float]
+    cached: bool
+    path: str
+
+
+def prepare(request: Request[Config]) -> PrepareResult:
+    prepared = preparing.prepare(DataConfig(**request.data))
+    corpus, blocks = prepared.corpus, list(corpus_blocks(prepared.corpus, prepared.cached))
+    return PrepareResult(
+        **corpus.manifest, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=corpus.manifest["read"]
+    )

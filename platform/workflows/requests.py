@@ -1,0 +1,108 @@
+"""What a workflow is asked for: checked settings, from keys as typed or as given in Python."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+from cohlab.models.config import Config, Option
+from cohlab.models.errors import UserError, unknown
+from cohlab.models.loading.declared import model_options
+
+S = TypeVar("S", bound=Config)
+
+ALIASES = {"data": "data.source", "vectors": "data.vectors", "epochs": "model.epochs"}
+SHORT = {long: short for short, long in ALIASES.items()}
+
+Update = Callable[[int, int | None, str], None]  # done, total, detail
+Progress = Callable[[str], AbstractContextManager[Update]]  # opens a display that counts in this unit
+
+
+@contextmanager
+def unseen(unit: str) -> Iterator[Update]:
+    yield lambda done, total, detail: None
+
+
+@dataclass(frozen=True)
+class Request(Generic[S]):
+    settings: S
+    given: frozenset[str] = frozenset()  # the keys that the user set
+    data: dict[str, Any] = field(default_factory=dict)  # the `data.*` values that were given
+    model: dict[str, Any] = field(default_factory=dict)  # `model.*` values and sweeps over the preset's; unchecked
+    progress: Progress = unseen
+
+
+@dataclass(frozen=True)
+class Keys(Generic[S]):
+    """The keys that a command takes."""
+
+    settings: type[S]
+    data: type[Config] | None = None
+    model: Literal["all", "decoding"] | None = None
+
+    def options(self) -> dict[str, Option]:
+        """All but the `model.*` ones, which depend on the model."""
+        data = {f"data.{name}": spec for name, spec in self.data.options().items()} if self.data else {}
+        return self.settings.options() | data
+
+    def names(self, model: str = "dcm") -> list[str]:
+        fields = model_options(model.split(",")[0]) if self.model == "all" else ()
+        return [SHORT.get(name, name) for name in (*self.options(), *(f"model.{each}" for each in fields))]
+
+    def request(self, given: Mapping[str, Any], progress: Progress = unseen) -> Request[S]:
+        """`given` has each key under its long name. Text is read as on the command line."""
+        options, values = self.options(), {}
+        preset = _preset(given) if "preset" in given and "preset" in options else {}
+        for key, value in {**preset, **given}.items():
+            if self.model and key.startswith("model."):
+                values[key] = parsed(key, value, None)
+            elif key in options:
+                values[key] = options[key].check(key, parsed(key, value, options[key]))
+            else:
+                raise unknown("key", key, [*self.names(given.get("model", "dcm")), "format"])
+        settings = self.settings(**{key: value for key, value in values.items() if key in self.settings.options()})
+        return Request(settings, frozenset(given), _under("data.", values), _under("model.", values), progress)
+
+
+def split(words: Sequence[str]) -> dict[str, str]:
+    """`key=value` words by each key's long name."""
+    given: dict[str, str] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals or not key:
+            raise UserError(f"Arguments are written key=value; got '{word}'. --help lists the keys.")
+        key = key.lstrip("+-")
+        if ALIASES.get(key, key) in given:
+            raise UserError(f"{key} is given twice.")
+        if not text:
+            raise UserError(f"{key}= needs a value.")
+        given[ALIASES.get(key, key)] = text
+    return given
+
+
+def parsed(key: str, value: Any, spec: Option | None) -> Any:
+    if not isinstance(value, str):
+        return value
+    if spec is not None and spec.kind is str:
+        # Paths, URLs and names are taken as typed: Hydra's grammar has uses for many of their characters.
+        if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+            return value[1:-1]
+        return None if value == "null" and spec.optional else value
+    from cohlab.platform.search import grammar
+
+    value = grammar.parse(key, value)
+    if spec is not None and isinstance(value, grammar.Sweep):
+        raise UserError(f"{key} takes one value; only model.* fields can be swept.")
+    return value.lower() if spec is not None and isinstance(value, str) else value
+
+
+def _under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+
+
+def _preset(given: Mapping[str, Any]) -> dict[str, str]:
+    from cohlab.platform.search.model_yaml import ModelYaml
+
+    if "," in given.get("model", ""):
+        raise UserError("preset= applies to one model, not to a comparison of several.")
+    return ModelYaml.of_model(given.get("model", "dcm")).preset(str(given["preset"]))

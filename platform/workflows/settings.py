@@ -1,0 +1,68 @@
+"""The keys of the commands that have no package of their own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cohlab.models.config import Config, option
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.settings import ReadConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Config):
+    run: str | None = option(None, "the MLflow run id that `train` or `tune` printed")
+    model: str | None = option(None, "for a model of your own, its file, if that has moved")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.run is None:
+            raise UserError("run= is needed: the id that `train` or `tune` printed.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputSettings(RunSettings):
+    input: str = option("-", "a file, folder, glob or URL; - is stdin")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusData(ReadConfig):
+    source: str | None = option(None, "a corpus name, file, folder, glob or URL; by default the run's own")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(RunSettings):
+    split: Literal["train", "dev", "test", "all"] = option("test", "the documents to score")
+    harder: bool = option(True, "also try shuffles of blocks of sentences, and swaps of neighbours")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainSettings(InputSettings):
+    split: Literal["train", "dev", "test", "all"] = option("dev", "with data=, the documents to explain")
+    documents: int = option(100, "most texts to explain; of more, a random sample", low=1, high=5000)
+    context_documents: int | None = option(
+        None, "more texts for the table of context, which is cheaper", low=1, high=20_000
+    )
+    shown: int = option(20, "texts that the page shows in full", low=0, high=500)
+    method: Literal["occlusion", "shapley"] = option("occlusion", "how words are weighed; shapley is ten times slower")
+    out: str = option("explain.html", "the page to write")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainData(CorpusData):
+    source: str | None = option(None, "a corpus to divide as `prepare` does, in place of input=")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSettings(Config):
+    kind: Literal["studies", "runs", "corpora", "tokenized", "inputs", "outbox"] | None = option(
+        None, "list all of one kind; by default the largest of each"
+    )
+    remove: str | None = option(None, "names as listed, or patterns such as runs/*, with commas between")
+    dry_run: bool = option(False, "list what remove= names; remove nothing")
+    force: bool = option(False, "disregard the studies of other homes and databases, such as a cluster's that is gone")
+
+
+@dataclass(frozen=True, kw_only=True)
+class UiSettings(Config):
+    run: str | None = option(None, "the run to link to")
+    port: int = option(5000, "the port on 127.0.0.1", low=1, high=65535)

@@ -1,0 +1,92 @@
+"""What the training commands do before any work: check the request, then get the corpus."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cohlab.models.config import Config
+from cohlab.models.loading.registry import checked_name, model_type
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.reading.names import PUBLISHED
+from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.execution.preparing import prepare, with_parses
+from cohlab.platform.execution.resources import Resources, available, plan
+from cohlab.platform.search.grammar import single_values
+from cohlab.platform.store.credentials import without_credentials
+from cohlab.platform.store.storage import IN_HOME
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.settings import TrainSettings
+from cohlab.platform.workflows.bases import base_job
+from cohlab.platform.workflows.requests import Request
+
+FEW_DEV_DOCUMENTS = 20
+
+logger = logging.getLogger("cohlab")
+
+
+def model_values(name: str, request: Request[Any]) -> dict[str, Any]:
+    """`epochs=` means nothing to a model that has none."""
+    values = dict(request.model)
+    if "epochs" not in model_type(name).config_type.options():
+        values.pop("epochs", None)
+    return values
+
+
+def config_for(request: Request[TrainSettings]) -> Config:
+    name = request.settings.model
+    return model_type(name).config_type.from_values(single_values(model_values(name, request)), "model.")
+
+
+def resources_for(settings: TrainSettings, alone: bool) -> Resources:
+    return plan(settings.workers, settings.cpus, settings.gpus, available(), alone)
+
+
+def objective(name: str, settings: TrainSettings) -> str:
+    return settings.metric or model_type(name).metric
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    corpus: Corpus
+    settings: dict[str, Any]  # good from any working directory, and free of credentials
+
+    @classmethod
+    def prepared(cls, values: dict[str, Any]) -> "TrainingData":
+        config = DataConfig(**values)
+        corpus = prepare(config).corpus
+        counts = corpus.manifest["documents"]
+        logger.info(
+            f"{corpus.name}: {counts['train']:,} train, {counts['dev']:,} dev, {counts['test']:,} test documents"
+        )
+        return cls(corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")})
+
+    def job(self, name: str, config: Config, settings: TrainSettings) -> Job:
+        kind = model_type(name)
+        corpus = with_parses(self.corpus) if "parses" in kind.reads(config) else self.corpus
+        job = Job(
+            checked_name(name),
+            config,
+            corpus.path,
+            objective(name, settings),
+            settings.seed,
+            settings.folds,
+            settings.workers,
+            base=base_job(kind.builds_on(config), corpus, settings.seed),
+        )
+        job.check()
+        return job
+
+    def warn_of_small_dev(self, settings: TrainSettings) -> None:
+        if (count := self.corpus.manifest["documents"]["dev"]) < FEW_DEV_DOCUMENTS and not settings.folds:
+            logger.warning(f"{count} dev documents are too few to choose by; folds=3 cross-validates on train.")
+
+
+def _portable(location: str | None) -> str | None:
+    if location is None or location.startswith(IN_HOME):
+        return location
+    if "://" in location:
+        return without_credentials(location)
+    path = Path(location).expanduser()
+    is_path = {"/", "*"} & set(location) or (path.exists() and location not in ("lee", *PUBLISHED))
+    return str(path.absolute()) if is_path else location

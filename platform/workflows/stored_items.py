@@ -1,0 +1,152 @@
+"""Everything that commands store, each with what keeps it from being removed and the way to remove it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cohlab.platform.corpus.sharing import StoredCorpus, remove_corpus, stored_corpora
+from cohlab.platform.search import database
+from cohlab.platform.store.storage import entries, home, remove_folder, storage
+from cohlab.platform.store.usage import unless_used
+from cohlab.platform.training import inventory
+from cohlab.platform.training.inventory import StoredRun
+
+RUNNING = "a running command"
+ELSEWHERE = "a study of another home or database (force=true disregards it)"
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str  # its kind, a slash, and the rest
+    size: int | None  # bytes; unknown for a study in PostgreSQL
+    about: str
+    delete: Callable[[], bool]  # False if it turns out to be in use
+    marks: Sequence[str | Path] = ()  # what commands that read it give to `usage.use`
+    keepers: Callable[[], list[str]] = list  # the stored things that need it, asked anew each time
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition("/")[0]
+
+    def users(self, then: Callable[[], bool] = lambda: True) -> list[str]:
+        """What uses it. If nothing does, `then` is called, and no command can begin to use it meanwhile."""
+        with ExitStack() as stack:
+            if not all(stack.enter_context(unless_used(each)) for each in self.marks):
+                return [RUNNING]
+            return self.keepers() or ([] if then() else [RUNNING])
+
+    def remove(self) -> list[str]:
+        """Remove it, or else return what uses it."""
+        return self.users(self.delete)
+
+
+def stored_items(force: bool = False) -> list[Item]:
+    """In an order in which they can be removed: each before those that it needs.
+
+    With `force`, only the studies that are listed keep a run.
+    """
+    runs = inventory.stored_runs()
+    studies, names = _studies(runs)
+    return [
+        *studies,
+        *_runs(runs, names, force),
+        *_corpora(),
+        *_paths("tokenized/*", "a corpus's tokens, from which `prepare` starts"),
+        *_paths("inputs/downloads/*", "a download"),
+        *_paths("inputs/given/*", "texts that were given from Python"),
+        *_paths("inputs/unpacked/*", "an unpacked archive"),
+        *(each for each in _paths("outbox/*", "writes that MLflow has yet to get") if each.size),
+    ]
+
+
+def size_of(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else sum(each.size for each in entries(path))
+
+
+def _studies(runs: list[StoredRun]) -> tuple[list[Item], dict[str, str]]:
+    """Also each study's name by its holder."""
+    items, names = [], {}
+    with database.reading() as found:
+        for study, folder in found:
+            name, notes = study.study_name, study.user_attrs
+            holder = database.holder_of(notes.get("key", ""))
+            names[holder] = f"studies/{name}"
+            states = Counter(database.STATES.get(each.state, "open") for each in study.get_trials(deepcopy=False))
+            about = [notes.get("identity", {}).get("model", "?"), *(f"{n} {state}" for state, n in states.items())]
+            delete = partial(_delete_study, name, holder, runs)
+            size = size_of(folder) if folder else None
+            items.append(Item(names[holder], size, ", ".join(about), delete, [names[holder]]))
+    return items, names
+
+
+def _delete_study(name: str, holder: str, runs: list[StoredRun]) -> bool:
+    """Its runs stay, since they were not named."""
+    try:
+        with database.locked(name) as held:
+            for run in runs:
+                if holder in run.holders:
+                    inventory.release(run.folder, holder)
+            database.remove(name, held)
+    except database.StudyRunning:
+        return False
+    return True
+
+
+def _runs(runs: list[StoredRun], studies: dict[str, str], force: bool) -> Iterator[Item]:
+    jobs = {run.key: run.identity() for run in runs}
+    built_on: dict[str | None, list[StoredRun]] = defaultdict(list)
+    for run in runs:
+        built_on[jobs[run.key].get("base")].append(run)
+
+    def keepers(run: StoredRun) -> list[str]:
+        held = inventory.holders(run.folder) - {inventory.USER} if run.holders - {inventory.USER} else ()
+        holders = [each for each in held if each in studies or not force]
+        above = [f"runs/{each.key}" for each in built_on[run.key] if (each.folder / "job.json").exists()]
+        return [*sorted(studies.get(each, ELSEWHERE) for each in holders), *above]
+
+    def depth(key: str | None) -> int:
+        return 1 + depth(jobs[key].get("base")) if key in jobs else 0
+
+    for run in sorted(runs, key=lambda run: -depth(run.key)):
+        job, state = jobs[run.key], "results only" if run.state == "released" else run.state
+        about = f"{job['model']}, seed {job['seed']}, corpus {job['corpus'][:8]}, {state}" if job else state
+        yield Item(f"runs/{run.key}", run.size, about, partial(_delete_run, run), [run.key], partial(keepers, run))
+
+
+def _delete_run(run: StoredRun) -> bool:
+    return inventory.remove_run(run.folder) is not None
+
+
+def _corpora() -> Iterator[Item]:
+    """One item stands for the shared corpus and this machine's copy."""
+    copies: dict[str, list[StoredCorpus]] = defaultdict(list)
+    for root in dict.fromkeys((storage(), home())):
+        for each in stored_corpora(root):
+            copies[each.key].append(each)
+    for key, own in copies.items():
+        about = f"{sum(own[0].manifest()['documents'].values()):,} documents"
+        marks = [home() / "corpora" / each.folder.name for each in own]
+        size = sum(each.size for each in own)
+        yield Item(f"corpora/{own[0].folder.name}", size, about, partial(_delete_corpus, key), marks)
+
+
+def _delete_corpus(key: str) -> bool:
+    remove_corpus(key)
+    return True
+
+
+def _paths(pattern: str, about: str) -> Iterator[Item]:
+    for path in sorted(home().glob(pattern)):
+        if not path.name.startswith(".") and path.suffix != ".lock":
+            yield Item(path.relative_to(home()).as_posix(), size_of(path), about, partial(_delete_path, path), [path])
+
+
+def _delete_path(path: Path) -> bool:
+    if path.is_dir():  # under a draft's name, so that a removal that is cut short leaves nothing that looks whole
+        remove_folder(path.rename(path.with_name(f".draft-removed-{path.name}")))
+    else:
+        path.unlink()
+    return True

@@ -1,0 +1,42 @@
+"""The `train` command."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from cohlab.platform.reports.summaries import score_records
+from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.loop import Epoch
+from cohlab.platform.training.settings import TrainSettings
+from cohlab.platform.workflows import setup
+from cohlab.platform.workflows.finishing import finalize
+from cohlab.platform.workflows.requests import Request, Update
+from cohlab.platform.workflows.results import Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TrainResult(Result):
+    """The rows are the metrics."""
+
+    run: str
+    params: dict[str, Any]
+    dev: dict[str, float]
+    test: dict[str, float]
+    test_report: dict[str, Any]
+
+
+def train(request: Request[TrainSettings]) -> TrainResult:
+    settings, config = request.settings, setup.config_for(request)
+    resources = setup.resources_for(settings, alone=True)
+    data = setup.TrainingData.prepared(request.data)
+    job = data.job(settings.model, config, settings)
+    with Tracker.session() as tracker, request.progress("epoch") as update:
+        tested = finalize(job, resources, data.settings, tracker.open_job, partial(_show_epoch, update))
+    records = score_records("test", tested.test, tested.dev)
+    return TrainResult(**tested.keys(), blocks=tested.blocks(settings.folds, tested.run), records=records)
+
+
+def _show_epoch(update: Update, job: Job, epoch: Epoch) -> None:
+    loss = "" if epoch.loss is None else f"loss {epoch.loss:.4f}, "
+    update(epoch.number, job.epochs, f"{loss}{'folds' if job.folds else 'dev'} {job.metric} {epoch.score:.3f}")
