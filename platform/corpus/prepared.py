@@ -45,6 +45,11 @@ class Corpus:
         """The settings that turn new text into the same tokens, sentence vectors and parses."""
         return self.manifest["featurizer"]
 
+    @property
+    def warnings(self) -> list[str]:
+        """What `prepare` found that may make scores too good. Every result from the corpus repeats them."""
+        return self.manifest.get("warnings", [])
+
     @cached_property
     def vocabulary(self) -> list[str]:
         return read_json(self.path / "vocabulary.json")

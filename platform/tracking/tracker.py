@@ -101,6 +101,8 @@ def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
     """Its parameters and tags."""
     shared = {name: job.identity[name] for name in ("model", "metric", "seed", "folds", "workers")}
     tags = {"cohlab.job": job.key, "corpus_fingerprint": job.corpus.fingerprint, "code": job.identity["code"]}
+    if job.corpus.warnings:
+        tags["warnings"] = "\n".join(job.corpus.warnings)
     return shared | {"corpus": job.corpus.name} | job.config.values(), tags
 
 

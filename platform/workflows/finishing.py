@@ -27,11 +27,12 @@ class TestedModel:
     def keys(self) -> dict[str, Any]:
         """The JSON keys that `train` and `tune` share."""
         scores = {"dev": self.dev, "test": self.test["metrics"], "test_report": self.test}
-        return {"run": self.run.id, "params": self.job.config.values(), **scores}
+        return {"run": self.run.id, "params": self.job.config.values(), **scores, "warnings": self.job.corpus.warnings}
 
     def blocks(self, folds: int | None, opens: Run) -> list[Block]:
         scores = summaries.scores("test", self.test, self.dev, f"{folds} folds" if folds else "dev")
-        return [scores, f"Run: {self.run.id}", f"Open the results: cohlab ui run={opens.id}"]
+        warnings = [f"Warning: {each}" for each in self.job.corpus.warnings]
+        return [scores, *warnings, f"Run: {self.run.id}", f"Open the results: cohlab ui run={opens.id}"]
 
 
 def finalize(

@@ -59,6 +59,8 @@ class TrainingData:
         logger.info(
             f"{corpus.name}: {counts['train']:,} train, {counts['dev']:,} dev, {counts['test']:,} test documents"
         )
+        for each in corpus.warnings:
+            logger.warning(each)
         return cls(corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")})
 
     def job(self, name: str, config: Config, settings: TrainSettings) -> Job:

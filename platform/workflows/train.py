@@ -24,6 +24,7 @@ class TrainResult(Result):
     dev: dict[str, float]
     test: dict[str, float]
     test_report: dict[str, Any]
+    warnings: list[str]
 
 
 def train(request: Request[TrainSettings]) -> TrainResult:
