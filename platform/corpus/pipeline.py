@@ -34,8 +34,8 @@ class Prepared:
 
 
 def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
-    source = locate(config.source)
-    reading = ReadConfig(text_field=config.text_field, on_error=config.on_error)
+    reading = ReadConfig.within(config.values())
+    source = locate(config.source, reading=reading)
     words_key = digest([FORMAT, _CORPUS_VERSION, _tokens_key(source, reading), _word_settings(config)])
     words = _folder(source.name, words_key)
 
@@ -115,7 +115,7 @@ def ensure_tokens(source: Source, reading: ReadConfig, cluster: Cluster) -> Path
 
 
 def _tokens_key(source: Source, reading: ReadConfig) -> str:
-    return digest([_TOKENS_VERSION, source.fingerprint(), reading.values()])
+    return digest([_TOKENS_VERSION, source.fingerprint(), reading.reading_key()])
 
 
 def _folder(corpus_name: str, key: str) -> Path:

@@ -14,7 +14,7 @@ from cohlab.platform.corpus.stages.tokenized import Tokenized
 
 def split_records(data: str, reading: ReadConfig, split: Split, cluster: Cluster) -> Iterator[Record]:
     """The very documents that `prepare` puts in `split`. No word vectors are trained."""
-    source = locate(data)
+    source = locate(data, reading=reading)
     corpus = Tokenized(ensure_tokens(source, reading, cluster))
     for batch, _ in corpus.blocks(assign_splits(corpus, source.name)[split], *TEXT_SCHEMA.names, "where"):
         for row in batch.to_pylist():

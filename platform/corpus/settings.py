@@ -1,7 +1,8 @@
 """The `data.*` keys."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from cohlab.models.config import Config, option
 
@@ -12,10 +13,29 @@ class ReadConfig(Config):
 
     text_field: str | None = option(None, "column that holds the text, if its name is not a usual one")
     on_error: Literal["fail", "skip"] = option("fail", "stop at a malformed record, or skip and count it")
+    format: str | None = option(None, "how to read the files, as csv, ris or paragraphs; by default their content says")
+    separator: str | None = option(None, "what stands between the sentences of a text, if it is not <eos>")
+
+    @classmethod
+    def within(cls, values: Mapping[str, Any]) -> Self:
+        """The settings of this class among `values`, which may hold others."""
+        return cls(**{name: values[name] for name in cls.options() if name in values})
+
+    def reading_key(self) -> dict[str, Any]:
+        """What the records depend on beyond `Source.fingerprint`, which holds the format of each file."""
+        optional = {"separator": self.separator} if self.separator else {}
+        return {"text_field": self.text_field, "on_error": self.on_error} | optional
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(ReadConfig):
+class SplitConfig(ReadConfig):
+    """How records are divided into splits; `evaluate` and `explain` take these too."""
+
+    keep_splits: bool = option(False, "keep published splits whole; a document in two of them leaves train only")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(SplitConfig):
     source: str = option("lee", "a corpus name, file, folder, glob or URL")
     limit: int | None = option(None, "use a reproducible part of train of this many documents", low=1)
     categories: str | None = option(None, "use only training documents of these categories, as cs,math.CO")

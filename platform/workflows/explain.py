@@ -47,7 +47,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     if is_corpus:
         source, texts = corpus_records(request, run)
     else:
-        source, texts = settings.input, records(settings.input, ReadConfig(**request.data))
+        source, texts = settings.input, records(settings.input, ReadConfig.within(request.data))
     most = max(settings.documents, settings.context_documents or 0)
     chosen = study.sample(texts, most, is_corpus or request.data.get("on_error") == "skip")
     with request.progress("step") as update:

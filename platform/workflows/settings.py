@@ -5,7 +5,7 @@ from typing import Literal
 
 from cohlab.models.config import Config, option
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.corpus.settings import SplitConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class InputSettings(RunSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusData(ReadConfig):
+class CorpusData(SplitConfig):
     source: str | None = option(None, "a corpus name, file, folder, glob or URL; by default the run's own")
 
 

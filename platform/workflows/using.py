@@ -8,7 +8,7 @@ from typing import Any
 
 from cohlab.platform.corpus.reading import read_records
 from cohlab.platform.corpus.records import Record, Skipped
-from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.corpus.settings import ReadConfig, SplitConfig
 from cohlab.platform.search.grammar import single_values
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.predictor import Predictor
@@ -28,7 +28,7 @@ def corpus_records(request: Request[Any], run: ModelRun) -> tuple[str, Iterator[
     data = ({} if request.data.get("source") else run.data_settings()) | {
         name: value for name, value in request.data.items() if name != "source" or value
     }
-    reading = ReadConfig(**{name: data[name] for name in ReadConfig.options() if name in data})
+    reading = SplitConfig.within(data)
     source, split = data["source"], request.settings.split
     return source, records(source, reading) if split == "all" else split_records(source, reading, split, RayCluster())
 

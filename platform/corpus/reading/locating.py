@@ -24,6 +24,7 @@ from cohlab.platform.corpus.reading.json_lines import cut_json_lines
 from cohlab.platform.corpus.reading.parquet import cut_parquet
 from cohlab.platform.corpus.reading.parts import PART_BYTES, Format, Part, Source, Span
 from cohlab.platform.corpus.reading.permutations import ORDERING
+from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.store.storage import IN_HOME, home
 
 MAX_NESTING = 3  # of archives in archives
@@ -121,7 +122,7 @@ def _locate_pattern(pattern: Path, part_bytes: int) -> Source:
     return _locate_files(name, root.name, list(files.values()), part_bytes, chosen)
 
 
-def locate(data: str, part_bytes: int = PART_BYTES) -> Source:
+def locate(data: str, part_bytes: int = PART_BYTES, *, reading: ReadConfig | None = None) -> Source:
     """Find the corpus that `data` names: a known name, a file, a folder, a glob, or an HTTP or S3 URL."""
     if data == "lee":
         file = local_file(names.lee_path(), "lee_background.cor")

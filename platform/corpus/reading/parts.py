@@ -59,6 +59,7 @@ class Source:
     name: str
     parts: tuple[Part, ...]
     ignored: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # of what may be missing or misread
 
     def fingerprint(self) -> str:
         """A key of the content and its splits, the same wherever the files lie."""

@@ -94,4 +94,4 @@ def read_records(data: str, config: ReadConfig) -> Iterator[Record | Skipped]:
         with open(data, "rb") as pipe:
             yield from _read_pipe(pipe, data, config)
     else:
-        yield from _read_source(locate(data), config)
+        yield from _read_source(locate(data, reading=config), config)
