@@ -100,7 +100,7 @@ def _announce(study: Study, template: Job, named: bool) -> None:
         logger.info(f"The study '{study.name}' goes on: {ended} trials have ended, {len(study.unfinished)} are open.")
     elif not named:
         logger.info(f"If this search is interrupted, add study={study.name} to go on with it.")
-    if study.optuna.user_attrs.get("code") not in (None, template.identity["code"]):
+    if study.optuna.user_attrs.get("code") not in (None, *(each.code for each in template.code_keys)):
         logger.warning("The model's or the loop's code has changed since this study's earlier trials.")
     study.optuna.set_user_attr("code", template.identity["code"])
 

@@ -11,24 +11,14 @@ import torch
 from cohlab.models.base import GradientConfig, Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import code_digest, model_type
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.storage import Location, digest, storage
+from cohlab.platform.training.code_keys import CodeKey, code_keys
 
 FORMAT = 1
-LOOP_MODULES = (
-    "cohlab.platform.training.job",
-    "cohlab.platform.training.outcomes",
-    "cohlab.platform.training.workers",
-    "cohlab.platform.training.loop",
-    "cohlab.platform.training.learner",
-    "cohlab.platform.evaluation.batches",
-    "cohlab.platform.evaluation.metrics",
-    "cohlab.platform.evaluation.permutations",
-    "cohlab.platform.evaluation.scoring",
-)
 
 
 @dataclass(frozen=True)
@@ -48,18 +38,31 @@ class Job:
         return Corpus(on_this_node(self.corpus_path, self.root))
 
     @cached_property
+    def code_keys(self) -> list[CodeKey]:
+        """What stands for the code in a new job's key, then what stood for the same code in earlier ones."""
+        return code_keys(self.model)
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that the trained weights depend on."""
+        """All that the trained weights depend on. A job that is stored only under an earlier key keeps that one."""
+        current, *earlier = map(self._identity, self.code_keys)
+        stored = next(filter(self._is_stored, earlier), None)
+        return stored if stored and not self._is_stored(current) else current
+
+    def _is_stored(self, identity: dict[str, Any]) -> bool:
+        return (self.root / "runs" / digest(identity) / "job.json").exists()
+
+    def _identity(self, code: CodeKey) -> dict[str, Any]:
         return {
             "format": FORMAT,
-            "model": self.model,
+            "model": code.model,
             "config": self.config.with_default_decoding().values(),
             "corpus": self.corpus.fingerprint,
             "metric": self.metric,
             "seed": self.seed,
             "folds": self.folds,
             "workers": self.workers,
-            "code": code_digest(model_type(self.model).__module__, *LOOP_MODULES),
+            "code": code.code,
         } | ({"base": self.base.key, "base_config": self.base.config.values()} if self.base else {})
 
     @property
