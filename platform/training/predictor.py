@@ -85,14 +85,17 @@ def _check_changeable(model: str, config: type[Config], names: Iterable[str]) ->
 
 
 class Predictor:
-    def __init__(self, folder: Path, /, model_file: str | None = None, **decoding: Any) -> None:
+    def __init__(
+        self, folder: Path, /, model_file: str | None = None, *, trusted: bool = False, **decoding: Any
+    ) -> None:
         """`decoding` changes fields such as `beam_width`, which do not depend on training.
 
-        `model_file` says where the code of a user's own model now is.
+        `model_file` says where the code of a user's own model now is. `trusted` says that the user has
+        vouched for the folder, as by naming its path, so it may run its code even if this home never trained it.
         """
         description = read_json(folder / "model.json")
         check_format(f"The model at {folder}", description.get("format"), FORMAT)
-        description = with_code(description, model_file)
+        description = with_code(description, model_file, trusted)
         self.name: str = description["model"]
         kind = model_type(self.name)
         _check_changeable(self.name, kind.config_type, decoding)

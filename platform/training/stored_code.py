@@ -29,27 +29,27 @@ def note_code(name: str) -> dict[str, str]:
     return {"source": plugin.digest}
 
 
-def with_code(description: dict[str, Any], named: str | None = None) -> dict[str, Any]:
+def with_code(description: dict[str, Any], named: str | None = None, trusted: bool = False) -> dict[str, Any]:
     """The description, each `model` in it safe to load. `named` stands for the outermost that is not built in."""
     name = description["model"]
     if name not in model_names():
-        name, named = checked_name(named) if named else _usable(name), None
+        name, named = checked_name(named) if named else _usable(name, trusted), None
         if (plugin := plugin_of(name)) is None or plugin.digest != description.get("source"):
             logging.getLogger("cohlab").warning(f"{name} is not as it was in training, so results may differ.")
     if "base" in description:
-        return description | {"model": name, "base": with_code(description["base"], named)}
+        return description | {"model": name, "base": with_code(description["base"], named, trusted)}
     if named and named.lower() != name:
         raise UserError(f"This run's model is the built-in {name}. model= only says where a model of your own now is.")
     return description | {"model": name}
 
 
-def _usable(name: str) -> str:
+def _usable(name: str, trusted: bool) -> str:
     if not plugins.is_file(name):
         if name not in plugins.entry_points():
             raise UserError(f"The model '{name}' is not installed. Install its package, or name its file with {HOW}.")
     elif not Path(name).is_file():
         raise UserError(f"This model's code was in {name}, which is not there now. Name the file with {HOW}.")
-    elif not _record(name).exists():
+    elif not (trusted or _record(name).exists()):
         raise UserError(
             f"This model asks to run {name}, which nothing in {home()} was trained with. "
             f"If you trust that file, name it with {HOW}."
