@@ -1,4 +1,4 @@
-"""Users' own models: a Python file, named by its path or by an entry point. docs/own-models.md is the manual.
+"""Users' own models: a Python file, named by its path or by an entry point. docs/own-model.md is the manual.
 
 A process reads each file once, so an edit during a search changes nothing in it. The source travels inside every
 pickled config of the model, which is how it reaches workers that cannot see the file.

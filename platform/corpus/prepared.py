@@ -22,7 +22,7 @@ def map_table(path: Path) -> pa.Table:
 
 @dataclass(frozen=True)
 class Corpus:
-    """A folder that `prepare` made; docs/data.md describes its files."""
+    """A folder that `prepare` made; docs/store.md describes its files."""
 
     path: Path
 

@@ -1,3 +1,3 @@
-"""What a model relies on, found by changing its input. docs/explain.md defines each figure."""
+"""What a model relies on, found by changing its input. docs/using.md defines each figure."""
 
 import cohlab.platform.store  # noqa: F401

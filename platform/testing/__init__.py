@@ -1,4 +1,4 @@
-"""The contract suite that every model passes, and its toy corpus. docs/own-models.md shows how to run it."""
+"""The contract suite that every model passes, and its toy corpus. docs/own-model.md shows how to run it."""
 
 import sys
 

@@ -13,7 +13,7 @@ from cohlab.platform.workflows.results import Result
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class PrepareResult(Result):
-    """The corpus's manifest, which docs/data.md explains. The rows are the files that were read."""
+    """The corpus's manifest, which docs/store.md explains. The rows are the files that were read."""
 
     format: int
     name: str

@@ -37,6 +37,7 @@ class Result:
         return json.loads(json.dumps({key: getattr(self, key) for key in keys}))
 
     def to_frame(self) -> "pd.DataFrame":
+        """Its rows, as a pandas DataFrame."""
         return _frame(self.records)
 
     def __repr__(self) -> str:
@@ -53,9 +54,11 @@ class TableResult(Result):
     table: PaperTable = field(metadata=HIDDEN, compare=False)
 
     def to_latex(self) -> str:
+        """The table for a paper. It needs booktabs."""
         return formats.latex(self.table)
 
     def to_markdown(self) -> str:
+        """The table in Markdown."""
         return formats.markdown(self.table)
 
 
@@ -83,6 +86,7 @@ class Lines(Generic[T]):
         return [asdict(each) for each in self.all]
 
     def to_frame(self) -> "pd.DataFrame":
+        """A row for each text."""
         return _frame(self.to_dict())
 
     def __repr__(self) -> str:

@@ -21,7 +21,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search.model_yaml import ModelYaml
 from cohlab.platform.training.predictor import Predictor, export
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "own-models.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "own-model.md").read_text()
 BLOCKS = re.findall(r"```\w+\n(.*?)```", MANUAL.partition("## The file")[0], re.DOTALL)
 MODEL, YAML, TEST, COMMANDS = BLOCKS
 
