@@ -14,6 +14,7 @@ class Record:
     where: str  # file and line, for messages
     categories: tuple[str, ...] = ()
     permutations: list[list[int]] | None = None  # the corpus's own shuffles, as orders of `text`
+    layout: str | None = None  # how its columns made the text, if one did not simply hold it
 
 
 @dataclass(frozen=True, slots=True)

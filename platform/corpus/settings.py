@@ -22,9 +22,8 @@ class ReadConfig(Config):
         return cls(**{name: values[name] for name in cls.options() if name in values})
 
     def reading_key(self) -> dict[str, Any]:
-        """What the records depend on beyond `Source.fingerprint`, which holds the format of each file."""
-        optional = {"separator": self.separator} if self.separator else {}
-        return {"text_field": self.text_field, "on_error": self.on_error} | optional
+        """What the records depend on beyond `Source.fingerprint`, which holds each file's format and separator."""
+        return {"text_field": self.text_field, "on_error": self.on_error}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,8 +60,9 @@ def looks_delimited(head: str) -> bool:
 class _Rows:
     """Rows with the line on which each starts. After a stray quote, reading resumes on the next line."""
 
-    def __init__(self, lines: Iterator[tuple[int, str | Fault]], separator: str, file: File) -> None:
-        self.lines, self.separator, self.file = lines, separator, file
+    def __init__(self, lines: Iterator[tuple[int, str | Fault]], separator: str, file: File, width: int) -> None:
+        """`width` is the number of columns, if a line that has as many is known to be a whole row."""
+        self.lines, self.separator, self.file, self.width = lines, separator, file, width
         self.again: deque[tuple[int, str | Fault]] = deque()
         self.taken: list[tuple[int, str | Fault]] = []
         self.size = 0
@@ -91,7 +92,8 @@ class _Rows:
                 return
             (number, first), (_, last) = self.taken[0], self.taken[-1]
             where = self.file.at(number)
-            if cells is not None:
+            is_whole = tabs and isinstance(first, str) and 0 < self.width <= first.count("\t") + 1
+            if cells is not None and not (is_whole and (len(self.taken) > 1 or len(cells) < self.width)):
                 yield where, cells
             elif isinstance(last, Fault):
                 yield where, last
@@ -125,8 +127,10 @@ def read_delimited(part: Part, text_field: str | None) -> Iterator[Item]:
             raise no_text(widest.names if widest else (), text_field, file.name).error()
         choose_columns(header.names, text_field, file.at(header.place + 1))
         names, number = header.names, 0
-        needed = names.index(find_columns(names, text_field).texts[0]) + 1
-        for where, cells in _Rows(chain(first[header.place + 1 :], lines), header.separator, file):
+        columns = find_columns(names, text_field)
+        needed = names.index(columns.texts[0]) + 1
+        width = len(names) if columns.layout == "wos-table" else 0  # its quotation marks are part of the text
+        for where, cells in _Rows(chain(first[header.place + 1 :], lines), header.separator, file, width):
             if isinstance(cells, list) and not any(map(str.strip, cells)):
                 continue
             if isinstance(cells, list) and tuple(map(str.strip, cells)) == names:

@@ -2,32 +2,64 @@
 
 import codecs
 import re
+import zipfile
+from itertools import groupby
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading import arrow, separators
 from cohlab.platform.corpus.reading.delimited import looks_delimited
+from cohlab.platform.corpus.reading.fetching import check_expansion
+from cohlab.platform.corpus.reading.file_lists import are_file_names
+from cohlab.platform.corpus.reading.files import File, open_stored
 from cohlab.platform.corpus.reading.json_lines import DECODER, UNDECODABLE
+from cohlab.platform.corpus.reading.labelled import looks_labelled
 from cohlab.platform.corpus.reading.parts import Format
-from cohlab.platform.corpus.reading.plain import text_layout
+from cohlab.platform.corpus.reading.plain import bare_layout, is_wrapped, marked_layout
+from cohlab.platform.corpus.reading.titled import titled_layout
+from cohlab.platform.corpus.reading.unsupported import NotData, refuse_known, refuse_known_zip
+from cohlab.platform.corpus.settings import ReadConfig
 
 HEAD_BYTES = 2**16
 
 _JSON_START = re.compile(r"""\{\s*("|\}|'\w+':|$)|\[\s*([{"]|\[\s*["\]]|\]\s*$|$)""")
-_XML_START = re.compile(r"<(\?xml|!--|!DOCTYPE|(\w+:)?(feed|OAI-PMH|entry|record|ListRecords)\b)")
+_XML_START = re.compile(
+    r"<(\?xml|!--|!DOCTYPE|(\w+:)?(feed|OAI-PMH|entry|records?|ListRecords|Pubmed\w+|Medline\w+|TEI|RDF|mods\w*|article)\b)"
+)
 _WEB_PAGE = re.compile(r"(<\?xml.*?\?>\s*)?<(!doctype html|html)", re.IGNORECASE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _SUFFIX = re.compile(r"\.(\w+?)(\.(gz|bz2|xz|zstd?))?$")
+_BINARY = {
+    b"PAR1": Format.PARQUET,
+    arrow.FILE_MAGIC: Format.ARROW,
+    arrow.STREAM_MAGIC: Format.ARROW,
+    b"PK\x03\x04": Format.XLSX,  # any other zip has been unpacked
+}
+_EXPORTS = {
+    Format.MEDLINE: re.compile(r"^PMID- *\d+ *\n[A-Z][A-Z ]{3}-", re.MULTILINE),
+    Format.RIS: re.compile(r"^TY ?[ \t]-[ \t].*\n+[A-Z][A-Z0-9] ?[ \t]-", re.MULTILINE),
+    Format.WEB_OF_SCIENCE: re.compile(r"\AFN .*\n+VR \d|^PT [A-Z]+ *\n+[A-Z][A-Z0-9] \S", re.MULTILINE),
+    Format.BIBTEX: re.compile(r"^[ \t]*@\w+\s*[{(]([^,\n]*,\s*)?[\w-]+\s*=", re.MULTILINE),
+}
+_PUBMED_XML = re.compile(r"<(PubmedArticle(Set)?|PubmedBookArticle|MedlineCitation(Set)?)[\s>]")
+_SIND = re.compile(r"""\{\s*"(images|albums|annotations|info|type)"\s*:.*?"(album_id|story_id|vist_label)"\s*:""", re.S)
+_CROSSREF = re.compile(r""""(container-)?title"\s*:\s*\[|"reference-count"\s*:""")
 
 
-class NotData(UserError):
-    """The file is of a kind that holds no records."""
+def _is_workbook(file: File) -> bool:
+    with open_stored(file) as stream, zipfile.ZipFile(stream) as archive:
+        members = archive.namelist()
+        refuse_known_zip(members, file.name)
+        if found := "xl/workbook.xml" in members:
+            check_expansion(file, sum(each.file_size for each in archive.infolist()))
+        return found
 
 
-def packing(head: bytes, compressed: bool) -> str | None:
+def packing(head: bytes, compressed: bool, file: File) -> str | None:
     """How a file has to be unpacked before it is read: as a "zip", a "tar" or a "single" file."""
-    if head.startswith((b"PAR1", b"PK\x03\x04")) and compressed:  # these are read from their end
+    if head.startswith(tuple(_BINARY)) and compressed:  # these are not read from start to end
         return "single"
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "zip"
+        return None if _is_workbook(file) else "zip"
     return "tar" if head[257:263] in (b"ustar\x00", b"ustar ") and b"\x00" in head[:257] else None
 
 
@@ -39,6 +71,10 @@ def _is_json(line: str) -> bool:
 
 
 def _json_format(text: str, suffix: str) -> Format:
+    if _SIND.match(text):
+        return Format.SIND
+    if re.search(r'"DOI"\s*:', text) and _CROSSREF.search(text):
+        return Format.CROSSREF
     lines = [line.rstrip() for line in text.split("\n", 50) if line.strip()]
     if len(lines) > 1 and _is_json(lines[0]):
         return Format.JSON_LINES
@@ -50,20 +86,62 @@ def _json_format(text: str, suffix: str) -> Format:
     return Format.JSON
 
 
-def detect_format(head: bytes, name: str) -> Format:
-    suffix = match[1] if (match := _SUFFIX.search(name.lower())) else ""
-    if head.startswith(b"PAR1"):
-        return Format.PARQUET
+def _text_layout(text: str, name: str, reading: ReadConfig) -> Format:
+    lines = [line.strip() for line in text.split("\n")]
+    found = [list(block) for filled, block in groupby(lines, bool) if filled]
+    filled = list(filter(None, lines))
+    if reading.text_field:  # it will be read as a table
+        return marked_layout(found) or bare_layout(found)
+    if are_file_names(filled):
+        raise UserError(
+            f"{name} is a list of file names, and {filled[0]} was not found. Give the folder that holds the lists "
+            "and their files, and name each list after its split: train, dev or test."
+        )
+    separator = separators.as_meant(reading.separator)
+    if separator != "\t" and looks_labelled(lines):
+        return Format.LABELLED
+    if marked := marked_layout(found):
+        return marked
+    held = [line for line in filled if separators.holds(line, separator)]
+    divided = [line for line in held if len(separators.divided(line, separator or separators.EOS)) > 1]
+    if 4 * len(divided) >= len(filled):
+        if len(found) > 1 and is_wrapped(found) and len(found) < len(filled) / 2:
+            return Format.PARAGRAPHS
+        return titled_layout(found) or Format.DOCUMENT_LINES if separator != "\t" else Format.DOCUMENT_LINES
+    if 4 * len(held) >= len(filled):  # the mark ends each line
+        return Format.SENTENCE_LINES
+    return titled_layout(found) or bare_layout(found)
+
+
+def _text(head: bytes, name: str) -> str:
     wide = re.match(rb"([^\x00]\x00){4}|(\x00[^\x00]){4}", head)
     if wide or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
         raise UserError(f"{name}: wrong encoding. It is UTF-16 or UTF-32; save or convert it as UTF-8.")
-    if len(_CONTROL.findall(head[:4096])) > 2 + len(head[:4096]) // 50 or head.startswith(b"%PDF"):
+    if len(_CONTROL.findall(head[:4096])) > 2 + len(head[:4096]) // 50:
         raise NotData(f"{name} is a binary file of a kind that is not read. Save it as CSV, JSON or Parquet.")
     text = re.sub(r"\r\n?", "\n", head.decode("utf-8-sig", "replace")).lstrip()
     if not text:
         if len(head) == HEAD_BYTES:
             raise UserError(f"{name} starts with {HEAD_BYTES} bytes of blank space. Remove it.")
         raise UserError(f"{name} is empty.")
+    return text
+
+
+def detect_format(head: bytes, name: str, reading: ReadConfig, named: Format | None = None) -> Format:
+    """`named` is the user's choice. It settles how text is read, but cannot make text of a binary file."""
+    binary = next((form for magic, form in _BINARY.items() if head.startswith(magic)), None)
+    if named and named is not binary and (binary or named in _BINARY.values()):
+        raise UserError(f"{name} is {binary or f'not {named}'}, though data.format={named} is set.")
+    if binary:
+        return binary
+    if not named:
+        refuse_known(head, name)
+    text = _text(head, name)
+    if named:
+        if named in _EXPORTS and not _EXPORTS[named].search(text) and len(head) < HEAD_BYTES:
+            raise UserError(f"{name} is not {named}, though data.format={named} is set. It starts with {text[:40]!r}.")
+        return named
+    suffix = match[1] if (match := _SUFFIX.search(name.lower())) else ""
     if _WEB_PAGE.match(text):
         raise NotData(f"{name} is a web page, not data. If it was downloaded, use the link to the raw file.")
     if text.startswith("version https://git-lfs"):
@@ -71,11 +149,16 @@ def detect_format(head: bytes, name: str) -> Format:
     if _JSON_START.match(text):
         return _json_format(text, suffix)
     if _XML_START.match(text) or (suffix in ("xml", "atom") and text.startswith("<")):
-        return Format.XML
+        return Format.PUBMED_XML if _PUBMED_XML.search(text[:4096]) else Format.XML
     if suffix in ("jsonl", "ndjson", "json") or re.search(r'^\{"\w+":.*\}$', text[:8192], re.MULTILINE):
         return Format.JSON_LINES
-    if suffix in ("csv", "tsv", "tab") or looks_delimited(text):
+    is_table = looks_delimited(text)
+    starts = [(found.start(), form) for form, signature in _EXPORTS.items() if (found := signature.search(text))]
+    if starts and (min(starts)[0] == 0 or not (is_table or suffix in ("csv", "tsv"))):  # a cell may hold BibTeX
+        return min(starts)[1]
+    separator = separators.as_meant(reading.separator)
+    if is_table or (suffix in ("csv", "tsv", "tab") and (reading.text_field or not separator)):
         return Format.CSV
-    if suffix in ("parquet", "pq", "zip", "tar", "xml"):
+    if suffix in ("parquet", "pq", "zip", "tar", "xml", "xlsx", "arrow", "ris", "bib", "nbib", "ciw"):
         raise UserError(f"{name} does not hold what its suffix says. It starts with {text[:40]!r}.")
-    return text_layout(text)
+    return _text_layout(text, name, reading)

@@ -9,6 +9,7 @@ MAX_RECORD_BYTES = 2 * 2**20
 MAX_SENTENCES = 1000
 
 NO_TEXT = "no text column"
+NO_ABSTRACT = "no abstract"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,14 @@
 """Downloads and archives become files under the home folder, once, and are then read like any others."""
 
+import logging
 import shutil
 import tarfile
+import time
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 from cohlab.models.errors import UserError
@@ -23,37 +26,78 @@ from cohlab.platform.store.usage import use
 
 CHUNK_BYTES = 2**20
 TIMEOUT_SECONDS = (10, 60)  # to connect; between bytes
+DELAY_SECONDS = 3.0  # between requests, as arXiv asks; doubled after each failure
+ATTEMPTS = 5
+LONGEST_WAIT_SECONDS = 600
+_BUSY = (429, 500, 502, 503, 504)
 MAX_EXPANSION = 200  # text shrinks about 4 times
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
 
 
-def download(url: str) -> File:
-    """The body of `url`. It is fetched again only if its ETag, time or size is new, or it has neither."""
+class Interrupted(UserError):
+    """The connection failed or broke off, which another try may mend."""
+
+
+def _asked_wait(reply: Any) -> float:
+    from urllib3.exceptions import InvalidHeader
+    from urllib3.util import Retry
+
+    try:
+        return Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
+    except InvalidHeader:
+        return 0
+
+
+@contextmanager
+def requested(url: str) -> Iterator[Any]:
+    """A successful reply, to be streamed. A server that is busy is asked again, no sooner than it says."""
     import requests
 
     shown = without_credentials(url)
     try:
-        address = urlsplit(url)
-        host = address.netloc.rpartition("@")[2]
-        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
-            if not reply.ok:
-                raise UserError(f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}.")
-            etag, time, size = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Length"))
-            target = home() / "inputs" / "downloads" / digest([url, etag, time, size])
-            use(target)
-            if not ((etag or time) and target.exists()):
-                with atomically(target) as draft, draft.open("wb") as copy:
-                    copy.writelines(reply.iter_content(CHUNK_BYTES))
+        for attempt in range(1, ATTEMPTS + 1):
+            with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
+                if reply.ok:
+                    yield reply
+                    return
+            said, wait = f"the server says {reply.status_code} {reply.reason}", _asked_wait(reply)
+            if reply.status_code not in _BUSY or attempt == ATTEMPTS or wait > LONGEST_WAIT_SECONDS:
+                later = f", and to come back in {wait:,.0f} seconds" if wait else ""
+                raise UserError(f"Cannot download {shown}: {said}{later}.")
+            wait = max(wait, DELAY_SECONDS * 2 ** (attempt - 1))
+            logging.getLogger("cohlab").info("Waiting %.0f seconds: %s", wait, said)
+            time.sleep(wait)
     except UserError:
         raise
     except requests.exceptions.ChunkedEncodingError:
-        raise UserError(f"The download of {shown} was cut off. Try again.") from None
+        raise Interrupted(f"The download of {shown} was cut off. Try again.") from None
     except (requests.RequestException, ValueError) as error:
         cause = type(error).__name__
-        raise UserError(f"Cannot download {shown} ({cause}). Check the address and the network.") from None
+        raise Interrupted(f"Cannot download {shown} ({cause}). Check the address and the network.") from None
     except OSError as error:
         raise UserError(f"Cannot save {shown} under {home()}: {error.strerror}.") from None
-    return local_file(target, PurePosixPath(unquote(address.path)).name or host)
+
+
+def name_of(url: str) -> str:
+    address = urlsplit(url)
+    return PurePosixPath(unquote(address.path)).name or address.netloc.rpartition("@")[2]
+
+
+def download(url: str) -> File:
+    """The body of `url`. It is fetched again only if its ETag, time or size is new, or it has neither."""
+    with requested(url) as reply:
+        etag, modified, size = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Length"))
+        target = home() / "inputs" / "downloads" / digest([url, etag, modified, size])
+        use(target)
+        if not ((etag or modified) and target.exists()):
+            with atomically(target) as draft, draft.open("wb") as copy:
+                copy.writelines(reply.iter_content(CHUNK_BYTES))
+    return local_file(target, name_of(url))
+
+
+def check_expansion(file: File, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * file.size):
+        raise UserError(f"{file.name} grows more than {MAX_EXPANSION} times. Unpack it first.")
 
 
 def _members(file: File, kind: str) -> Iterator[tuple[str, IO[bytes]]]:
@@ -86,7 +130,6 @@ def _members(file: File, kind: str) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def _unpack_into(folder: Path, file: File, kind: str) -> None:
-    room = max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * file.size)
     free = shutil.disk_usage(folder).free
     written = 0
     for name, content in _members(file, kind):
@@ -100,8 +143,7 @@ def _unpack_into(folder: Path, file: File, kind: str) -> None:
         with target.open("wb") as copy:
             while chunk := content.read(CHUNK_BYTES):
                 written += len(chunk)
-                if written > room:
-                    raise UserError(f"{file.name} grows more than {MAX_EXPANSION} times. Unpack it first.")
+                check_expansion(file, written)
                 if written > free:
                     raise UserError(f"No room to unpack {file.name} in {home()}. Set COHLAB_HOME elsewhere.")
                 copy.write(chunk)

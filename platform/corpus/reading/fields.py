@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault
+from cohlab.platform.corpus.reading.layouts import LAYOUTS, Misfit
 from cohlab.platform.corpus.records import Record
 
 TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstracttext")
 ID_NAMES = ("id", "arxivid", "paperid", "docid", "documentid", "articleid", "entryid", "identifier", "index")
 CATEGORY_NAMES = ("categories", "category", "tags", "terms", "subjects", "primarycategory")
+MOST_LISTED = 60  # columns in a message
 
 _LIST_OF_STRINGS = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
 _PYTHON_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
@@ -25,8 +27,11 @@ class Columns(NamedTuple):
     inner: str | None  # the rest of a dotted `text_field`
     id: str | None
     categories: str | None
+    layout: str | None = None  # a key of `LAYOUTS`
+    others: tuple[str, ...] = ()  # the layout's columns, and those that show it
 
 
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -47,11 +52,21 @@ def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
     elif not (texts := called(text_field)) and "." in text_field:
         outer, _, inner = text_field.partition(".")
         texts = called(outer)
+    plains = [plain(name) for name in names]
+    for key, layout in LAYOUTS.items():
+        used = tuple(names[plains.index(each)] for each in layout.columns(plains))
+        if used and (texts == used[:1] and layout.named if text_field else not texts) and inner is None:
+            marks = tuple(name for name in names if plain(name) in layout.marks)
+            return Columns(
+                used[:1], None, first_of(layout.ids or ID_NAMES), first_of(CATEGORY_NAMES), key, used + marks
+            )
     return Columns(texts, inner, first_of(ID_NAMES), first_of(CATEGORY_NAMES))
 
 
 def no_text(names: Iterable[str], text_field: str | None, where: str) -> Fault:
-    listed = ", ".join(repr(name[:40]) for name in list(names)[:30]) or "none"
+    names = list(names)
+    listed = ", ".join(repr(name[:40]) for name in names[:MOST_LISTED]) or "none"
+    listed += f" and {len(names) - MOST_LISTED} more" * (len(names) > MOST_LISTED)
     wanted = repr(text_field) if text_field else "abstract, text, summary or sentences"
     detail = f"Nothing is called {wanted}; the columns are {listed}. Name one with data.text_field=NAME."
     return Fault(NO_TEXT, where, detail)
@@ -70,6 +85,12 @@ def _text_value(row: Mapping[str, Any], text_field: str | None, where: str) -> A
     columns = choose_columns(tuple(row), text_field, where)
     if isinstance(columns, Fault):
         return columns
+    if columns.layout:
+        layout, cells = LAYOUTS[columns.layout], {plain(name): row[name] for name in columns.others}
+        try:
+            return layout.text({name: _unpacked(cells[name]) for name in layout.columns(list(cells))})
+        except Misfit as misfit:
+            return Fault(misfit.args[0], where, misfit.args[1])
     value = row[columns.texts[0]]
     if columns.inner is None or value is None:
         return value
@@ -115,13 +136,14 @@ def split_categories(value: Any) -> tuple[str, ...]:
 
 def make_record(row: Any, text_field: str | None, where: str, default_id: str) -> Record | Fault:
     """`row` is a mapping of columns, or the text alone."""
-    identifier, categories = None, None
+    identifier, categories, layout = None, None, None
     text = row
     if isinstance(row, dict):
         text = _text_value(row, text_field, where)
         if isinstance(text, Fault):
             return text
         columns = find_columns(tuple(row), text_field)
+        layout = columns.layout
         identifier = None if columns.id is None else row[columns.id]
         categories = None if columns.categories is None else row[columns.categories]
     if isinstance(text, dict) or isinstance(identifier, list | dict):
@@ -132,4 +154,4 @@ def make_record(row: Any, text_field: str | None, where: str, default_id: str) -
         detail = f"Expected a string or a list of sentences, and found {text!r:.60}."
         return Fault("not text", where, detail)
     identifier = "" if _missing(identifier) else str(identifier).strip()
-    return Record(identifier or default_id, text, where, split_categories(categories))
+    return Record(identifier or default_id, text, where, split_categories(categories), layout=layout)

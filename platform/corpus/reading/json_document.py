@@ -6,7 +6,8 @@ record its line, and accepts the NaN that pandas leaves in files.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, TextIO
 
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, too_large
@@ -20,6 +21,8 @@ from cohlab.platform.corpus.reading.plain import mostly_documents
 MAX_DEPTH = 8  # of the objects around the records
 _SPACE = re.compile(r"\s*")
 _RECORD_LISTS = ("data", "records", "items", "results", "rows", "entries", "documents", "papers", "articles")
+_OBJECTS_TRIED = 100
+_MOST_NOTED = 1000
 _TOO_LARGE = object()
 
 Found = tuple[str, Any, str | None]  # where, the row, and the key that it is filed under
@@ -120,33 +123,63 @@ class _Finder:
             for _ in window.members("}"):
                 inner = str(window.take())
                 window.expect(":")
-                if len(self.columns) < 30 and depth == 0:
-                    self.columns.append(inner)
+                self._note([inner] if depth == 0 else [])
                 yield from self.rows(inner, depth + 1)
         else:
             window.take()
 
     def _array(self, of_records: bool) -> Iterator[Found]:
-        """An array that may be something else, such as authors, is told by its first element."""
+        """An array that may be something else, such as authors, is told by its first objects."""
+        unsure: list[Found] = []
         for index, _ in enumerate(self.window.members("]")):
             where, row = self.window.where, self.window.take()
             if self.header and isinstance(row, list):
                 row = dict(zip(self.header, row, strict=False))
-            if index == 0 and not of_records:
-                of_records = holds_text(row, self.text_field)
-                self.columns += list(row)[: 30 - len(self.columns)] if isinstance(row, dict) else []
+            if not of_records and index == len(unsure) < _OBJECTS_TRIED and isinstance(row, dict):
+                self._note(row if index == 0 else ())
+                if of_records := holds_text(row, self.text_field):
+                    yield from unsure
+                else:
+                    unsure.append((where, dict.fromkeys(row), None))
             if of_records:
                 yield where, row, None
 
+    def _note(self, names: Iterable[str]) -> None:
+        self.columns += islice(names, max(0, _MOST_NOTED - len(self.columns)))
+
+
+def json_rows(file: File, text_field: str | None) -> Iterator[Found | Fault]:
+    """The rows, found by their text column. A document that has none is a fault."""
+    with open_content(file) as stream, decoded(stream) as text:
+        window = _Window(text, file)
+        while mark := window.peek():  # jq prints one document after another
+            finder, start, found = _Finder(window, text_field), window.where, None
+            for found in finder.rows():
+                yield found
+            if found is None and mark != "[":
+                yield no_text(finder.columns, text_field, start)
+
+
+def member_rows(file: File, name: str) -> Iterator[tuple[str, Any]]:
+    """Each element, with its place, of the array called `name` in the outermost object."""
+    with open_content(file) as stream, decoded(stream) as text:
+        window = _Window(text, file)
+        while window.peek() == "{":
+            for _ in window.members("}"):
+                key = window.take()
+                window.expect(":")
+                for _ in window.members("]") if window.peek() == "[" else [None]:
+                    where, row = window.where, window.take()
+                    if key == name:
+                        yield where, row
+        if window.peek():
+            window.expect("{")
+
 
 def read_json_document(part: Part, text_field: str | None) -> Iterator[Item]:
-    with open_content(part.file) as stream, decoded(stream) as text:
-        window, number = _Window(text, part.file), 0
-        while mark := window.peek():  # jq prints one document after another
-            finder, start, before = _Finder(window, text_field), window.where, number
-            for where, row, key in finder.rows():
-                number += 1
-                yield make_record(row, text_field, where, key or part.default_id(number))
-            if number == before and mark != "[":
-                number += 1
-                yield no_text(finder.columns, text_field, start)
+    for number, found in enumerate(json_rows(part.file, text_field), 1):
+        if isinstance(found, Fault):
+            yield found
+        else:
+            where, row, key = found
+            yield make_record(row, text_field, where, key or part.default_id(number))

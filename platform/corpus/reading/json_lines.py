@@ -9,7 +9,7 @@ from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item
 from cohlab.platform.corpus.reading.fields import make_record
 from cohlab.platform.corpus.reading.files import File, open_content, open_stored, remembered
 from cohlab.platform.corpus.reading.lines import numbered_lines
-from cohlab.platform.corpus.reading.parts import Part, Span
+from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 
 # Decimals keep their digits: the id 1501.00010 is not 1501.0001. Not strict: a string may hold a tab.
 DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
@@ -48,11 +48,11 @@ def _scan(file: File, part_bytes: int) -> list[list[int]]:
     return starts
 
 
-def cut_json_lines(file: File, part_bytes: int) -> list[tuple[Span, int]]:
+def cut_json_lines(file: File, part_bytes: int) -> list[Cut]:
     starts = remembered(f"starts {part_bytes}", file, lambda: _scan(file, part_bytes))
     stops = [start for start, _, _ in starts[1:]] + [file.size]
     return [
-        (Span(start, stop, lines, records), stop - start)
+        Cut(Span(start, stop, lines, records), stop - start)
         for (start, lines, records), stop in zip(starts, stops, strict=True)
     ]
 

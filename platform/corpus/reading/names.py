@@ -15,6 +15,7 @@ _BARZILAY_LAPATA = (
 PUBLISHED = {
     "arxiv": "Chen et al.'s corpus is linked from github.com/FudanNLP/NeuralSentenceOrdering, and today's "
     "abstracts are the Kaggle data set Cornell-University/arxiv",
+    "nips": "github.com/DeepLearnXMU/NSEG has it in nips/, as train.lower, val.lower and test.lower",
     "accidents": _BARZILAY_LAPATA.format("data2"),
     "earthquakes": _BARZILAY_LAPATA.format("data3"),
 }
@@ -31,10 +32,13 @@ _SPLIT_WORDS: dict[str, Split] = {
 _DATA_SUFFIXES = re.compile(
     r"\.(jsonl?|ndjson|csv|tsv|tab|parquet|pq|xml|atom|te?xt|cor|dat|gz|bz2|xz|zstd?|zip|tar|t[gx]z|tbz2|.*\d.*)|"
 )
+_OTHER_SUFFIXES = re.compile(r"\.(lower|lc|tok|tokenized|ris|bib|bibtex|nbib|medline|ciw|isi|xls[xm]|arrow|feather)")
 _HIDDEN = re.compile(r"(^|/)(\.|~\$|__MACOSX/|_SUCCESS$|(_common)?_metadata$)")
 _ABOUT_THE_DATA = re.compile(
     r"(read_?me|licen[cs]e|copying|notice|changelog|citation|(md5|sha\d*)sums?)(\..*)?"
     r"|(dataset[-_](infos?|dict|metadata)|state)\.json"
+    r"|cache-[0-9a-f_of]+\.arrow"  # what Hugging Face's `map` and `shuffle` leave beside a data set
+    r"|.*\.description-in-isolation\.json"  # SIND's captions
 )
 
 
@@ -79,3 +83,8 @@ def is_about_data(name: str) -> bool:
 def has_data_suffix(name: str) -> bool:
     """No suffix at all will do, and so will one with a digit, as in 0704.0001."""
     return bool(_DATA_SUFFIXES.fullmatch(PurePosixPath(name.lower()).suffix))
+
+
+def may_be_data(name: str) -> bool:
+    """Whether the suffix is one that data has, but also the files that lie around data."""
+    return bool(_OTHER_SUFFIXES.fullmatch(PurePosixPath(name.lower()).suffix))

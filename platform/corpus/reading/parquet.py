@@ -8,24 +8,38 @@ from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, not_utf8, too_large
 from cohlab.platform.corpus.reading.fields import choose_columns, make_record
 from cohlab.platform.corpus.reading.files import File, open_stored
-from cohlab.platform.corpus.reading.parts import Part, Span
+from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 
 BATCH_ROWS = 256
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def arrow_errors(file: File) -> Iterator[None]:
     import pyarrow as pa
+
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise UserError(f"{file.name} is cut off or damaged ({error}). Download or copy it again.") from None
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
-    with open_stored(file) as stream:
-        try:
-            yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        except pa.ArrowException as error:
-            raise UserError(f"{file.name} is cut off or damaged ({error}). Download or copy it again.") from None
+    with open_stored(file) as stream, arrow_errors(file):
+        yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
 
 
-def cut_parquet(file: File, part_bytes: int) -> list[tuple[Span, int]]:
+def needed_columns(names: list[str], text_field: str | None, file: File) -> list[str]:
+    """The text's comes first."""
+    columns = choose_columns(tuple(names), text_field, file.name)
+    if isinstance(columns, Fault):
+        raise columns.error()
+    return list(dict.fromkeys(filter(None, [*columns.texts, *columns.others, columns.id, columns.categories])))
+
+
+def cut_parquet(file: File, part_bytes: int) -> list[Cut]:
     """Runs of row groups that hold about `part_bytes` once decoded, each with its share of the file."""
     with _opened(file) as table:
         groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
@@ -34,7 +48,7 @@ def cut_parquet(file: File, part_bytes: int) -> list[tuple[Span, int]]:
     for stop, group in enumerate(groups, 1):
         size += group.total_byte_size
         if size >= part_bytes or stop == len(groups):
-            cuts.append((Span(start, stop, records_before=rows), file.size * size // total))
+            cuts.append(Cut(Span(start, stop, records_before=rows), file.size * size // total))
             rows += sum(each.num_rows for each in groups[start:stop])
             start, size = stop, 0
     return cuts
@@ -45,7 +59,7 @@ def _text_bytes(group: Any, name: str) -> int:
     return sum(each.total_uncompressed_size for each in chunks if each.path_in_schema == name)
 
 
-def _rows(batch: Any) -> list[dict[str, Any] | None]:
+def python_rows(batch: Any) -> list[dict[str, Any] | None]:
     """None stands for a row that is not UTF-8."""
     import pyarrow as pa
 
@@ -57,7 +71,7 @@ def _rows(batch: Any) -> list[dict[str, Any] | None]:
     except (pa.ArrowInvalid, UnicodeDecodeError):
         if len(batch) == 1:
             return [None]
-        return [row for index in range(len(batch)) for row in _rows(batch.slice(index, 1))]
+        return [row for index in range(len(batch)) for row in python_rows(batch.slice(index, 1))]
 
 
 def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
@@ -65,22 +79,19 @@ def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
         return f"{part.file.name}, row {part.span.records_before + number}"
 
     with _opened(part.file) as table:
-        columns = choose_columns(tuple(table.schema_arrow.names), text_field, part.file.name)
-        if isinstance(columns, Fault):
-            raise columns.error()
-        needed = list(dict.fromkeys(filter(None, [*columns.texts, columns.id, columns.categories])))
+        needed = needed_columns(table.schema_arrow.names, text_field, part.file)
         number = 0
         for index in range(table.num_row_groups)[part.span.start : part.span.stop]:
             group = table.metadata.row_group(index)
             # The footer can show that a row is too large, before a page of it is decoded.
-            if group.num_rows and _text_bytes(group, columns.texts[0]) > 8 * MAX_RECORD_BYTES * group.num_rows:
+            if group.num_rows and _text_bytes(group, needed[0]) > 8 * MAX_RECORD_BYTES * group.num_rows:
                 if group.num_rows > 1:
                     raise too_large(f"{place(number + 1)} to {number + group.num_rows}").error()
                 number += 1
                 yield too_large(place(number))
                 continue
             for batch in table.iter_batches(BATCH_ROWS, [index], needed, use_threads=False):
-                for row in _rows(batch):
+                for row in python_rows(batch):
                     number += 1
                     if row is None:
                         yield not_utf8(place(number))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from posixpath import basename
+from typing import NamedTuple
 
 from cohlab.platform.corpus.reading.files import File, content_key
 from cohlab.platform.corpus.records import Split
@@ -12,38 +13,61 @@ PART_BYTES = 32 * 2**20
 
 
 class Format(StrEnum):
-    PARQUET = "Parquet"
-    JSON_LINES = "JSON Lines"
-    JSON = "JSON"
-    CSV = "CSV"
-    XML = "XML"
-    CHEN = "Chen et al. text"
-    PERMUTATIONS = "Barzilay-Lapata"
-    TAGGED = "text, one tagged sentence a line"
-    DOCUMENT_LINES = "text, one document a line"
-    SENTENCE_LINES = "text, one sentence a line"
-    PARAGRAPHS = "text, wrapped paragraphs"
+    """The values are those of `data.format=`. formats.py has the reader of each."""
+
+    PARQUET = "parquet"
+    ARROW = "arrow"
+    JSON_LINES = "jsonl"
+    JSON = "json"
+    CSV = "csv"
+    XLSX = "xlsx"
+    XML = "xml"
+    PUBMED_XML = "pubmed-xml"
+    MEDLINE = "medline"
+    RIS = "ris"
+    WEB_OF_SCIENCE = "wos"
+    BIBTEX = "bibtex"
+    CROSSREF = "crossref"
+    SIND = "sind"
+    CHEN = "chen"
+    PERMUTATIONS = "permutations"
+    LABELLED = "pubmed-rct"
+    TAGGED = "tagged"
+    DOCUMENT_LINES = "lines"
+    SENTENCE_LINES = "sentences"
+    PARAGRAPHS = "paragraphs"
+    TITLED = "titled"
+    ALTERNATING = "titled-lines"
+    LAST_CELL = "titled-tabs"
 
 
 @dataclass(frozen=True)
 class Span:
     """The stretch of a file that a part covers."""
 
-    start: int = 0  # a byte of JSON Lines, a row group of Parquet
+    start: int = 0  # a byte of JSON Lines, a row group of Parquet, a sheet of a workbook
     stop: int | None = None
     lines_before: int = 0
     records_before: int = 0
+    sheet: str = ""
+
+
+class Cut(NamedTuple):
+    span: Span
+    size: int  # its share of the file's bytes
 
 
 @dataclass(frozen=True)
 class Part:
     label: str
-    format: str
+    reader: Format
+    format: str  # in words, with all that was found of its layout
     split: Split | None
     size: int  # bytes, as stored
     files: tuple[File, ...]  # one, except for a folder of permutations
     span: Span = Span()
     id_prefix: str = ""
+    separator: str | None = None  # between sentences
 
     @property
     def file(self) -> File:
@@ -62,7 +86,7 @@ class Source:
     warnings: tuple[str, ...] = ()  # of what may be missing or misread
 
     def fingerprint(self) -> str:
-        """A key of the content and its splits, the same wherever the files lie."""
+        """A key of the content, how it is read and its splits, the same wherever the files lie."""
         return digest(
             [
                 # Only among permutations does a file's name say what it holds.

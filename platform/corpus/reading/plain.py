@@ -14,7 +14,7 @@ from cohlab.platform.corpus.records import Record
 
 # These only tell layouts apart. Sentences are split later, with far more care.
 _INNER_END = re.compile(r"""(\b[a-z]{3}|[a-z]{4}|\d\d|[$) ])[.!?]["'\u201d)]* +["'\u201c(]?[^\W\d]""")
-_END = re.compile(r"""[.!?\u3002\u2026]["'\u2019\u201d)\]$} ]*$""")
+END = re.compile(r"""[.!?\u3002\u2026]["'\u2019\u201d)\]$} ]*$""")
 _ID = re.compile(r"(?=\S*\d)\S{1,80}(?<![.!?])")
 _CATEGORIES = re.compile(r"([A-Za-z][\w-]*(\.[\w-]+)?([ ,;\t]+|$))++")
 WRAP_WIDTHS = range(30, 201)
@@ -29,26 +29,45 @@ def _has_chen_header(block: list[str]) -> bool:
     return len(block) > 1 and bool(_ID.fullmatch(block[0]) and _CATEGORIES.fullmatch(block[1]))
 
 
-def text_layout(head: str) -> Format:
-    stripped = (line.strip() for line in head.split("\n"))
-    blocks = [list(block) for filled, block in groupby(stripped, bool) if filled]
-    lines = [line for block in blocks for line in block]
-    if 2 * sum(map(_has_chen_header, blocks)) >= len(blocks):
+def marked_layout(found: list[list[str]]) -> Format | None:
+    """`found` holds the runs of lines between blank ones."""
+    lines = [line for block in found for line in block]
+    if 2 * sum(map(_has_chen_header, found)) >= len(found):
         return Format.CHEN
-    if all(TAG.match(line) for line in lines[:-1] or lines):
-        return Format.TAGGED
-    breaks = [pair for block in blocks for pair in pairwise(block)]
-    unfinished = [after for line, after in breaks if len(line) in WRAP_WIDTHS and not _END.search(line)]
-    if 2 * len(unfinished) >= len(breaks) and any(after[0].islower() for after in unfinished):
+    return Format.TAGGED if all(TAG.match(line) for line in lines[:-1] or lines) else None
+
+
+def is_wrapped(found: list[list[str]]) -> bool:
+    breaks = [pair for block in found for pair in pairwise(block)]
+    unfinished = [after for line, after in breaks if len(line) in WRAP_WIDTHS and not END.search(line)]
+    return 2 * len(unfinished) >= len(breaks) and any(after[0].islower() for after in unfinished)
+
+
+def bare_layout(found: list[list[str]]) -> Format:
+    if is_wrapped(found):
         return Format.PARAGRAPHS
+    lines = [line for block in found for line in block]
     return Format.DOCUMENT_LINES if mostly_documents(lines) else Format.SENTENCE_LINES
 
 
-def _blocks(part: Part, most_lines: int) -> Iterator[tuple[str, list[str]] | Fault]:
-    """Runs of lines between blank ones. A fault is yielded at once, and the rest of its run passed over."""
+def blocks(
+    part: Part, most_lines: int, start: re.Pattern[str] | None = None
+) -> Iterator[tuple[str, list[str]] | Fault]:
+    """Runs of lines, ended by a blank one or by one that matches `start`.
+
+    A fault is yielded at once, and the rest of its run passed over.
+    """
+    started = 1
+
+    def run_of(numbered: tuple[int, str | Fault]) -> int:
+        nonlocal started
+        if isinstance(line := numbered[1], Fault):
+            return started
+        started += bool(start and start.match(line))
+        return started if line.strip() else 0
+
     with open_content(part.file) as stream:
-        lines = numbered_lines(stream, part.file)
-        for filled, run in groupby(lines, lambda each: isinstance(each[1], Fault) or bool(each[1].strip())):
+        for filled, run in groupby(numbered_lines(stream, part.file), run_of):
             if not filled:
                 continue
             block: list[str] = []
@@ -79,19 +98,19 @@ def read_document_lines(part: Part) -> Iterator[Item]:
 
 
 def read_blocks(part: Part) -> Iterator[Item]:
-    wrapped = part.format == Format.PARAGRAPHS
-    for number, block in enumerate(_blocks(part, MAX_RECORD_BYTES if wrapped else MAX_SENTENCES), 1):
+    wrapped = part.reader is Format.PARAGRAPHS
+    for number, block in enumerate(blocks(part, MAX_RECORD_BYTES if wrapped else MAX_SENTENCES), 1):
         if isinstance(block, Fault):
             yield block
             continue
         where, lines = block
-        if part.format == Format.TAGGED:
+        if part.reader is Format.TAGGED:
             lines = [untagged(line) for line in lines]
         yield Record(part.default_id(number), " ".join(lines) if wrapped or len(lines) == 1 else lines, where)
 
 
 def read_chen(part: Part) -> Iterator[Item]:
-    for block in _blocks(part, MAX_SENTENCES + 2):
+    for block in blocks(part, MAX_SENTENCES + 2):
         if isinstance(block, Fault):
             yield block
             continue

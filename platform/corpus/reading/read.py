@@ -1,66 +1,50 @@
 """Records out of parts, with the limits and `on_error` applied in one place."""
 
+import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.delimited import read_delimited
 from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault, Item, within_limits
-from cohlab.platform.corpus.reading.feeds import read_feed
 from cohlab.platform.corpus.reading.files import explained, local_file
-from cohlab.platform.corpus.reading.json_document import read_json_document
-from cohlab.platform.corpus.reading.json_lines import read_json_lines
+from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.locating import locate, locate_file
-from cohlab.platform.corpus.reading.parquet import read_parquet
-from cohlab.platform.corpus.reading.parts import Format, Part, Source
-from cohlab.platform.corpus.reading.permutations import read_permutations
-from cohlab.platform.corpus.reading.plain import read_blocks, read_chen, read_document_lines
+from cohlab.platform.corpus.reading.parts import Part, Source
+from cohlab.platform.corpus.reading.separators import divided
 from cohlab.platform.corpus.records import Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
 
-Reader = Callable[[Part, str | None], Iterator[Item]]
-
-_WITH_COLUMNS: dict[str, Reader] = {
-    Format.PARQUET: read_parquet,
-    Format.JSON_LINES: read_json_lines,
-    Format.JSON: read_json_document,
-    Format.CSV: read_delimited,
-    Format.XML: read_feed,
-}
-_WITHOUT_COLUMNS: dict[str, Callable[[Part], Iterator[Item]]] = {
-    Format.CHEN: read_chen,
-    Format.PERMUTATIONS: read_permutations,
-    Format.TAGGED: read_blocks,
-    Format.DOCUMENT_LINES: read_document_lines,
-    Format.SENTENCE_LINES: read_blocks,
-    Format.PARAGRAPHS: read_blocks,
-}
+_LOOK_AHEAD = 1000  # records
 
 
-def _items(part: Part, text_field: str | None) -> Iterator[Item]:
-    if part.format in _WITH_COLUMNS:
-        return _WITH_COLUMNS[part.format](part, text_field)
-    if text_field and part.format not in (Format.CHEN, Format.PERMUTATIONS):
-        return read_delimited(part, text_field)  # a table after all, or a message that the column is missing
-    return _WITHOUT_COLUMNS[part.format](part)
+def _stopped_by(fault: Fault, read_any: bool, rest: Iterator[Item]) -> UserError:
+    """A record may lack the column that the others have, and then the column's name is not to blame."""
+    if fault.reason != NO_TEXT:
+        return fault.error(skippable=True)
+    if read_any or any(isinstance(each, Record) for each in islice(rest, _LOOK_AHEAD)):
+        return replace(fault, detail="This record lacks the text that others have.").error(skippable=True)
+    return fault.error()
 
 
 def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
     """Stream a part's records. A malformed one raises, or is yielded as `Skipped`, as `on_error` says."""
     read_any, textless = False, None
-    for item in _items(part, config.text_field):
+    found = items(part, config.text_field)
+    for item in found:
         if isinstance(item, Record):
-            item = within_limits(item)
+            item = within_limits(replace(item, text=divided(item.text, part.separator)) if part.separator else item)
             read_any = True
         if not isinstance(item, Fault):
             yield item
         elif config.on_error == "fail":
-            raise item.error(skippable=read_any or item.reason != NO_TEXT)
+            raise _stopped_by(item, read_any, found)
         else:
             textless = textless or (item if item.reason == NO_TEXT else None)
             yield Skipped(item.reason, item.where)
@@ -69,12 +53,14 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
 
 
 def _read_source(source: Source, config: ReadConfig) -> Iterator[Record | Skipped]:
-    items = (item for part in source.parts for item in read_part(part, config))
-    first = next(items, None)
+    for warning in source.warnings:
+        logging.getLogger("cohlab").warning(warning)
+    found = (item for part in source.parts for item in read_part(part, config))
+    first = next(found, None)
     if first is None:
         raise UserError(f"{source.name} is empty: it holds no records.")
     yield first
-    yield from items
+    yield from found
 
 
 def _read_pipe(pipe: BinaryIO, name: str, config: ReadConfig) -> Iterator[Record | Skipped]:
@@ -83,7 +69,7 @@ def _read_pipe(pipe: BinaryIO, name: str, config: ReadConfig) -> Iterator[Record
         path = Path(folder, "input")
         with explained(name), path.open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        yield from _read_source(locate_file(local_file(path, name)), config)
+        yield from _read_source(locate_file(local_file(path, name), config), config)
 
 
 def read_records(data: str, config: ReadConfig) -> Iterator[Record | Skipped]:

@@ -86,7 +86,7 @@ UNREADABLE = [
     ("a.xml", ENTITY.format('"text"'), "entities"),
     ("a.xml", ENTITY.format('SYSTEM "beside.txt"'), "entities"),
     ("a.xml", '<?xml version="1.0" encoding="none"?><feed/>', "encoding"),
-    ("a.xml", "<rss><item/></rss>", "Only Atom and OAI-PMH"),
+    ("a.xml", "<rss><item/></rss>", "Only Atom, OAI-PMH"),
     ("a.xml", '<OAI-PMH><error code="badVerb"/></OAI-PMH>', "error reply.*badVerb"),
     ("a.csv", "<!DOCTYPE html><html></html>", "web page"),
     ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "LFS pointer"),

@@ -1,0 +1,24 @@
+"""Crossref's works, as its API and its public data file give them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
+from cohlab.platform.corpus.reading.fields import holds_text, make_record
+from cohlab.platform.corpus.reading.json_document import json_rows
+from cohlab.platform.corpus.reading.parts import Part
+from cohlab.platform.corpus.records import Record
+
+
+def read_crossref(part: Part, text_field: str | None) -> Iterator[Item]:
+    text_field = text_field or "abstract"
+    for number, found in enumerate(json_rows(part.file, "DOI"), 1):
+        if isinstance(found, Fault):
+            yield Fault("not a work", found.where, "Nothing in it has a DOI.")
+            continue
+        where, work, _ = found
+        if not holds_text(work, text_field):
+            yield Fault(NO_ABSTRACT, where, f"This work has no {text_field!r}, as many in Crossref do not.")
+            continue
+        item = make_record(work, text_field, where, part.default_id(number))
+        yield replace(item, id=str(work.get("DOI", item.id))) if isinstance(item, Record) else item

@@ -1,0 +1,24 @@
+"""PubMed's XML, from E-utilities or the yearly baseline."""
+
+from collections.abc import Iterator
+
+from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Item
+from cohlab.platform.corpus.reading.parts import Part
+from cohlab.platform.corpus.reading.xml_elements import elements, text_of
+from cohlab.platform.corpus.records import Record, Skipped
+
+_RECORDS = ("MedlineCitation", "BookDocument")  # not the whole article, whose list of references may be huge
+
+
+def read_pubmed_xml(part: Part, text_field: str | None) -> Iterator[Item]:
+    """The sections of an abstract are joined without their labels; translations are left out."""
+    for number, (line, citation) in enumerate(elements(part.file, _RECORDS), 1):
+        if text_field:
+            sections = [each for each in citation.iter() if each.tag.lower() == text_field.lower()]
+        else:
+            sections = citation.findall(".//Abstract/AbstractText")
+        where = part.file.at(line)
+        if text := "\n\n".join(filter(None, map(text_of, sections))):
+            yield Record(text_of(citation.find("PMID")) or part.default_id(number), text, where)
+        else:
+            yield Skipped(NO_ABSTRACT, where)

@@ -1,0 +1,101 @@
+"""Plain text in which each abstract follows its title. The title is no sentence of it, and is left out."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item
+from cohlab.platform.corpus.reading.parts import Format, Part
+from cohlab.platform.corpus.reading.plain import END, blocks, is_wrapped, mostly_documents, read_document_lines
+from cohlab.platform.corpus.records import Record
+
+_LONGEST_TITLE = 300
+_HEADING = re.compile(r"abstract\s*(:\s*|$)", re.IGNORECASE)
+
+
+def _may_be_title(line: str) -> bool:
+    return len(line) <= _LONGEST_TITLE and not (line.endswith(".") and mostly_documents([line]))
+
+
+def _is_title(line: str) -> bool:
+    return _may_be_title(line) and not line.endswith((".", ",", ":"))
+
+
+def _heading(block: list[str]) -> int | None:
+    """The place of the line that starts with the word Abstract."""
+    return next((place for place, line in enumerate(block) if _HEADING.match(line)), None)
+
+
+def _is_titled(block: list[str], many: bool) -> bool:
+    """Among many documents, a title may end with a full stop."""
+    if len(block) < 2:
+        return False
+    title, body = block[0], block[1:]
+    if _heading(block) is not None:
+        return True
+    if not (_may_be_title(title) if many else _is_title(title)) or not mostly_documents([" ".join(body)]):
+        return False
+    # A wrapped line is followed by a word that would not have fitted on it.
+    ends_early = len(title) + 1 + len(body[0].split()[0]) < max(map(len, body))
+    return ends_early and (len(body) == 1 or (is_wrapped([body]) and not END.search(title)))
+
+
+def _most(found: list[bool]) -> bool:
+    return 3 * sum(found) >= 2 * len(found) > 0
+
+
+def titled_layout(found: list[list[str]]) -> Format | None:
+    """`found` holds the runs of lines between blank ones."""
+    if _most([_is_titled(block, len(found) > 2) for block in found]):
+        return Format.TITLED
+    lines = [line for block in found for line in block]
+    cells = [line.split("\t") for line in lines]
+    is_last = [len(each) == len(cells[0]) > 1 and all(map(_is_title, each[:-1])) for each in cells]
+    if is_last[0] and _most(is_last) and mostly_documents([each[-1] for each in cells]):
+        return Format.LAST_CELL
+    titles, texts = lines[::2], lines[1::2]
+    if len(texts) > 1 and _most(list(map(_is_title, titles))) and mostly_documents(texts):
+        ends_early = [
+            len(title) < len(text) and bool(END.search(text)) for title, text in zip(titles, texts, strict=False)
+        ]
+        return Format.ALTERNATING if _most(ends_early) and not mostly_documents(titles) and _apart(texts) else None
+    return None
+
+
+def _apart(texts: list[str]) -> bool:
+    """Whether these lines begin texts, and do not go on with the line before. Lower-case text cannot show it."""
+    return _most([not text[0].islower() or text.islower() for text in texts])
+
+
+def read_titled(part: Part) -> Iterator[Item]:
+    for number, block in enumerate(blocks(part, MAX_RECORD_BYTES), 1):
+        if isinstance(block, Fault):
+            yield block
+            continue
+        where, lines = block
+        if (place := _heading(lines)) is not None:
+            lines = [_HEADING.sub("", lines[place], count=1), *lines[place + 1 :]]
+        elif len(lines) > 1 or _may_be_title(lines[0]):
+            lines = lines[1:]
+        yield Record(part.default_id(number), " ".join(lines).strip(), where)
+
+
+def read_alternating(part: Part) -> Iterator[Item]:
+    """Each line is judged by itself, so that a missing title or abstract does not shift the rest."""
+    number, after_title = 0, False
+    for item in read_document_lines(part):
+        if isinstance(item, Record):
+            line = str(item.text)
+            if after_title := _may_be_title(line) and not (after_title and END.search(line)):
+                continue
+            number += 1
+            text = _HEADING.sub("", line, count=1) if _HEADING.match(line) else line
+            item = replace(item, id=part.default_id(number), text=text)
+        yield item
+
+
+def read_last_cells(part: Part) -> Iterator[Item]:
+    for item in read_document_lines(part):
+        if isinstance(item, Record):
+            item = replace(item, text=str(item.text).rpartition("\t")[2])
+        yield item

@@ -1,0 +1,68 @@
+"""Formats that are known but not read. Each is refused by name: taken for plain text, it would train on its markup."""
+
+import re
+
+from cohlab.models.errors import UserError
+
+_AS_TABLE = "Save it as CSV, JSON Lines or Parquet."
+_AS_TEXT = "Save the texts as plain text or CSV."
+_EXPORT = "Export the records as RIS, BibTeX or CSV."
+_PUBMED = "In PubMed, save with the format PubMed."
+_LINE = rb"(?:.*\n){0,60}?"  # some lines further down
+
+_KINDS = [
+    (rb"%PDF", "a PDF", _AS_TEXT),
+    (rb"\{\\rtf", "an RTF document", _AS_TEXT),
+    (rb"\xd0\xcf\x11\xe0", "an old Office file (.xls or .doc) or an encrypted one", "Save it as .xlsx or CSV."),
+    (rb"\x80[\x02-\x05]", "a Python pickle, which could run code", _AS_TABLE),
+    (rb"\x93NUMPY", "a NumPy array", _AS_TABLE),
+    (rb"\x89HDF", "an HDF5 file", _AS_TABLE),
+    (rb"SQLite format 3", "an SQLite database", _AS_TABLE),
+    (rb"Obj\x01", "an Avro file", _AS_TABLE),
+    (rb"7z\xbc\xaf|Rar!\x1a", "a 7z or RAR archive", "Unpack it first."),
+    (rb"\d{5}[a-z]{3}.{12}4500|=LDR  ", "MARC", _EXPORT),
+    (_LINE + rb"%[0AT] .*\n" + _LINE + rb"%[ADTX] .*\n" + _LINE + rb"%[ADJTX] ", "EndNote's tagged format", _EXPORT),
+    (_LINE + rb"RT [A-Z].*\n" + _LINE + rb"(A1|T1) ", "RefWorks' tagged format", _EXPORT),
+    (rb"Scopus\s+EXPORT DATE", "Scopus's plain text", _EXPORT),
+    (
+        rb"(.*\n){0,9}?<\d+>\s*\n(Accession Number|Unique Identifier|Title|Database|[A-Z]{2} +- )",
+        "an Ovid export",
+        _EXPORT,
+    ),
+    (rb"1[.:] \S.*\n(.*\n){0,120}?(.* )?PMID: \d+", "PubMed's text for reading (Abstract or Summary)", _PUBMED),
+    (rb"(#.*\n){0,20}+1(-\d)?(\t[^\t\n]+){9}\n|-DOCSTART-", "CoNLL, a word on each line", _AS_TEXT),
+    (rb"(%.*\n\s*){0,60}+\\documentclass", "a LaTeX document", _AS_TEXT),
+    (rb"(---\n)?(\w+:\n)?\s?\s?- \w+: .*\n +\w+:|cff-version:", "YAML", _AS_TABLE),
+    (rb"(?i:@relation) \S", "Weka's ARFF", _AS_TABLE),
+    (rb"WARC/1", "a web archive", _AS_TEXT),
+    (rb"<(DOC|doc)( [^>\n]*)?>\s*\n", "SGML documents (TREC, Gigaword or WikiExtractor)", _AS_TABLE),
+]
+_MEMBERS = {
+    "word/document.xml": ("a Word document", _AS_TEXT),
+    "ppt/presentation.xml": ("a PowerPoint file", _AS_TEXT),
+    "xl/workbook.bin": ("a binary Excel workbook (.xlsb)", "Save it as .xlsx or CSV."),
+    "META-INF/manifest.xml": ("an OpenDocument file (.ods or .odt)", "Save it as .xlsx or CSV."),
+    "META-INF/container.xml": ("an EPUB book", _AS_TEXT),
+    "Index/Document.iwa": ("a Numbers or Pages file", "Export it as .xlsx or CSV."),
+}
+
+
+class NotData(UserError):
+    """The file is of a kind that holds no records, or none that are read."""
+
+
+def _refusal(name: str, kind: str, remedy: str) -> NotData:
+    return NotData(f"{name} is {kind}, a format that is not read. {remedy}")
+
+
+def refuse_known(head: bytes, name: str) -> None:
+    start = re.sub(rb"\r\n?", b"\n", head[:8192].removeprefix(b"\xef\xbb\xbf")).lstrip()
+    for signature, kind, remedy in _KINDS:
+        if re.match(signature, start):
+            raise _refusal(name, kind, remedy)
+
+
+def refuse_known_zip(members: list[str], name: str) -> None:
+    """Many kinds of document are zip archives."""
+    for member in _MEMBERS.keys() & members:
+        raise _refusal(name, *_MEMBERS[member])
