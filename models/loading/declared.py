@@ -1,7 +1,7 @@
 """Read a model's fields from its source, since importing torch takes longer than `--help` may."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cohlab.models.loading import registry
@@ -13,15 +13,15 @@ def model_options(name: str) -> dict[str, Declared]:
     if not (plugin := registry.plugin_of(name)):
         return _declared(ast.parse((registry.FOLDER / f"{name.lower()}.py").read_bytes()))
     try:
-        return _declared(ast.parse(plugin.source))
+        return _declared(ast.parse(plugin.source), [ast.parse(each.text) for each in plugin.others])
     except (SyntaxError, LookupError, ValueError, RecursionError):  # a computed default, or a broken file
         return {
             key: (spec.default, spec.about) for key, spec in registry.model_type(name).config_type.options().items()
         }
 
 
-def _declared(own: ast.Module) -> dict[str, Declared]:
-    trees = [*(ast.parse(path.read_bytes()) for path in registry.FOLDER.rglob("*.py")), own]
+def _declared(own: ast.Module, others: Sequence[ast.Module] = ()) -> dict[str, Declared]:
+    trees = [*(ast.parse(path.read_bytes()) for path in registry.FOLDER.rglob("*.py")), *others, own]
     classes = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
     (config,) = (
         ast.unparse(node.value)

@@ -32,14 +32,16 @@ def checked_model(module: ModuleType, plugin: Origin) -> type[Model[Any]]:
 
 
 def _the_model(module: ModuleType, plugin: Origin) -> type[Model[Any]]:
-    """The file's subclass of `Model`; of a chain of them, the last."""
-    own = {
+    """The file's subclass of `Model`, or else one that it imports from the user's other files; of a chain, the last."""
+    root = module.__name__.partition(".")[0]
+    users = {
         each
         for each in vars(module).values()
-        if inspect.isclass(each) and issubclass(each, Model) and each.__module__ == module.__name__
+        if inspect.isclass(each) and issubclass(each, Model) and each.__module__.partition(".")[0] == root
     }
+    own = {each for each in users if each.__module__ == module.__name__} or users
     if plugin.wanted:
-        found = [each for each in own if each.__name__ == plugin.wanted]
+        found = [each for each in users if each.__name__ == plugin.wanted]
     else:
         found = [each for each in own if not any(each in other.__mro__[1:] for other in own)]
     if not found:

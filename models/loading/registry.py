@@ -3,18 +3,19 @@
 Any other name is that of a user's own model; see plugins.py.
 """
 
-import ast
 import inspect
 import os
 from functools import cache
 from hashlib import sha256
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cohlab.models.config import Config
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading import plugins
+from cohlab.models.loading.syntax import code_hash, imported_names
+from cohlab.models.loading.versions import built_in_modules, source_of
 
 if TYPE_CHECKING:
     from cohlab.models.base import Model
@@ -28,10 +29,12 @@ def model_names() -> list[str]:
     return sorted(path.stem for path in SPACES.glob("*.yaml"))
 
 
-def plugin_of(name: str) -> plugins.Plugin | None:
-    """None for a built-in model."""
+def plugin_of(name: str, config: Config | None = None) -> plugins.Plugin | None:
+    """None for a built-in model. With a config of the model, the code that the config was made for."""
     if name.lower() in model_names():
         return None
+    if config and (plugin := plugins.by_config(config)) and plugin.name == name:
+        return plugin
     if plugin := plugins.find(name):
         return plugin
     if os.sep in name or os.path.exists(f"{name}.py"):
@@ -44,6 +47,11 @@ def checked_name(name: str) -> str:
     return plugin.name if (plugin := plugin_of(name)) else name.lower()
 
 
+def short_name(name: str) -> str:
+    """A checked name without its folder, which is the same wherever the user's project lies."""
+    return os.path.basename(name)
+
+
 def yaml_of(name: str) -> Path:
     if not (plugin := plugin_of(name)):
         return SPACES / f"{name.lower()}.yaml"
@@ -53,8 +61,8 @@ def yaml_of(name: str) -> Path:
     return found
 
 
-def model_type(name: str) -> "type[Model[Any]]":
-    return plugins.model_type(plugin) if (plugin := plugin_of(name)) else _built_in(name.lower())
+def model_type(name: str, config: Config | None = None) -> "type[Model[Any]]":
+    return plugins.model_type(plugin) if (plugin := plugin_of(name, config)) else _built_in(name.lower())
 
 
 @cache
@@ -72,31 +80,14 @@ def _built_in(name: str) -> "type[Model[Any]]":
 
 @cache
 def code_digest(*modules: str) -> str:
-    """A hash of these modules and of the files of `models/` that they import, directly or not."""
-    pending, trees = list(modules), {}
-    while pending:
-        if (module := pending.pop()) in trees:
-            continue
-        if plugin := plugins.by_module(module):
-            trees[module] = ast.parse(f"{plugin.source}\n{plugin.version!r}")
-            pending += _models_imported(trees[module])
-            continue
-        spec = find_spec(module)
-        assert spec is not None
-        trees[module] = ast.parse(Path(str(spec.origin)).read_bytes())
-        imports = (node.module or "" for node in trees[module].body if isinstance(node, ast.ImportFrom))
-        pending += [each for each in imports if each.startswith("cohlab.models.")]
-    return sha256("".join(ast.unparse(trees[each]) for each in sorted(trees)).encode()).hexdigest()[:20]
-
-
-def _models_imported(tree: ast.Module) -> list[str]:
-    """Users import in more ways than the built-in models do."""
-    names: list[str] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            above = getattr(node, "module", None)
-            names += [f"{above}.{each.name}" if above else each.name for each in node.names]
-    modules = {
-        ".".join(each.split(".")[: 3 + (".parts." in each)]) for each in names if each.startswith("cohlab.models.")
-    }
-    return [each for each in modules if find_spec(each)]
+    """A hash of the code of these modules, and of the user's and built-in models' files that they import."""
+    own = {each: plugin for each in modules if (plugin := plugins.by_module(each))}
+    named = {import_module(each) for each in modules if each not in own}
+    imported = [
+        *(name for each in own.values() for name in each.imports),
+        *(name for each in named for name in imported_names(source_of(each))),
+    ]
+    hashes = [each.code for each in own.values()] + [
+        code_hash(source_of(each)) for each in named | built_in_modules(imported)
+    ]
+    return sha256("".join(sorted(hashes)).encode()).hexdigest()[:20]

@@ -3,43 +3,36 @@
 A version is raised by hand when a file's numbers change, and counts for every model that imports the file.
 """
 
-import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
+
+from cohlab.models.loading.syntax import imported_names
 
 BUILT_IN = "cohlab.models."
 
 
 def raised_versions(imported: Iterable[str]) -> dict[str, int]:
     """The versions above 1, by file name, of the built-in modules among these names and of those that they import."""
+    versions = {each.__name__.rpartition(".")[2]: getattr(each, "VERSION", 1) for each in built_in_modules(imported)}
+    return {name: version for name, version in sorted(versions.items()) if version != 1}
+
+
+def built_in_modules(imported: Iterable[str]) -> set[ModuleType]:
     pending, reached = list(imported), set()
     while pending:
         if (module := _built_in(pending.pop())) and module not in reached:
             reached.add(module)
-            pending += _imports(module)
-    versions = {each.__name__.rpartition(".")[2]: getattr(each, "VERSION", 1) for each in reached}
-    return {name: version for name, version in sorted(versions.items()) if version != 1}
+            pending += imported_names(source_of(module), module.__package__ or "")
+    return reached
 
 
-def imported_names(tree: ast.AST, package: str = "") -> Iterator[str]:
-    """Every dotted name that an import anywhere in `tree` may load. `from a import b` gives `a` and `a.b`."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            above = absolute("." * node.level + (node.module or ""), package)
-            yield from (above, *(f"{above}.{each.name}" for each in node.names))
-
-
-def absolute(name: str, package: str) -> str:
-    """A name that may start with dots, as seen from `package`; empty if it leads above the top."""
-    rest, parts = name.lstrip("."), package.split(".") if package else []
-    if not (level := len(name) - len(rest)):
-        return name
-    return ".".join(filter(None, [*parts[: len(parts) + 1 - level], rest])) if level <= len(parts) else ""
+@cache
+def source_of(module: ModuleType) -> str:
+    return decode_source(Path(str(module.__file__)).read_bytes())
 
 
 @cache
@@ -51,8 +44,3 @@ def _built_in(name: str) -> ModuleType | None:
     except ModuleNotFoundError:  # a class or function of a module
         return None
     return None if module.__name__.startswith(f"{BUILT_IN}loading") else module
-
-
-@cache
-def _imports(module: ModuleType) -> list[str]:
-    return list(imported_names(ast.parse(Path(str(module.__file__)).read_bytes()), module.__package__ or ""))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.models.loading.registry import checked_name, model_type
+from cohlab.models.loading.registry import checked_name, model_type, short_name
 from cohlab.platform.ablation.design import Design, Variant, factorial, leave_one_out
 from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values
@@ -18,7 +18,7 @@ def plan_design(
     names = _names(settings.model.removeprefix("choice(").removesuffix(")"))
     sweeps = {name: value for name, value in values.items() if isinstance(value, Sweep)}
     fixed = {name: value for name, value in values.items() if name not in sweeps}
-    if winner and checked_name(names[0]) != winner["model"]:
+    if winner and short_name(checked_name(names[0])) != short_name(winner["model"]):
         raise UserError(f"The study '{settings.baseline}' tuned {winner['model']}, not {names[0]}.")
     inherited = winner["config"] if winner else {}
     variants = _models([checked_name(each) for each in names], inherited, fixed)

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
+from cohlab.models.loading import plugins
 from cohlab.platform.cli.progress import StderrHandler
 from cohlab.platform.execution.session import keeping_ray
 
@@ -18,6 +19,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 @contextmanager
 def as_a_guest() -> Iterator[None]:
     """A Ray that the block starts stays, for the next call."""
+    plugins.forget()  # a model's files may have been edited since the last call
     quiet = warnings.catch_warnings(action=None if sys.warnoptions else "ignore")
     with (
         _signals(),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cohlab.models.loading.registry import short_name
 from cohlab.platform.search.grammar import written
 
 SHOWN = 5
@@ -11,8 +12,9 @@ SHOWN = 5
 def differences(was: Mapping[str, Any], now: Mapping[str, Any], data: tuple[Any, Any]) -> list[str]:
     """`data` holds the `data.*` settings then and now, where they are known.
 
-    Fields that a later release adds are no difference.
+    Fields that a later release adds are no difference, nor is the folder of a model's file.
     """
+    was, now = ({**each, "model": short_name(each.get("model", ""))} for each in (was, now))
     keys = [key for key, value in was.items() if now.get(key) != value]
     found = []
     for key in ["model"] if "model" in keys else keys:  # another model has other fields as well

@@ -67,7 +67,8 @@ def search(
     identity = {key: template.identity[key] for key in ("model", "corpus", "metric", "seed", "folds", "workers")}
     with naming_a_full_disk(home()), Study.open(name, space, settings, identity, data) as study:
         parent = tracker.open(name, kind="study", parent=under, key=study.key)
-        parent.log_params({**identity, "corpus": corpus.name, "study": name})
+        model = study.optuna.user_attrs["identity"]["model"]  # as first logged: MLflow lets no parameter change
+        parent.log_params({**identity, "model": model, "corpus": corpus.name, "study": name})
         parent.log_dict({"settings": settings.values(), "space": space.describe()}, "study.json")
         _announce(study, template, named=settings.study is not None)
         retention = _keeper(study, template, max(settings.keep, settings.finalists))

@@ -191,7 +191,8 @@ class Run:
     def log_model(self, job: Job) -> None:
         from cohlab.platform.tracking.saved_models import save_model
 
-        self.log_dict(job.identity | {"config": job.config.values(), "versions": versions()}, "config.json")
+        as_given = {"model": job.model, "config": job.config.values()}
+        self.log_dict(job.identity | as_given | {"versions": versions()}, "config.json")
         self._artifact("model", lambda target: save_model(job, target), tags={"cohlab.model": "model"})
 
     def point_to(self, winner: "Run") -> None:

@@ -40,7 +40,11 @@ class Job:
     @cached_property
     def code_keys(self) -> list[CodeKey]:
         """What stands for the code in a new job's key, then what stood for the same code in earlier ones."""
-        return code_keys(self.model)
+        return code_keys(self.model, self.config)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the driver's home knows the earlier keys of a user's model."""
+        return vars(self) | {"code_keys": self.code_keys}
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -89,7 +93,7 @@ class Job:
             corpus.vocabulary, corpus.embeddings, self.vector_size, self.base.build() if self.base else None
         )
         torch.manual_seed(self.seed)
-        return model_type(self.model)(config or self.config, lexicon)
+        return model_type(self.model, self.config)(config or self.config, lexicon)
 
     def partitions(self) -> list[tuple[Documents, Documents]]:
         """Training and held-out documents: train and dev, or each fold's. The same for every seed."""

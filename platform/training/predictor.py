@@ -13,7 +13,6 @@ import torch
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import model_type
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.records import Record
@@ -23,7 +22,7 @@ from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import checked_order, evaluate
 from cohlab.platform.store.storage import check_format, copy_from, read_json, write_json
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.stored_code import note_code, with_code
+from cohlab.platform.training.stored_code import store_code, with_code
 
 FORMAT = 1
 RECORDS_AT_ONCE = 2000
@@ -56,20 +55,20 @@ def export(job: Job, folder: Path) -> None:
     copy_from(job.folder / "weights.pt", folder / "weights.pt")
     for name in ("vocabulary.json", "embeddings.npy"):
         shutil.copyfile(job.corpus.path / name, folder / name)
-    description = {"format": FORMAT, **_described(job)}
+    description = {"format": FORMAT, **_described(job, folder)}
     write_json(
         folder / "model.json",
         description | {"featurizer": job.corpus.featurizer, "vector_size": job.vector_size},
     )
 
 
-def _described(job: Job) -> dict[str, Any]:
-    own = {"model": job.model, "config": job.config.values()} | note_code(job.model)
-    return own | ({"base": _described(job.base)} if job.base else {})
+def _described(job: Job, folder: Path) -> dict[str, Any]:
+    own = {"model": job.model, "config": job.config.values()} | store_code(job.model, job.config, folder)
+    return own | ({"base": _described(job.base, folder / "base")} if job.base else {})
 
 
 def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
-    kind = model_type(description["model"])
+    kind: type[Model[Any]] = description["kind"]
     base = _untrained(description["base"], lexicon) if "base" in description else None
     return kind(kind.config_type.from_values(description["config"], "model."), replace(lexicon, base=base))
 
@@ -90,14 +89,14 @@ class Predictor:
     ) -> None:
         """`decoding` changes fields such as `beam_width`, which do not depend on training.
 
-        `model_file` says where the code of a user's own model now is. `trusted` says that the user has
-        vouched for the folder, as by naming its path, so it may run its code even if this home never trained it.
+        `model_file` names a file to run in place of the stored code of a user's own model. `trusted` says that the
+        user has vouched for the folder, as by naming its path, so its code may run even if this home never trained it.
         """
         description = read_json(folder / "model.json")
         check_format(f"The model at {folder}", description.get("format"), FORMAT)
-        description = with_code(description, model_file, trusted)
+        description = with_code(description, folder, model_file, trusted)
         self.name: str = description["model"]
-        kind = model_type(self.name)
+        kind = description["kind"]
         _check_changeable(self.name, kind.config_type, decoding)
         config = kind.config_type.from_values(description["config"] | decoding, "model.")
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")

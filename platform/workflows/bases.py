@@ -60,7 +60,7 @@ def _of_run(run_id: str, corpus: Corpus) -> Job:
 
 
 def _check(named: str, model: str, config: Config) -> None:
-    if model_type(model).builds_on(config):
+    if model_type(model, config).builds_on(config):
         raise UserError(f"model.base={named} builds on another model itself. Name that one.")
-    if "parses" in model_type(model).reads(config):
+    if "parses" in model_type(model, config).reads(config):
         raise UserError(f"model.base={named} reads parses, which a base model cannot.")

@@ -11,7 +11,9 @@ from cohlab.platform.corpus.settings import SplitConfig
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Config):
     run: str | None = option(None, "the MLflow run id that `train` or `tune` printed")
-    model: str | None = option(None, "for a model of your own, its file, if that has moved")
+    model: str | None = option(
+        None, "for a model of your own, a file to run in place of its stored code, or `stored` to trust that code"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

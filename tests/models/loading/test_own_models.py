@@ -1,4 +1,4 @@
-"""A model outside the package: the tutorial as written, broken files, entry points, and stored models."""
+"""A model outside the package: the tutorial as written, broken files, and entry points."""
 
 import io
 import json
@@ -13,7 +13,6 @@ import pytest
 import toy
 
 from cohlab.models.context import ContextConfig
-from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.models.loading.declared import model_options
 from cohlab.models.loading.registry import model_type
@@ -39,15 +38,6 @@ def edit(file, old, new):
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new))
     plugins.forget()
-
-
-@pytest.fixture
-def stored(file, toy_corpus, home):
-    job = toy.job("opening.py", toy_corpus, epochs=1)
-    assert toy.complete(job, Resources(), []).error is None
-    export(job, file.parent / "stored")
-    plugins.forget()
-    return file.parent / "stored"
 
 
 def test_the_tutorial_runs_as_written_on_workers_that_cannot_see_the_file(file, cli, local_ray, monkeypatch):
@@ -76,10 +66,9 @@ def test_the_tutorial_runs_as_written_on_workers_that_cannot_see_the_file(file, 
 
     run, moved = f"run={results['train']['run']}", file.rename(file.with_name("moved.py"))
     plugins.forget()
-    status, _, err = cli("evaluate", run)
-    assert (status, f"{file}, which is not there now" in err) == (2, True)
-    scored = json.loads(cli("evaluate", run, f"model={moved}", "format=json")[1])
-    assert scored["metrics"] == pytest.approx(results["train"]["test"])
+    for named in ([], [f"model={moved}"]):
+        scored = json.loads(cli("evaluate", run, *named, "format=json")[1])
+        assert scored["metrics"] == pytest.approx(results["train"]["test"])
 
 
 def test_the_contract_fails_a_model_that_mixes_documents(file):
@@ -193,30 +182,4 @@ def test_an_entry_point_names_a_model(file, toy_corpus, monkeypatch, cli):
         export(job, Path("stored"))
         assert Predictor(Path("stored")).name == "mine"
     plugins.forget()
-    with pytest.raises(UserError, match="'mine' is not installed"):
-        Predictor(Path("stored"))
-
-
-def test_a_stored_model_holds_no_code_and_cannot_choose_a_file_to_run(stored):
-    assert not any(b"class Opening" in each.read_bytes() for each in stored.iterdir())
-    (stored / "planted.py").write_text(MODEL + "open('ran', 'w').close()\n")
-    description = json.loads((stored / "model.json").read_text())
-    for name in (str(stored / "planted.py"), "stored/planted.py"):
-        (stored / "model.json").write_text(json.dumps(description | {"model": name}))
-        with pytest.raises(UserError, match="If you trust that file, name it with model="):
-            Predictor(stored)
-    assert not Path("ran").exists()
-    Predictor(stored, model_file="stored/planted.py")
-    assert Path("ran").exists()
-
-
-def test_an_edit_after_training_is_reported(stored, file, cli, capsys):
-    cli("train", "model=absent.py")  # a command sends the log to stderr
-    Predictor(stored)
-    assert capsys.readouterr().err == ""
-    edit(file, "nn.Tanh()", "nn.ReLU()")
-    Predictor(stored)
-    assert "is not as it was in training" in capsys.readouterr().err
-    edit(file, "self.head", "self.top")
-    with pytest.raises(UserError, match=r"weights do not fit .*top\.0\.weight"):
-        Predictor(stored)
+    assert Predictor(Path("stored")).name == "mine"  # its package is gone
