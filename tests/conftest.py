@@ -65,3 +65,12 @@ def cli(monkeypatch, capsys):
         return (0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch, cli):
+    """The first release's home, at a path full of what a URL has to escape."""
+    from released_home import MADE_IN, ReleasedHome
+
+    yield ReleasedHome(tmp_path / "née 100%25 #1?&'", monkeypatch, cli)
+    assert not MADE_IN.exists()

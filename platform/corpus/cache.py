@@ -1,4 +1,4 @@
-"""Cached folders: made once, by one process at a time, and never seen half-made."""
+"""Cached folders: made once, by one process at a time, never seen half-made, and made again if damaged."""
 
 import logging
 import shutil
@@ -9,15 +9,17 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cohlab.platform.corpus import sharing
+from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws, tokens_flaws
+from cohlab.platform.store.damage import Flaw, flaws
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.storage import Location, atomically, home, storage
+from cohlab.platform.store.storage import Location, atomically, home, read_json, storage
 from cohlab.platform.store.usage import use
 
 log = logging.getLogger("cohlab")
 
 
 def ensure(target: Path, build: Callable[[Path], None]) -> bool:
-    """Unless `target` exists, have `build` fill a folder that becomes it. True if it was built here.
+    """Unless `target` is there and whole, have `build` fill a folder that becomes it. True if it was built here.
 
     A prepared corpus is fetched from the shared storage if it is there, and copied to it if it is not.
     """
@@ -25,7 +27,7 @@ def ensure(target: Path, build: Callable[[Path], None]) -> bool:
     root = storage()
     if root == home() or target.parent != home() / "corpora":
         return _once(target, build)
-    if shared := sharing.find(target, root):
+    if (shared := sharing.find(target, root)) and not corpus_flaws(shared):
         _once(target, partial(sharing.fetch, shared))
         return False
     built = _once(target, build)
@@ -39,9 +41,11 @@ def on_this_node(corpus: Path, root: Location) -> Path:
     def fetch(draft: Path) -> None:
         if not (shared := sharing.find(corpus, root)):
             raise StorageFailed(f"The corpus {corpus.name} is not in {root}. Check that all nodes see COHLAB_STORAGE.")
+        if found := corpus_flaws(shared):
+            raise found[0].error("The same command, run again, puts a whole corpus there.")
         sharing.fetch(shared, draft)
 
-    if (corpus / sharing.MANIFEST).exists():
+    if (corpus / MANIFEST).exists():
         return corpus
     copy = home() / "corpora" / corpus.name
     _once(copy, fetch)
@@ -49,7 +53,7 @@ def on_this_node(corpus: Path, root: Location) -> Path:
 
 
 def _once(target: Path, build: Callable[[Path], None]) -> bool:
-    if target.exists():
+    if target.exists() and not _flaws(target):
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
     _sweep(target.parent)
@@ -61,13 +65,33 @@ def _once(target: Path, build: Callable[[Path], None]) -> bool:
         lock.acquire()
     try:
         if target.exists():
-            return False
+            if not (found := _flaws(target)):
+                return False
+            log.warning(f"{found[0]}, so its folder is made again.")
         with atomically(target) as draft:
             draft.mkdir()
             build(draft)
+            if target.exists():
+                _keep_embeddings(target, draft)
+                sharing.discard(target)
         return True
     finally:
         lock.release()
+
+
+def _flaws(folder: Path) -> list[Flaw]:
+    check = {"corpora": corpus_flaws, "tokenized": tokens_flaws}.get(folder.parent.name)
+    return check(folder) if check else []
+
+
+def _keep_embeddings(damaged: Path, draft: Path) -> None:
+    """Stored weights were trained with these, and word2vec on several threads, or another machine, gives others."""
+    vocabulary, embeddings = "vocabulary.json", "embeddings.npy"
+    if not flaws(damaged, [vocabulary, embeddings]) and read_json(damaged / vocabulary) == read_json(
+        draft / vocabulary
+    ):
+        (draft / embeddings).unlink()  # it may be a link to another corpus's
+        shutil.copyfile(damaged / embeddings, draft / embeddings)
 
 
 def _lock(target: Path) -> FileLock:

@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.corpus.reading.names import split_of
 from cohlab.platform.corpus.records import SPLITS
+from cohlab.platform.store.damage import seal
 from cohlab.platform.store.storage import IN_HOME, digest, home, naming_a_full_disk
+from cohlab.platform.store.upgrades import open_home
 from cohlab.platform.store.usage import use
 
 NAME = "data"
@@ -22,6 +24,7 @@ FORMS = "a path, a list of texts, a DataFrame, an Arrow table, a Hugging Face da
 
 def keep(data: Any) -> str:
     """Store `data` in the home under the hash of its content, where `evaluate` finds it again. Returns its `data=`."""
+    open_home()
     given = home() / "inputs" / "given"
     with naming_a_full_disk(given):
         given.mkdir(parents=True, exist_ok=True)
@@ -32,6 +35,7 @@ def keep(data: Any) -> str:
             for each in draft.iterdir():  # over any that are there, which may be damaged
                 (target / NAME).mkdir(exist_ok=True)
                 each.replace(target / NAME / each.name)
+            seal(target / NAME)
     return IN_HOME + (target / NAME).relative_to(home()).as_posix()
 
 

@@ -1,7 +1,8 @@
 """Open a prepared corpus. Everything large is mapped, so all processes of a node share one copy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.integrity import FORMAT
 from cohlab.platform.corpus.records import Split
+from cohlab.platform.store.damage import reading
 from cohlab.platform.store.storage import check_format, read_json
 
-FORMAT = 1
+__all__ = ["FORMAT", "Corpus", "map_table"]
 
 
 def map_table(path: Path) -> pa.Table:
-    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    return _read(path, lambda path: pa.ipc.open_file(pa.memory_map(str(path))).read_all())
+
+
+def _read(path: Path, parse: Callable[[Path], Any]) -> Any:
+    with reading(path, f"`cohlab stored remove=corpora/{path.parent.name}` has the next command prepare it again."):
+        return parse(path)
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Corpus:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        manifest = read_json(self.path / "manifest.json")
+        manifest = _read(self.path / "manifest.json", read_json)
         check_format(f"The corpus at {self.path}", manifest.get("format"), FORMAT)
         return manifest
 
@@ -52,18 +60,18 @@ class Corpus:
 
     @cached_property
     def vocabulary(self) -> list[str]:
-        return read_json(self.path / "vocabulary.json")
+        return _read(self.path / "vocabulary.json", read_json)
 
     @property
     def embeddings(self) -> NDArray[np.float32]:
         """[V, E], mapped copy-on-write: a model that trains them gets pages of its own."""
-        return np.load(self.path / "embeddings.npy", mmap_mode="c")
+        return _read(self.path / "embeddings.npy", partial(np.load, mmap_mode="c"))
 
     def split(self, name: Split) -> Documents:
         vectors, parses = self.path / f"{name}.vectors.npy", self.path / f"{name}.parses.arrow"
         return Documents.of(
             map_table(self.path / f"{name}.text.arrow"),
             map_table(self.path / f"{name}.tokens.arrow"),
-            np.load(vectors, mmap_mode="r") if vectors.exists() else None,
+            _read(vectors, partial(np.load, mmap_mode="r")) if vectors.exists() else None,
             map_table(parses) if parses.exists() else None,
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws
 from cohlab.platform.store.s3 import S3Path
 from cohlab.platform.store.storage import (
     Location,
@@ -21,8 +22,6 @@ from cohlab.platform.store.storage import (
 )
 
 log = logging.getLogger("cohlab")
-
-MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -45,15 +44,20 @@ def _key(folder: Location) -> str:
 
 
 def stored_corpora(root: Location | None = None) -> list[StoredCorpus]:
-    """The whole corpora of the storage, oldest first. `root=home()` lists this machine's copies."""
+    """The corpora of the storage, damaged or not, oldest first. `root=home()` lists this machine's copies.
+
+    In S3, one that has no manifest is still being copied.
+    """
     folder = (root or storage()) / "corpora"
     files: dict[str, list[StoredFile]] = defaultdict(list)
     for each in entries(folder):
-        files[each.name.partition("/")[0]].append(each)
+        if "/" in each.name:
+            files[each.name.partition("/")[0]].append(each)
     found = [
         StoredCorpus(folder / name, sum(each.size for each in own), max(each.modified for each in own))
         for name, own in files.items()
-        if not name.startswith(".") and any(each.name == f"{name}/{MANIFEST}" for each in own)
+        if not name.startswith(".")
+        and (isinstance(folder, Path) or any(each.name == f"{name}/{MANIFEST}" for each in own))
     ]
     return sorted(found, key=lambda each: each.modified)
 
@@ -62,12 +66,17 @@ def remove_corpus(key: str) -> int:
     """Remove a corpus from the storage, and this machine's copy of it. Returns the bytes freed."""
     found = [each for root in {storage(), home()} for each in stored_corpora(root) if each.key == key]
     for each in found:
-        if isinstance(each.folder, S3Path):
-            (each.folder / MANIFEST).unlink(missing_ok=True)
-            remove_folder(each.folder)
-        else:  # under a draft's name, so that a removal that is cut short is finished by the next `prepare`
-            remove_folder(each.folder.rename(each.folder.with_name(f".draft-removed-{each.folder.name}")))
+        discard(each.folder)
     return sum(each.size for each in found)
+
+
+def discard(folder: Location) -> None:
+    if isinstance(folder, S3Path):
+        (folder / MANIFEST).unlink(missing_ok=True)
+        remove_folder(folder)
+    else:  # under a draft's name, so that a removal that is cut short is finished by the next `prepare`
+        remove_folder(draft := folder.with_name(f".draft-removed-{folder.name}"))
+        remove_folder(folder.rename(draft))
 
 
 def find(local: Path, root: Location) -> Location | None:
@@ -83,9 +92,12 @@ def fetch(shared: Location, draft: Path) -> None:
 
 
 def publish(local: Path, root: Location) -> None:
-    """Copy a corpus to the shared storage, unless it is there."""
-    if find(local, root):
-        return
+    """Copy a corpus to the shared storage, unless it is there and whole."""
+    if shared := find(local, root):
+        if not (found := corpus_flaws(shared)):
+            return
+        log.warning(f"{found[0]}, so the corpus is copied there again.")
+        discard(shared)
     target = root / "corpora" / local.name
     log.info("Copying the corpus to %s", target)
     if isinstance(target, S3Path):

@@ -16,6 +16,7 @@ from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.training.outcomes import Outcome
+from cohlab.platform.training.repair import repair
 
 Watch = Callable[[Job, Epoch], None]
 
@@ -43,6 +44,7 @@ def run_jobs(
 
     waiting = []
     for job in jobs:
+        repair(job)
         trains = outcomes.must_train(job, parts, weights)
         if holder and (trains or outcomes.is_trained(job)):
             inventory.hold(job.folder, holder)

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,8 +18,9 @@ from sqlalchemy import URL, NullPool, create_engine, func, make_url, select, tex
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from cohlab.models.errors import UserError
+from cohlab.platform.store.databases import OPTUNA, bring_up_to_date, checked_revision
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.storage import digest, home, naming_a_full_disk
+from cohlab.platform.store.storage import atomically, digest, home, naming_a_full_disk
 from cohlab.platform.store.usage import use
 
 VARIABLE = "COHLAB_OPTUNA_URI"
@@ -80,12 +81,13 @@ def reading(name: str | None = None) -> Iterator[Iterator[tuple[optuna.Study, Pa
     """Every study or the named one, running or not, each with its folder if it has one.
 
     A server may hold other programs' studies too. They are passed over, so that nothing can remove them.
+    So are the `unusable` ones, unless one is named.
     """
 
     def studies(stack: ExitStack) -> Iterator[tuple[optuna.Study, Path | None]]:
         url = server()
-        folders = [folder_of(name)] if name else sorted((home() / "studies").glob("*"))
-        for folder in [None] if url else [each for each in folders if (each / "optuna.db").exists()]:
+        folders = [folder_of(name)] if name else [each for each in _folders() if not _fault(each)]
+        for folder in [None] if url else [each for each in folders if each.exists()]:
             stack.close()
             storage = stack.enter_context(_file_storage(folder) if folder else _server_storage(url))
             for each in optuna.get_all_study_names(storage):
@@ -96,6 +98,36 @@ def reading(name: str | None = None) -> Iterator[Iterator[tuple[optuna.Study, Pa
 
     with _explained(), ExitStack() as stack:
         yield studies(stack)
+
+
+def _folders() -> list[Path]:
+    return [] if server() else sorted(each for each in (home() / "studies").glob("[!.]*") if each.is_dir())
+
+
+def _name_of(folder: Path) -> str:
+    """The study's name if the folder's gives it away, or else the folder's."""
+    name = folder.name.rpartition("-")[0]
+    return name if folder_of(name) == folder else folder.name
+
+
+def _remedy(folder: Path) -> str:
+    return (
+        f"Put back a copy of it, or run `cohlab stored remove=studies/{_name_of(folder)}` and search again. "
+        "The trainings are kept, and trials that repeat them reuse them."
+    )
+
+
+def _fault(folder: Path) -> str | None:
+    try:
+        checked_revision(folder / "optuna.db", OPTUNA, "")
+    except UserError as error:
+        return str(error).replace(f"{folder}/", "").partition(". ")[0]
+    return None
+
+
+def unusable() -> list[tuple[str, Path, str]]:
+    """The name, folder and fault of each study in the home that is damaged, or of a newer Optuna."""
+    return [(_name_of(folder), folder, fault) for folder in _folders() if (fault := _fault(folder))]
 
 
 def remove(name: str, held: Locked) -> None:
@@ -129,21 +161,42 @@ def _running(name: str) -> StudyRunning:
 @contextmanager
 def _storage(url: URL, **connecting: int) -> Iterator[RDBStorage]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = RDBStorage(url.render_as_string(hide_password=False), {"connect_args": connecting})
+    try:
+        storage = RDBStorage(url.render_as_string(hide_password=False), {"connect_args": connecting})
+    except RuntimeError as error:  # the schema is that of another Optuna; a file's has been seen to before
+        raise UserError(f"The studies' database {where()} cannot be used. {error} Back it up first.") from None
     try:
         yield storage
     finally:
         storage.engine.dispose()
 
 
-@contextmanager
-def _file_storage(folder: Path) -> Iterator[RDBStorage]:
-    with ExitStack() as stack:
-        with FileLock(folder / "tables.lock"):  # two processes must not both create them
-            storage = stack.enter_context(
-                _storage(URL.create("sqlite", database=str(folder / "optuna.db")), timeout=60)
-            )
-        yield storage
+def _file_url(path: Path) -> URL:
+    return URL.create("sqlite", database=str(path))
+
+
+def _upgrade(path: Path) -> None:
+    storage = RDBStorage(_file_url(path).render_as_string(), skip_compatibility_check=True, skip_table_creation=True)
+    storage.upgrade()
+    storage.engine.dispose()
+
+
+def _file_storage(folder: Path) -> AbstractContextManager[RDBStorage]:
+    bring_up_to_date(folder / "optuna.db", OPTUNA, _upgrade, _remedy(folder))
+    return _storage(_file_url(folder / "optuna.db"), timeout=60)
+
+
+def _create(folder: Path) -> None:
+    """The folder appears with its tables, so one without them has lost them."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / ".lock"):
+        for left_by_a_kill in folder.parent.glob(".draft-*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        if not folder.exists():
+            with atomically(folder) as draft:
+                draft.mkdir()
+                with _storage(_file_url(draft / "optuna.db")):
+                    pass
 
 
 @contextmanager
@@ -151,7 +204,8 @@ def _in_folder(name: str) -> Iterator[Locked]:
     folder = folder_of(name)
     with ExitStack() as stack:
         stack.enter_context(naming_a_full_disk(folder))
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.exists():
+            _create(folder)
         try:
             stack.enter_context(FileLock(folder / "lock", timeout=0))
         except Timeout:

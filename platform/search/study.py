@@ -18,6 +18,7 @@ from cohlab.platform.search.database import STATES
 from cohlab.platform.search.differences import differences
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
+from cohlab.platform.store.relocation import followed_sources
 from cohlab.platform.store.storage import check_format, digest
 from cohlab.platform.training.loop import Epoch
 
@@ -32,7 +33,8 @@ def winner_of(name: str) -> dict[str, Any]:
     if "winner" not in notes:
         raise UserError(f"There is no finished study named '{name}' {database.where()}.")
     check_format(f"The study '{name}'", notes.get("format"), FORMAT)
-    return notes["winner"]
+    data = notes["winner"]["data"]
+    return notes["winner"] | {"data": data and followed_sources(data)}
 
 
 class Study:

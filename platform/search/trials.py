@@ -14,6 +14,7 @@ from cohlab.platform.search.study import Study
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
+from cohlab.platform.training.repair import repair
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Trials:
                 run.log_params(chosen)
                 self._finish(trial, run, TrialState.FAIL, None, str(error))
                 continue
+            repair(job)
             self.retention.hold(job)
             self.active[key] = _Active(trial, job, trial_run(self.parent, trial.number, job))
             return job

@@ -12,12 +12,13 @@ from functools import cache
 from pathlib import Path
 
 from cohlab.platform.store.storage import digest, home
+from cohlab.platform.store.upgrades import create_home
 
 
 @cache
 def _marks(folder: Path) -> int:
     """Never closed: closing any descriptor of a file frees all of the process's locks on it."""
-    folder.mkdir(parents=True, exist_ok=True)
+    create_home()
     return os.open(folder / "usage.lock", os.O_RDWR | os.O_CREAT, 0o666)
 
 

@@ -3,25 +3,22 @@
 import logging
 import os
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
+from mlflow.tracking._tracking_service import utils as mlflow_service
 
 from cohlab.models.errors import UserError
-from cohlab.platform.store.storage import atomically, digest, home
-
-EXPERIMENT = "cohlab"
+from cohlab.platform.store.relocation import ARTIFACTS, EXPERIMENT, followed, local_path, recorded_places
+from cohlab.platform.store.storage import digest, home
+from cohlab.platform.store.upgrades import create_home, open_home
+from cohlab.platform.tracking import database
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
-
-
-def _sqlite(path: Path) -> str:
-    return f"sqlite:///{quote(str(path))}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or database.sqlite_uri(database.database_path())
 
 
 def outbox_folder() -> Path:
@@ -50,38 +47,46 @@ def connect() -> tuple[MlflowClient, str]:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default waits minutes for a wrong address
     uri = tracking_uri()
-    home().mkdir(parents=True, exist_ok=True)
+    open_home()
+    create_home()
+    # MLflow remembers each run's folder by its id alone, and would write a copied home's files into the original.
+    mlflow_service._artifact_repos_cache.clear()
     try:
-        with FileLock(home() / "mlflow.lock"):  # two first commands must not both create the tables
+        with database.lock():  # two first commands must not both create the tables
             if not os.environ.get("MLFLOW_TRACKING_URI"):
-                _create_database(home() / "mlflow.db")
+                database.make_ready()
             client = MlflowClient(uri)
             if (found := client.get_experiment_by_name(EXPERIMENT)) is None:
-                artifacts = None if is_server(uri) else (home() / "artifacts").as_uri()
+                artifacts = None if is_server(uri) else (home() / ARTIFACTS).as_uri()
                 kind = {"mlflow.experimentKind": "custom_model_development"}
                 return client, client.create_experiment(EXPERIMENT, artifacts, kind)
+            _refuse_a_former_home(local_path(found.artifact_location))
             if found.lifecycle_stage == "deleted":
                 client.restore_experiment(found.experiment_id)
             return client, found.experiment_id
     except MlflowException as error:
         if not os.environ.get("MLFLOW_TRACKING_URI"):
             raise
+        if "out-of-date database schema" in str(error):
+            raise UserError(
+                "The database at MLFLOW_TRACKING_URI has the schema of another MLflow. "
+                "If it is older, back it up and run `mlflow db upgrade` on it; if it is newer, upgrade MLflow."
+            ) from error
         # The cause is left out, since it repeats the address with any password in it.
         raise UserError("MLflow cannot be reached or used at the address in MLFLOW_TRACKING_URI.") from error
 
 
-def _create_database(path: Path) -> None:
-    """MLflow makes its tables in many steps, and cannot open a database that a kill left between two."""
-    if not path.exists():
-        for left in path.parent.glob(f".draft-*-{path.name}*"):
-            left.unlink()
-        with atomically(path) as draft:
-            MlflowClient(_sqlite(draft)).search_experiments()
+def _refuse_a_former_home(artifacts: Path | None) -> None:
+    """A database elsewhere may still serve the home that this one was copied from, so it is not rewritten."""
+    if os.environ.get("MLFLOW_TRACKING_URI") and artifacts and followed(artifacts, recorded_places()) != artifacts:
+        raise UserError(
+            f"The database at MLFLOW_TRACKING_URI keeps its files in {artifacts}, where this home used to be. "
+            f"Copy it to {database.database_path()} and unset the variable, or name another database."
+        )
 
 
 def find_run(client: MlflowClient, run_id: str) -> Run:
     try:
         return client.get_run(run_id)
     except MlflowException as error:
-        where = "at MLFLOW_TRACKING_URI" if os.environ.get("MLFLOW_TRACKING_URI") else f"in {home()}"
-        raise UserError(f"There is no run '{run_id}' {where}. `train` and `tune` print their run's id.") from error
+        raise database.no_such_run(run_id) from error

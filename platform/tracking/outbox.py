@@ -17,6 +17,7 @@ from time import monotonic, sleep, time, time_ns
 from filelock import FileLock, Timeout
 
 from cohlab.platform.store.credentials import scrubbed
+from cohlab.platform.store.damage import Flaw
 from cohlab.platform.store.storage import atomically, read_json, write_json
 from cohlab.platform.store.usage import use
 from cohlab.platform.tracking.delivery import Refused, Write
@@ -106,12 +107,14 @@ class Outbox:
     def _deliver_one(self, entry: Path) -> None:
         try:
             write = Write(**read_json(entry / "write.json"))
-        except (FileNotFoundError, ValueError):  # a kill came as it was being removed, or a power cut as it was made
-            shutil.rmtree(entry)
-            return
-        try:
-            self._deliver(write, entry / "files")
-        except Refused as error:
-            logger.warning(f"MLflow refused a write, which is dropped: {error}")
-        (entry / "write.json").unlink()
-        shutil.rmtree(entry)
+        except (FileNotFoundError, ValueError, TypeError) as error:
+            flaw = Flaw(entry / "write.json", missing=isinstance(error, FileNotFoundError))
+            logger.warning(
+                f"{flaw}, so MLflow does not get this write. Repeat the command that made it if a run lacks it."
+            )
+        else:
+            try:
+                self._deliver(write, entry / "files")
+            except Refused as error:
+                logger.warning(f"MLflow refused a write, which is dropped: {error}")
+        shutil.rmtree(entry.rename(entry.with_name(f".draft-removed-{entry.name}")))  # a kill leaves no half of it

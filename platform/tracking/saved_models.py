@@ -4,24 +4,29 @@ import os
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-import mlflow.pyfunc
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.fields import TEXT_NAMES, plain
 from cohlab.platform.corpus.records import Record
+from cohlab.platform.store.damage import reading
+from cohlab.platform.store.relocation import followed_sources
 from cohlab.platform.store.storage import read_json
-from cohlab.platform.tracking.client import connect, find_run
+from cohlab.platform.tracking.run_files import run_files
+from cohlab.platform.training.inventory import MODEL_REMEDY
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.predictor import Predictor, export
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 REQUIREMENTS = ("nltk", "numpy", "pyarrow", "scipy", "sentencex", "torch")  # and cohlab, which is not on PyPI
 
 
 def save_model(job: Job, folder: Path) -> None:
     """Write a pyfunc model, which holds arrays and JSON: nothing is pickled, and there is no code."""
+    import mlflow.pyfunc
+
     with TemporaryDirectory() as scratch:
         export(job, Path(scratch, "cohlab"))
         mlflow.pyfunc.save_model(
@@ -36,27 +41,27 @@ class ModelRun:
     """The run that holds a model: the one that is named, or the winner of that study."""
 
     def __init__(self, run_id: str) -> None:
-        self.client, _ = connect()
-        tags = find_run(self.client, run_id).data.tags
-        if not tags.keys() & {"winner", "cohlab.model"}:
+        files = run_files(run_id)
+        if not files.tags.keys() & {"winner", "cohlab.model"}:
             raise UserError(f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do.")
-        self.id = tags.get("winner", run_id)
+        self.files = run_files(files.tags["winner"]) if "winner" in files.tags else files
+        self.id = self.files.id
 
     def predictor(self, /, **changes: Any) -> Predictor:
-        with TemporaryDirectory() as scratch:
-            return Predictor(Path(self.client.download_artifacts(self.id, "model/data/cohlab", scratch)), **changes)
+        with self.files.artifact("model/data/cohlab") as folder:
+            return Predictor(folder, **changes)
 
     def data_settings(self) -> dict[str, Any]:
         """The `data.*` values that it was trained with."""
-        return self._json("data.json")
+        return followed_sources(self._json("data.json"))
 
     def config(self) -> dict[str, Any]:
         """The job's identity, with its decoding fields as they were set."""
         return self._json("config.json")
 
     def _json(self, name: str) -> Any:
-        with TemporaryDirectory() as scratch:
-            return read_json(Path(self.client.download_artifacts(self.id, name, scratch)))
+        with self.files.artifact(name) as path, reading(path, MODEL_REMEDY):
+            return read_json(path)
 
 
 def load(run_id: str, **changes: Any) -> Predictor:
@@ -68,8 +73,10 @@ class _Pyfunc:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> "pd.DataFrame":
         """A row for each text, with `order`, `sentences` and `score`."""
+        import pandas as pd
+
         texts: list[Any] = [model_input] if isinstance(model_input, str) else _texts(model_input)
         orderings, scores = self.predictor.order(texts), self.predictor.score(texts)
         columns = {
@@ -80,6 +87,8 @@ class _Pyfunc:
 
 
 def _texts(given: Any) -> list[str | list[str] | Record]:
+    import pandas as pd
+
     if isinstance(given, dict):
         given = pd.DataFrame({key: [value] if isinstance(value, str) else value for key, value in given.items()})
     if isinstance(given, pd.DataFrame):

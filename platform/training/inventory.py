@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from cohlab.platform.store.damage import Flaw, flaws
 from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import (
     Location,
@@ -18,9 +19,17 @@ from cohlab.platform.store.storage import (
 from cohlab.platform.store.usage import use
 
 WEIGHTS = "weights.pt"  # written last, so it marks a run as trained
+IDENTITY, HISTORY, CHECKPOINT = "job.json", "history.json", "checkpoint.pt"
+PICKS = "picks.json"  # lists the other files of weights that the run has
 RELEASED = "released"  # stands in for weights that were removed
 HOLDS = "holds"  # an empty file for each study that wants the weights kept
 USER = "user"  # the holder of what was asked for by name
+
+MODEL_FILES = ("model.json", "vocabulary.json", "embeddings.npy", WEIGHTS)  # of a saved model
+MODEL_REMEDY = (
+    "Put back a copy of it, or repeat the command that made the model. "
+    "That saves it again, and trains nothing that is still stored."
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,29 @@ class StoredRun:
         return self.folder.name
 
     def identity(self) -> dict[str, Any]:
-        """`Job.identity`; empty for a run that was killed before it wrote it."""
-        path = self.folder / "job.json"
-        return read_json(path) if path.exists() else {}
+        """`Job.identity`; empty for a run that was killed before it wrote it, or has lost it."""
+        return _identity(self.folder)
+
+
+def _identity(folder: Location) -> dict[str, Any]:
+    return {} if flaws(folder, [IDENTITY]) else read_json(folder / IDENTITY)
+
+
+def run_flaws(folder: Location) -> list[Flaw]:
+    """The files that are cut short, and those that are missing though others are there that are written later."""
+    names = {each.name for each in entries(folder) if "/" not in each.name and not each.name.startswith(".")}
+    has_results = any(name.endswith(".parquet") for name in names)
+    needed = set(names)
+    if has_results or names & {WEIGHTS, CHECKPOINT, RELEASED, HISTORY}:
+        needed.add(IDENTITY)
+        # Weights that were copied from an MLflow run have no epochs.
+        if has_results or CHECKPOINT in names or (HISTORY not in names and "run" not in _identity(folder)):
+            needed.add(HISTORY)
+    if has_results and RELEASED not in names:
+        needed.add(WEIGHTS)
+    if names >= {WEIGHTS, PICKS} and not flaws(folder, [PICKS]):
+        needed.update(read_json(folder / PICKS))
+    return flaws(folder, sorted(needed))
 
 
 def stored_runs(root: Location | None = None) -> list[StoredRun]:

@@ -2,13 +2,14 @@
 
 A job's folder holds `job.json`, `history.json` (the epochs so far), `checkpoint.pt` while it trains,
 `weights.pt` once it has finished (and `weights-even.pt` or `weights-odd.pt` where half of the held-out
-documents preferred another epoch), and a Parquet file of per-document results for each evaluation.
+documents preferred another epoch; `picks.json` lists them), and a Parquet file of per-document results for each
+evaluation.
 The folder may be in S3, so its files are read through the functions here.
 """
 
 import os
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from io import BytesIO
@@ -26,13 +27,15 @@ from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import Diverged, evaluate
 from cohlab.platform.store.credentials import scrubbed
+from cohlab.platform.store.damage import reading
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import Location, digest, entries, read_json, write_bytes, write_json
-from cohlab.platform.training.inventory import RELEASED, WEIGHTS
+from cohlab.platform.training.inventory import PICKS, RELEASED, WEIGHTS
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.loop import Epoch, Loop
+from cohlab.platform.training.repair import repair_locked
 from cohlab.platform.training.workers import WorkerGroup
 
 Epochs = Generator[Epoch, None, None]
@@ -65,10 +68,14 @@ def reason(error: BaseException) -> str:
 
 
 def history(job: Job) -> list[Epoch]:
-    try:
+    with _reading(job, job.folder / "history.json"), suppress(FileNotFoundError):
         return [Epoch(**each) for each in read_json(job.folder / "history.json")]
-    except FileNotFoundError:
-        return []
+    return []
+
+
+def _reading(job: Job, path: Location) -> AbstractContextManager[None]:
+    """For the damage that `repair` cannot see, within a file or in S3."""
+    return reading(path, f"`cohlab stored remove=runs/{job.key}` has the next command train it again.")
 
 
 def is_trained(job: Job) -> bool:
@@ -88,6 +95,7 @@ def must_train(job: Job, parts: Sequence[Part], weights: bool = False) -> bool:
 def epochs(job: Job, train: Callable[[Job], Epochs], parts: Sequence[Part] = (), weights: bool = True) -> Epochs:
     """Every epoch of the job: the stored ones, then those that `train` adds if the caller still asks."""
     with locked(job.folder):  # a twin, such as the same job with another beam, waits here
+        repair_locked(job)
         seen = history(job)
         if not seen:
             write_json(job.folder / "job.json", job.identity)
@@ -121,7 +129,7 @@ def train_here(job: Job, group: WorkerGroup) -> Epochs:
     torch.set_flush_denormal(True)  # Adam's moments of rare words decay into denormals, which are slow
     loop, checkpoint = build_loop(job, group), job.folder / "checkpoint.pt"
     if checkpoint.exists():
-        loop.restore(_load(checkpoint))
+        loop.restore(_load(job, checkpoint))
     before, saved = history(job), monotonic()
     for epoch in loop:
         if group.rank == 0 and loop.finished:
@@ -145,9 +153,10 @@ def _keep(job: Job, loop: Loop, before: list[Epoch]) -> None:
         _remove(job, "*.parquet")
     _write_history(job, loop)
     best = loop.picks["all"]
-    for half in ("even", "odd"):
-        if loop.picks[half]["number"] != best["number"]:
-            _save(loop.picks[half]["weights"], job.folder / f"weights-{half}.pt")
+    others = {f"weights-{half}.pt": pick for half, pick in loop.picks.items() if pick["number"] != best["number"]}
+    for name, pick in others.items():
+        _save(pick["weights"], job.folder / name)
+    write_json(job.folder / PICKS, list(others))
     _save(best["weights"], job.folder / WEIGHTS)
     discard_checkpoint(job)
 
@@ -164,14 +173,15 @@ def _save(value: Any, path: Location) -> None:
     write_bytes(path, buffer.getvalue())
 
 
-def _load(path: Location) -> Any:
-    return torch.load(BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
+def _load(job: Job, path: Location) -> Any:
+    with _reading(job, path):
+        return torch.load(BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
 
 
 def weights(job: Job, chosen_by: str = "all") -> list[dict[str, Tensor]]:
     """The best weights of a trained job: one set, or one for each fold."""
     path = job.folder / f"weights-{chosen_by}.pt"
-    return _load(path if path.exists() else job.folder / WEIGHTS)
+    return _load(job, path if path.exists() else job.folder / WEIGHTS)
 
 
 def discard_checkpoint(job: Job) -> None:
@@ -198,4 +208,5 @@ def results(job: Job, part: Part, device: torch.device | None = None) -> Results
         buffer = BytesIO()
         pq.write_table(Results.join(parts).table, buffer)
         write_bytes(path, buffer.getvalue())
-    return Results(pq.ParquetFile(pa.BufferReader(path.read_bytes())).read())
+    with _reading(job, path):
+        return Results(pq.ParquetFile(pa.BufferReader(path.read_bytes())).read())

@@ -20,7 +20,9 @@ from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import checked_order, evaluate
+from cohlab.platform.store.damage import reading, require
 from cohlab.platform.store.storage import check_format, copy_from, read_json, write_json
+from cohlab.platform.training.inventory import MODEL_FILES, MODEL_REMEDY
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.stored_code import store_code, with_code
 
@@ -92,8 +94,10 @@ class Predictor:
         `model_file` names a file to run in place of the stored code of a user's own model. `trusted` says that the
         user has vouched for the folder, as by naming its path, so its code may run even if this home never trained it.
         """
+        require(folder, ["model.json"], MODEL_REMEDY)
         description = read_json(folder / "model.json")
         check_format(f"The model at {folder}", description.get("format"), FORMAT)
+        require(folder, MODEL_FILES, MODEL_REMEDY)
         description = with_code(description, folder, model_file, trusted)
         self.name: str = description["model"]
         kind = description["kind"]
@@ -104,7 +108,8 @@ class Predictor:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         lexicon = Lexicon(vocabulary, embeddings, description["vector_size"])
         self.model = _untrained(description | {"config": config.values()}, lexicon)
-        weights = torch.load(folder / "weights.pt", weights_only=True)[0]
+        with reading(folder / "weights.pt", MODEL_REMEDY):
+            weights = torch.load(folder / "weights.pt", weights_only=True)[0]
         try:
             self.model.load_state_dict(weights)
         except RuntimeError as error:

@@ -15,6 +15,7 @@ from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.storage import write_bytes, write_json
 from cohlab.platform.training.inventory import WEIGHTS, hold
 from cohlab.platform.training.job import Job
+from cohlab.platform.training.repair import repair
 
 RUN_ID = re.compile("[0-9a-f]{32}")
 
@@ -52,6 +53,7 @@ def _of_run(run_id: str, corpus: Corpus) -> Job:
     _check(run_id, saved.name, saved.model.config)
     job = LoggedJob(saved.name, saved.model.config, corpus.path, logged["metric"], logged["seed"], run=run.id)
     hold(job.folder)
+    repair(job)
     if not (job.folder / WEIGHTS).exists():
         torch.save([saved.model.cpu().state_dict()], weights := BytesIO())
         write_json(job.folder / "job.json", job.identity)

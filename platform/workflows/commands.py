@@ -21,6 +21,9 @@ class Command:
     keys: Keys[Any]
 
     def run(self, request: Request[Any]) -> Any:
+        from cohlab.platform.store.upgrades import open_home
+
+        open_home(best_effort=self.name == "stored")  # which is the way to make room on a full disk
         return resolve_name(f"{__package__}.{self.name}:{self.name}")(request)
 
 

@@ -56,7 +56,7 @@ class ExplainData(CorpusData):
 
 @dataclass(frozen=True, kw_only=True)
 class StoredSettings(Config):
-    kind: Literal["studies", "runs", "corpora", "tokenized", "inputs", "outbox"] | None = option(
+    kind: Literal["studies", "runs", "corpora", "tokenized", "inputs", "outbox", "backups", "mlflow"] | None = option(
         None, "list all of one kind; by default the largest of each"
     )
     remove: str | None = option(None, "names as listed, or patterns such as runs/*, with commas between")

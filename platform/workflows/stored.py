@@ -77,8 +77,8 @@ def _listing(items: list[Item], every: bool) -> ListingResult:
         kinds[item.kind].append(item)
     users = {each.name: each.users() for each in items}
     for kind, own in kinds.items():
-        shown = own if every else own[:LARGEST_SHOWN]
-        rest = f" (the largest {len(shown)}; kind={kind} lists all)" if len(shown) < len(own) else ""
+        shown = [each for at, each in enumerate(own) if every or at < LARGEST_SHOWN or each.damaged]
+        rest = f" (the largest {LARGEST_SHOWN}; kind={kind} lists all)" if len(shown) < len(own) else ""
         rows = [[each.name, each.size and decimal(each.size), each.about, _few(users[each.name])] for each in shown]
         blocks.append(
             Section(f"{kind}: {len(own):,}, {decimal(_total(own))}{rest}", ["name", "size", "what", "used by"], rows)

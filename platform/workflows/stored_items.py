@@ -7,10 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cohlab.platform.corpus.sharing import StoredCorpus, remove_corpus, stored_corpora
+from cohlab.platform.corpus.integrity import corpus_flaws, tokens_flaws
+from cohlab.platform.corpus.sharing import StoredCorpus, discard, remove_corpus, stored_corpora
 from cohlab.platform.search import database
-from cohlab.platform.store.storage import entries, home, remove_folder, storage
+from cohlab.platform.store.damage import Damaged, Flaw, broken_seal, flaws
+from cohlab.platform.store.databases import MLFLOW, checked_revision
+from cohlab.platform.store.relocation import ARTIFACTS
+from cohlab.platform.store.storage import entries, home, storage
 from cohlab.platform.store.usage import unless_used
+from cohlab.platform.tracking import database as mlflow_database
 from cohlab.platform.training import inventory
 from cohlab.platform.training.inventory import StoredRun
 
@@ -30,6 +35,10 @@ class Item:
     @property
     def kind(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def damaged(self) -> bool:
+        return self.about.startswith("damaged (")
 
     def users(self, then: Callable[[], bool] = lambda: True) -> list[str]:
         """What uses it. If nothing does, `then` is called, and no command can begin to use it meanwhile."""
@@ -54,12 +63,18 @@ def stored_items(force: bool = False) -> list[Item]:
         *studies,
         *_runs(runs, names, force),
         *_corpora(),
-        *_paths("tokenized/*", "a corpus's tokens, from which `prepare` starts"),
-        *_paths("inputs/downloads/*", "a download"),
-        *_paths("inputs/given/*", "texts that were given from Python"),
-        *_paths("inputs/unpacked/*", "an unpacked archive"),
+        *_paths("tokenized/*", "a corpus's tokens, from which `prepare` starts", tokens_flaws),
+        *_paths("inputs/downloads/*", "a download", broken_seal),
+        *_paths("inputs/given/*", "texts that were given from Python", lambda path: broken_seal(path / "data")),
+        *_paths("inputs/unpacked/*", "an unpacked archive", broken_seal),
         *(each for each in _paths("outbox/*", "writes that MLflow has yet to get") if each.size),
+        *_paths("backups/*", "a copy from before an upgrade or a repair"),
+        *_damage_in_mlflow(),
     ]
+
+
+def _about(whole: str, found: Sequence[Flaw]) -> str:
+    return f"damaged ({found[0].brief}); {whole}" if found else whole
 
 
 def size_of(path: Path) -> int:
@@ -79,6 +94,9 @@ def _studies(runs: list[StoredRun]) -> tuple[list[Item], dict[str, str]]:
             delete = partial(_delete_study, name, holder, runs)
             size = size_of(folder) if folder else None
             items.append(Item(names[holder], size, ", ".join(about), delete, [names[holder]]))
+    for name, folder, fault in database.unusable():
+        delete = partial(_delete_path, folder)
+        items.append(Item(f"studies/{name}", size_of(folder), f"damaged ({fault})", delete, [f"studies/{name}"]))
     return items, names
 
 
@@ -113,6 +131,7 @@ def _runs(runs: list[StoredRun], studies: dict[str, str], force: bool) -> Iterat
     for run in sorted(runs, key=lambda run: -depth(run.key)):
         job, state = jobs[run.key], "results only" if run.state == "released" else run.state
         about = f"{job['model']}, seed {job['seed']}, corpus {job['corpus'][:8]}, {state}" if job else state
+        about = _about(about, inventory.run_flaws(run.folder))
         yield Item(f"runs/{run.key}", run.size, about, partial(_delete_run, run), [run.key], partial(keepers, run))
 
 
@@ -127,7 +146,9 @@ def _corpora() -> Iterator[Item]:
         for each in stored_corpora(root):
             copies[each.key].append(each)
     for key, own in copies.items():
-        about = f"{sum(own[0].manifest()['documents'].values()):,} documents"
+        found = [flaw for each in own for flaw in corpus_flaws(each.folder)]
+        counts = {} if found else own[0].manifest().get("documents", {})
+        about = _about(f"{sum(counts.values()):,} documents" if counts else "a prepared corpus", found)
         marks = [home() / "corpora" / each.folder.name for each in own]
         size = sum(each.size for each in own)
         yield Item(f"corpora/{own[0].folder.name}", size, about, partial(_delete_corpus, key), marks)
@@ -138,15 +159,36 @@ def _delete_corpus(key: str) -> bool:
     return True
 
 
-def _paths(pattern: str, about: str) -> Iterator[Item]:
+def _damage_in_mlflow() -> Iterator[Item]:
+    """What is whole there is left to MLflow's own tools."""
+    path, writers = mlflow_database.database_path(), list(home().glob("outbox/*"))
+    if path.exists() or mlflow_database.is_lost():
+        try:
+            checked_revision(path, MLFLOW, "")
+        except Damaged:
+            about = _about("MLflow's list of runs", [Flaw(path, missing=not path.exists())])
+            yield Item(f"mlflow/{path.name}", size_of(path), about, _begin_anew, writers)
+    for model in sorted(home().glob(f"{ARTIFACTS}/*/artifacts/model")):
+        if found := flaws(model / "data" / "cohlab", inventory.MODEL_FILES):
+            about, delete = _about("a run's saved model", found), partial(_delete_path, model)
+            yield Item(f"mlflow/{model.parents[1].name}", size_of(model), about, delete, writers)
+
+
+def _begin_anew() -> bool:
+    mlflow_database.begin_anew()
+    return True
+
+
+def _paths(pattern: str, about: str, check: Callable[[Path], list[Flaw]] = lambda path: []) -> Iterator[Item]:
     for path in sorted(home().glob(pattern)):
         if not path.name.startswith(".") and path.suffix != ".lock":
-            yield Item(path.relative_to(home()).as_posix(), size_of(path), about, partial(_delete_path, path), [path])
+            name = path.relative_to(home()).as_posix()
+            yield Item(name, size_of(path), _about(about, check(path)), partial(_delete_path, path), [path])
 
 
 def _delete_path(path: Path) -> bool:
-    if path.is_dir():  # under a draft's name, so that a removal that is cut short leaves nothing that looks whole
-        remove_folder(path.rename(path.with_name(f".draft-removed-{path.name}")))
+    if path.is_dir():
+        discard(path)
     else:
         path.unlink()
     return True

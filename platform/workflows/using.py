@@ -6,31 +6,59 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cohlab.platform.corpus.reading import read_records
-from cohlab.platform.corpus.records import Record, Skipped
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.own_split import prepared_corpus, prepared_records
+from cohlab.platform.corpus.reading import locate, read_records
+from cohlab.platform.corpus.records import SPLITS, Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig, SplitConfig
-from cohlab.platform.search.grammar import single_values
+from cohlab.platform.store.storage import home
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.workflows.requests import Request
 
 
 def open_model(request: Request[Any]) -> tuple[ModelRun, Predictor]:
-    run = ModelRun(request.settings.run)
-    return run, run.predictor(**single_values(request.model), model_file=request.settings.model)
+    run, decoding = ModelRun(request.settings.run), request.model
+    if decoding:  # Hydra loads only if there is a value to read
+        from cohlab.platform.search.grammar import single_values
+
+        decoding = single_values(decoding)
+    return run, run.predictor(**decoding, model_file=request.settings.model)
 
 
 def corpus_records(request: Request[Any], run: ModelRun) -> tuple[str, Iterator[Record]]:
     """The source that `data=` names, by default the run's own, and its records of `split=`."""
-    from cohlab.platform.corpus.selection import split_records
-    from cohlab.platform.execution.preparing import RayCluster
-
     data = ({} if request.data.get("source") else run.data_settings()) | {
         name: value for name, value in request.data.items() if name != "source" or value
     }
     reading = SplitConfig.within(data)
     source, split = data["source"], request.settings.split
-    return source, records(source, reading) if split == "all" else split_records(source, reading, split, RayCluster())
+    if not any(request.data.values()) and (own := _prepared_records(run, source, split)):
+        return source, own
+    if split == "all":
+        return source, records(source, reading)
+    from cohlab.platform.corpus.selection import split_records
+    from cohlab.platform.execution.preparing import RayCluster
+
+    return source, split_records(source, reading, split, RayCluster())
+
+
+def _prepared_records(run: ModelRun, source: str, split: Any) -> Iterator[Record] | None:
+    """A run's prepared corpus has all of its dev and test. Of the rest it may lack some, so the input is first."""
+    corpus = prepared_corpus(run.config()["corpus"])
+    if corpus and split in ("dev", "test"):
+        return prepared_records(corpus, split)
+    try:
+        locate(source)
+    except UserError as error:
+        if not corpus:
+            raise UserError(
+                f"{error} It is the run's own data, and {home()} has no whole corpus prepared from it. "
+                "Say where it is now with data=."
+            ) from error
+        logging.getLogger("cohlab").warning(f"{error} The documents of the run's prepared corpus stand in for it.")
+        return prepared_records(corpus, *(SPLITS if split == "all" else [split]))
+    return None
 
 
 def records(source: str, config: ReadConfig) -> Iterator[Record]:

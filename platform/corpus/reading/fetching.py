@@ -21,6 +21,7 @@ from cohlab.platform.corpus.reading.files import (
     open_content,
 )
 from cohlab.platform.store.credentials import without_credentials
+from cohlab.platform.store.damage import discard_if_broken, seal
 from cohlab.platform.store.storage import atomically, digest, home
 from cohlab.platform.store.usage import use
 
@@ -89,9 +90,12 @@ def download(url: str) -> File:
         etag, modified, size = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Length"))
         target = home() / "inputs" / "downloads" / digest([url, etag, modified, size])
         use(target)
+        discard_if_broken(target)
         if not ((etag or modified) and target.exists()):
             with atomically(target) as draft, draft.open("wb") as copy:
                 copy.writelines(reply.iter_content(CHUNK_BYTES))
+                copy.flush()
+                seal(target, draft)
     return local_file(target, name_of(url))
 
 
@@ -158,10 +162,12 @@ def unpack(file: File, kind: str) -> list[File]:
     with explained(file.name):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
+            discard_if_broken(folder)
             if not folder.exists():
                 for left_by_a_kill in folder.parent.glob(f".draft-*-{folder.name}"):
                     shutil.rmtree(left_by_a_kill)
                 with atomically(folder) as draft:
                     draft.mkdir()
                     _unpack_into(draft, file, kind)
+                    seal(folder, draft)
     return folder_files(folder, f"{file.name}/")

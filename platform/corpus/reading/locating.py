@@ -15,6 +15,7 @@ from cohlab.platform.corpus.reading.harvesting import harvest, is_query
 from cohlab.platform.corpus.reading.parts import PART_BYTES, Format, Source
 from cohlab.platform.corpus.reading.survey import Survey
 from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.store.damage import broken_seal
 from cohlab.platform.store.storage import IN_HOME, home
 
 
@@ -84,6 +85,8 @@ def locate(data: str, part_bytes: int = PART_BYTES, *, reading: ReadConfig | Non
         raise UserError("No data was named. Give a corpus name, a file, a folder, a glob or a URL.")
     if data.startswith(IN_HOME):
         data = str(home() / data.removeprefix(IN_HOME))
+        for flaw in broken_seal(Path(data)):
+            raise flaw.error("Give the same texts from Python again.")
     path = names.known_folder(data) if data in names.PUBLISHED else Path(os.path.expanduser(data))
     path = Path(os.path.abspath(path))
     if os.path.isdir(path):

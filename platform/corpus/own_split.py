@@ -1,0 +1,26 @@
+"""The documents that a run was trained and scored on, from its prepared corpus rather than from its input."""
+
+from collections.abc import Iterator
+
+from cohlab.platform.corpus.integrity import corpus_flaws
+from cohlab.platform.corpus.prepared import Corpus, map_table
+from cohlab.platform.corpus.records import Record, Split
+from cohlab.platform.store.storage import home
+from cohlab.platform.store.usage import use
+
+
+def prepared_corpus(fingerprint: str) -> Corpus | None:
+    """This machine's copy, if it has a whole one."""
+    for folder in (home() / "corpora").glob("[!.]*"):
+        if folder.name.endswith(f"-{fingerprint}") and not corpus_flaws(folder):
+            use(folder)
+            return Corpus(folder)
+    return None
+
+
+def prepared_records(corpus: Corpus, *splits: Split) -> Iterator[Record]:
+    for split in splits:
+        for batch in map_table(corpus.path / f"{split}.text.arrow").to_batches():
+            for row in batch.to_pylist():
+                where = f"{corpus.name}, {split} document {row['id']}"
+                yield Record(row["id"], row["sentences"], where, tuple(row["categories"]), row["permutations"])
