@@ -4,6 +4,7 @@ import codecs
 import io
 import pickle
 import re
+import struct
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -21,6 +22,7 @@ LazyVector = tuple[str, Callable[[], NDArray[np.floating]]]  # a word, and the p
 _MAX_LINE = 1 << 20
 _MAX_DIMENSIONS = 16_384
 _HEADER = re.compile(rb"\s*(\d{1,12})[ \t]+(\d{1,12})\s*")
+_FASTTEXT_SETTINGS = struct.Struct("<8i")
 _FORMATS = "Give word2vec (binary or text), GloVe text, or a file saved by gensim."
 _OTHER_FORMATS = {
     b"PK\x03\x04": "is a zip archive. Unpack it and name one of its files.",
@@ -56,6 +58,8 @@ def _entries(file: io.BufferedReader, path: Path) -> Iterator[LazyVector]:
     for magic, problem in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise _Malformed(problem)
+    if _is_old_fasttext(start):
+        raise _Malformed("is a fastText model in the old format. Give the .vec file that fastText wrote beside it.")
     if start.startswith(pickle.PROTO):
         return _gensim(file, path)
     numbered = enumerate(iter(partial(file.readline, _MAX_LINE), b""), 1)
@@ -71,6 +75,14 @@ def _entries(file: io.BufferedReader, path: Path) -> Iterator[LazyVector]:
     values = file.peek().lstrip().partition(b" ")[2][: 4 * size].partition(b"\n")[0]
     is_text = len(values) >= 2 * size - 1 and re.fullmatch(rb"[\t\r -~]+", values)
     return _text(lines, count, size) if is_text else _binary(file, count, size)
+
+
+def _is_old_fasttext(start: bytes) -> bool:
+    """It has no magic number, and opens with its settings as 32-bit integers: the size first, loss and model later."""
+    if len(start) < _FASTTEXT_SETTINGS.size:
+        return False
+    size, *_, loss, model = _FASTTEXT_SETTINGS.unpack_from(start)
+    return 0 < size <= _MAX_DIMENSIONS and 1 <= loss <= 4 and 1 <= model <= 3
 
 
 def _text(lines: Iterator[tuple[int, bytes]], count: int | None, size: int) -> Iterator[LazyVector]:
