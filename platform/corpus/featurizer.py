@@ -12,18 +12,27 @@ from numpy.typing import NDArray
 from cohlab.platform.corpus.documents import PARSES_SCHEMA, TEXT_SCHEMA, TOKENS_SCHEMA, Documents
 from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, too_many_sentences
 from cohlab.platform.corpus.records import Record
+from cohlab.platform.corpus.text.markup import without_markup
+from cohlab.platform.corpus.text.notices import without_notice
 from cohlab.platform.corpus.text.parser import parse
 from cohlab.platform.corpus.text.sentences import split_sentences
 from cohlab.platform.corpus.text.tokens import offsets_of, tokenize
 from cohlab.platform.corpus.vectors.encoders import Encoder, make_encoder
 
+# Raise this with any change to the sentences or tokens that the same input gives; earlier.py says what follows.
+TEXT_RULES = 2
 UNKNOWN_ROW = 1
 _DOCUMENTS_A_STEP = 2000
 
 
 def sentences_of(record: Record) -> list[str]:
-    """Raw text is split; a list of sentences is kept as it is."""
-    return split_sentences(record.text) if isinstance(record.text, str) else record.text
+    """Raw text loses its markup and copyright notice, and is split; a list of sentences is kept as it is."""
+    return split_sentences(without_notice(without_markup(record.text))) if isinstance(record.text, str) else record.text
+
+
+def has_earlier_rules(settings: dict[str, Any]) -> bool:
+    """Whether the corpus with this `featurizer` entry was split otherwise than text is today."""
+    return bool(settings.get("text_rules", 1) < TEXT_RULES)
 
 
 def _within_limit(record: Record) -> list[str]:

@@ -8,44 +8,24 @@ from itertools import accumulate, pairwise
 
 from sentencex import segment
 
+from cohlab.platform.corpus.text import lists, uncased
+from cohlab.platform.corpus.text.wordlists import ABBREVIATIONS, BEFORE_NUMBER, NEVER_LAST, OPENERS, SELDOM_LAST, words
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_NEVER_LAST = _words("""
-    e.g E.g eg i.e I.e ie cf Cf c.f vs Vs v.s viz w.r.t wrt a.k.a aka resp approx incl ca
-    Mr Mrs Ms Dr Prof St Mt Sen Gov Lt Col Sgt Capt
-    Fig Figs fig figs Eq Eqs eq eqs Eqn Eqns eqn Ref Refs ref refs Thm Prop Cor Lem Def Sect Ch Chap Vol vol
-""")
-# These end a sentence only before a word that usually opens one: parts of journals' names, firms, months.
-_SELDOM_LAST = _words("""
-    al v pp ibid Ph.D Inc Ltd Corp Jr Bros Dept Univ Inst Gen Rep Ed Eds
-    Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec
-    Acad Adv Am Amer Anal Ann Annu Appl Arch Assoc Astron Astrophys Biol Bull Chem Comb Combin Comm Commun
-    Comp Comput Condens Conf Contemp Cosmol Discr Dyn Eng Eur Europhys Exp Found Funct Geom Geophys Grav Ind
-    Inf Instrum Int Intern Invent Jpn Let Lett Lond Mag Magn Mat Mater Math Mech Med Mem Meth Mod Mol Mon Nat
-    Natl Not Nucl Numer Opt Philos Phys Probab Proc Prog Publ Quant Res Rev Sci Ser Soc Stat Statist Struct
-    Suppl Symp Syst Technol Theo Theor Topol Trans Zh
-""")
-_ABBREVIATIONS = _NEVER_LAST | _SELDOM_LAST
-_BEFORE_NUMBER = _words("no No nos Nos sec Sec Tab App art Art p")
-_OPENERS = _words("""
-    A About Above According Across After Again All Along Also Although Among An And Another Any As At Based
-    Because Before Below Besides Between Beyond Both But By Code Combined Compared Despite Due During Each
-    Even Extensive Finally First For From Further Furthermore Given He Hence Her Here His How However I If In
-    Indeed Instead It Its Last Lastly Later Let Like Many Meanwhile More Moreover Most Motivated Much My
-    Nevertheless Next No None Notably Now On Once One Only Other Our Over Overall Previous Recent Results
-    Second Several She Similar Since So Some Still Such That The Their Then There Therefore These They Third
-    This Those Though Three Through Thus To Together Two Under Unlike Upon Using We What When Where Whereas
-    Whether Which While Why With Within Without Yet You
-""")
 _LONG_OPENER = re.compile(r"[A-Z][a-z]{5,}(?:ly|al|ing|tions?|ments?)")  # Numerical, Simulations: not names
 
 _PARAGRAPH = re.compile(r"\n[ \t\r]*\n")
-# A stop with its closing marks and the space after them, or one whose space was left out.
+# A stop with its closing marks or references and the space after them, or one whose space was left out.
 _STOP = re.compile(
-    r"""[.!?](?: \$\$? (?=[A-Z][a-z]+,? )|["'”’)\]}$]{0,4} |(?<=[a-z]{3}\.)(?=([A-Z][a-z]{1,12}),? [a-z]))"""
+    r"""[.!?](?:
+        \ \$\$?\ (?=[A-Z][a-z]+,?\ )
+        | ["'”’)\]}$]{0,4}[ ]
+        | ["'”’)]{0,2} (?P<references>
+            (?:,?\[[^\[\]]{1,40}\]){1,12} | \(\d[\d,–-]{0,20}\) | ~?\\cite[pt]?\{[^{}]{1,200}\}
+            | [⁰¹²³⁴-⁹*†‡][⁰¹²³⁴-⁹⁻˒,–-]{0,20} | (?<=[a-z)%”"]\.) \^?\d{1,3}(?:[,–-]\d{1,3}){0,12}
+        )[ ]
+        | (?=(?P<glued>[A-Z][a-z]{0,20})[,:]?\ )
+    )""",
+    re.VERBOSE,
 )
 # $$...$$, $...$ unless it runs from one price to the next, \(...\) and \[...\].
 _FORMULA = re.compile(
@@ -60,21 +40,27 @@ _INITIALS = re.compile(r"(?:[^\W\d_]\.-?)*[^\W\d_]")
 _NEXT_WORD = re.compile(r"""["'`“‘(\[]{0,3}([^\W\d_]{0,30})(\.?)""")
 _PAIRED_MARKS = re.compile(r"""["'`“”‘’()\[\]{}]""")
 _LOOK_BACK = 40
+_NOT_PLAIN = ABBREVIATIONS | frozenset(lists.ROMAN)
+_SHORT_WORDS = words("be by do go in is it me of on so to up us")
+_MODULES = words("torch numpy scipy pandas sklearn keras jax flax java javax typing collections pathlib std")
+_GLUED_END = re.compile(r"(?:[^\W\d_]{2}|[\d%)\]}$”\"])$")
+_NO_PROSE = re.compile(r"://|www\.|@|\d\d\.\d\d$")  # an address, or a PACS code
 
 
 def split_sentences(text: str) -> list[str]:
     """The sentences of `text`, with single spaces. A blank line always ends one; only spaces are dropped."""
-    sentences = []
+    sentences, cased = [], not uncased.is_uncased(text)
     for paragraph in _PARAGRAPH.split(text):
         if paragraph := " ".join(paragraph.split()):
-            cuts = [0, *_breaks(paragraph), len(paragraph)]
+            enclosed = _enclosed(paragraph)
+            starts = [0, *(_breaks if cased else uncased.breaks)(paragraph, enclosed)]
+            cuts = [*lists.starting_at_items(paragraph, starts, enclosed), len(paragraph)]
             sentences += [paragraph[start:end].rstrip() for start, end in pairwise(cuts)]
     return sentences
 
 
-def _breaks(text: str) -> Iterator[int]:
+def _breaks(text: str, enclosed: bytearray) -> Iterator[int]:
     """Where each sentence after the first starts."""
-    enclosed = _enclosed(text)
     proposed: set[int] | None = None
     start = 0
     for stop in _STOP.finditer(text):
@@ -117,12 +103,14 @@ def _library_breaks(text: str) -> set[int]:
 
 def _ruling(text: str, start: int, stop: re.Match[str]) -> bool | None:
     """Whether the sentence that began at `start` ends at `stop`; None leaves it to the library."""
-    if stop[1]:
-        return stop[1] in _OPENERS
     at, end = stop.span()
     earlier, _, word = text[max(start, at - _LOOK_BACK) : at].rpartition(" ")
-    if word.isalpha() and word.islower() and len(word) > 1 and text[end].isupper() and word not in _ABBREVIATIONS:
+    if stop.lastgroup:
+        return not lists.is_marker(earlier, word + ".") and _unspaced_ruling(text, word.lstrip("([{"), stop)
+    if word.isalpha() and word.islower() and len(word) > 1 and text[end].isupper() and word not in _NOT_PLAIN:
         return True  # the usual case, decided early for speed
+    if lists.is_marker(earlier, word + stop[0].rstrip()):
+        return False
     word = word.lstrip("([{\"'`“‘~")
     following = _NEXT_WORD.match(text, end)
     assert following  # every part of the pattern is optional
@@ -131,31 +119,54 @@ def _ruling(text: str, start: int, stop: re.Match[str]) -> bool | None:
 
     if not (earlier or word.strip(".")) or text[end] in ".,;:)]=":
         return False
-    if bare_period and word in _NEVER_LAST:
+    if bare_period and word in NEVER_LAST:
         return False
-    if bare_period and word.isdigit() and len(word) <= 2 and earlier[-1:] in ("", ":", ";"):
-        return False  # the number of a list's item
     if not dotted and _opens(next_word, text[following.end() : following.end() + 2], "." in word):
         return True
     if bare_period:
-        if word in _SELDOM_LAST or (word in _BEFORE_NUMBER and text[end].isdigit()):
+        if word in SELDOM_LAST or (word in BEFORE_NUMBER and text[end].isdigit()):
             return False
-        if word.istitle() and dotted and next_word in _SELDOM_LAST:
+        if word.istitle() and dotted and next_word in SELDOM_LAST:
             return False
         if _INITIALS.fullmatch(word):  # a name, unless it is a variable or the unit of a number
             symbol = len(word) == 1 and (word.islower() or earlier[-1:].isdigit() or earlier[-1:] == "$")
             return symbol and next_word[:1].isupper() and not dotted
-    if next_word.islower() and text[end] != "(":  # an unknown abbreviation, or text without capitals
+    if lists.opens_item(text, end):
+        return True
+    if next_word.islower() and text[end] != "(":  # an unknown abbreviation, or a name in lower case
         return bare_period and (not word or (len(word) > 4 and word.isalpha() and word.islower()))
     if next_word[:1].isupper() and not (bare_period and (word.istitle() or word.endswith("."))):
         return True  # sentencex takes words such as "them" and "system" for abbreviations
     return None
 
 
+def _unspaced_ruling(text: str, word: str, stop: re.Match[str]) -> bool:
+    """The same for a stop after `word` that references, or the next sentence, follow at once."""
+    following = _NEXT_WORD.match(text, stop.end())
+    assert following
+    next_word, dotted = following.groups()
+    if word in NEVER_LAST or dotted or not next_word[:1].isupper():
+        return False
+    opens = _opens(next_word, text[following.end() : following.end() + 2], "." in word)
+    if references := stop["references"]:
+        short = word[-1:].isalpha() and (word in BEFORE_NUMBER or word in SELDOM_LAST or len(word) < 3 or "." in word)
+        if references[0].isdigit() and short:
+            return word in _SHORT_WORDS
+        return opens or not (word in SELDOM_LAST or _INITIALS.fullmatch(word))
+    if not _GLUED_END.search(word) or (_NO_PROSE.search(word) and len(next_word) < 3):
+        return False
+    if opens and len(next_word) > 1:
+        return True
+    plain = word.islower() and word.replace("-", "").isalpha() and (len(word) > 2 or word in _SHORT_WORDS)
+    if not (plain or word[-1] in "%)") or word in _MODULES or word in SELDOM_LAST or next_word in SELDOM_LAST:
+        return False
+    return opens or len(next_word) > 2
+
+
 def _opens(word: str, after: str, behind_acronym: bool) -> bool:
     """Whether `word`, followed by the characters `after`, is typical of the start of a sentence."""
     if word in ("A", "I"):
         return after[1:].isalpha()  # not Phys. Rev. A 69
-    if word in _OPENERS:
+    if word in OPENERS:
         return True
     return not (behind_acronym or after[1:].isupper()) and bool(_LONG_OPENER.fullmatch(word))

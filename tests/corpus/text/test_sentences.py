@@ -34,6 +34,28 @@ TEXTS = [
     "Bob's key protects them.|Eve's attack fails on the system.|Alice wins.",
     "We do two things: 1. We sort.|2. We merge.",
     "the gap closes .|we explain this in detail.|nothing else changes .",
+    # References after the stop.
+    "The dam dates from 1902.[4]|It leaked.[5][6]|Repairs began.[7, 8]|Lee left.[citation needed]|Nobody came.",
+    "Salt raises pressure.¹²|Sugar does not.3,4|Fat may.(5)|Trials go on.\\cite{a}|Few end.",
+    "See Fig.2 Top and Ref.[3] Table 1, or Lind et al.[4] Section 2.|Version 2.5 Beta is out.",
+    # Lists.
+    "There are two steps.|1.) Sort the keys.|2.) Merge the runs.",
+    "There are two steps.|a. Sort the keys.|b. Merge the runs.",
+    "There are two steps.|i. Sort it.|ii. Merge it.|(c) Rest.|II. Results follow.",
+    "1) Sort the keys|2) Merge the runs|3) Stop",
+    "1. Sort the keys|2. Merge the runs|3. Stop",
+    "a. Sort the keys|b. Merge the runs",
+    "• 9. Sort the keys|• 10. Merge the runs",
+    "We do this: 1. Sort the keys, 2. Merge the runs.|It is quick.",
+    "1. We gain a factor of 2.|That is much.|2. We lose nothing.",
+    "It is in Fig. 1.|The rest is in Fig. 2.|Both agree.",
+    # No capitals.
+    "tom had a cat.|it ran off!|was he sad?|no.|he got a dog at 9 am.|the end.",
+    "mr. ito met dr. j. k. roy in the u.s. last may.|they spoke, e.g. of fig. 2 and no. 5.|she ate a fig.|bo left.",
+    "lind et al. bound it in phys. rev. lett. 9.|so did ito et al.|we agree.",
+    '"stop!" he said.|she said "no."|"why?"|nobody knew.[2]|it cost $5.|2 men paid.',
+    "my aunt works at NASA.|she is 40.|so am i.|we are twins.",
+    "we follow ito et al . in this ( see below . ) .|it `` works . ''",
 ]
 
 
@@ -42,11 +64,18 @@ def test_breaks(marked):
     assert split_sentences(marked.replace("|", " ")) == marked.split("|")
 
 
-def test_a_missing_space_is_a_break_only_before_an_opening_word():
-    assert split_sentences("It works.We use torch.Tensor for it.") == [
-        "It works.",
-        "We use torch.Tensor for it.",
-    ]
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "It works.|We use torch.Tensor and nn.Module for it.",
+        "We tried it.|Then it fell by 3%.|Snow melts in spring.|Models agree (mostly).|Why is that?|A test tells.",
+        "It ran on a GPU.|The year was 2019.|In 2020 it broke!|However, CNNs hold.",
+        "J.Smith and Y.He wrote in Phys.Rev. A 5 on ASP.Net and 03.65.Ta codes.",
+        "it was hot.|we left for example.com at two.",
+    ],
+)
+def test_a_missing_space(marked):
+    assert split_sentences(marked.replace("|", "")) == marked.split("|")
 
 
 def test_wrapped_lines_are_joined_and_paragraphs_parted():
@@ -55,9 +84,10 @@ def test_wrapped_lines_are_joined_and_paragraphs_parted():
 
 
 PIECES = [*"$.?!\"'()[]\\ \n", ". ", "We ", "al", "Phys", "é", "\U0001f600", "5", "word", "X", "\u2003", "\0"]
+PIECES += ["1. ", "2. ", "a) ", "b) ", ": ", "[1]", "•"]
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=600, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_only_white_space_is_lost(text):
     sentences = split_sentences(text)
