@@ -1,11 +1,18 @@
 """The files that a prepared corpus and the tokens of an input must have."""
 
+from pathlib import Path
+
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import Damaged, Flaw, flaws, reading
 from cohlab.platform.store.storage import Location, entries, read_json
 
 MANIFEST = "manifest.json"
 FORMAT = 1
+
+
+def warnings_file(corpus: Path) -> Path:
+    """Where the warnings of a corpus are, if it was prepared before manifests held them."""
+    return corpus.parent / ".warnings" / f"{corpus.name}.json"
 
 
 def corpus_flaws(folder: Location) -> list[Flaw]:

@@ -1,20 +1,28 @@
 """The documents that a run was trained and scored on, from its prepared corpus rather than from its input."""
 
 from collections.abc import Iterator
+from functools import partial
 
+from cohlab.platform.corpus import sharing
+from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.integrity import corpus_flaws
 from cohlab.platform.corpus.prepared import Corpus, map_table
 from cohlab.platform.corpus.records import Record, Split
-from cohlab.platform.store.storage import home
+from cohlab.platform.store.storage import home, storage
 from cohlab.platform.store.usage import use
 
 
 def prepared_corpus(fingerprint: str) -> Corpus | None:
-    """This machine's copy, if it has a whole one."""
+    """This machine's copy if it has a whole one, or else one fetched from the shared storage."""
     for folder in (home() / "corpora").glob("[!.]*"):
         if folder.name.endswith(f"-{fingerprint}") and not corpus_flaws(folder):
             use(folder)
             return Corpus(folder)
+    root, corpora = storage(), home() / "corpora"
+    if root != home() and (shared := sharing.find(corpora / f"-{fingerprint}", root)) and not corpus_flaws(shared):
+        folder = next(corpora.glob(f"[!.]*-{fingerprint}"), corpora / shared.name)
+        ensure(folder, partial(sharing.fetch, shared))
+        return Corpus(folder)
     return None
 
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.integrity import FORMAT
+from cohlab.platform.corpus.integrity import FORMAT, warnings_file
 from cohlab.platform.corpus.records import Split
-from cohlab.platform.store.damage import reading
+from cohlab.platform.store.damage import flaws, reading
 from cohlab.platform.store.storage import check_format, read_json
 
 __all__ = ["FORMAT", "Corpus", "map_table"]
@@ -56,7 +56,15 @@ class Corpus:
     @property
     def warnings(self) -> list[str]:
         """What `prepare` found that may make scores too good. Every result from the corpus repeats them."""
-        return self.manifest.get("warnings", [])
+        if "warnings" in self.manifest:
+            return self.manifest["warnings"]
+        return read_json(warnings_file(self.path)) if self.is_checked else []
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it has been searched for leaks; earlier.py does that for one that was prepared without."""
+        beside = warnings_file(self.path)
+        return "warnings" in self.manifest or not flaws(beside.parent, [beside.name])
 
     @cached_property
     def vocabulary(self) -> list[str]:

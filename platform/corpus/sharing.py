@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws
+from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws, warnings_file
 from cohlab.platform.store.s3 import S3Path
 from cohlab.platform.store.storage import (
     Location,
@@ -67,6 +67,8 @@ def remove_corpus(key: str) -> int:
     found = [each for root in {storage(), home()} for each in stored_corpora(root) if each.key == key]
     for each in found:
         discard(each.folder)
+        if isinstance(each.folder, Path):
+            warnings_file(each.folder).unlink(missing_ok=True)
     return sum(each.size for each in found)
 
 

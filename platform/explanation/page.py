@@ -1,6 +1,6 @@
 """The HTML page: one file, with no script and nothing fetched. Jinja escapes all of the users' text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ FULL_COLOUR = 0.25  # places; a text's strongest word gets the full colour only 
 NAMED = 3  # words in each direction, under a sentence
 
 
-def render(findings: ModelExplanation, chosen: Sample, shown: int, **about: Any) -> str:
+def render(findings: ModelExplanation, chosen: Sample, shown: int, warnings: Sequence[str] = (), **about: Any) -> str:
     """`about` holds the `model`, `run`, `source` and `method` that the page names."""
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.globals.update(pieces=_pieces, strongest=_strongest)
     environment.filters.update(signed=signed, interval=interval)
-    return environment.get_template("page.html").render(found=findings, sample=chosen, shown=shown, **about)
+    return environment.get_template("page.html").render(
+        found=findings, sample=chosen, shown=shown, warnings=warnings, **about
+    )
 
 
 def signed(value: float, digits: int = 3) -> str:

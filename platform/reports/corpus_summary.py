@@ -46,4 +46,5 @@ def corpus_blocks(corpus: Corpus, cached: bool) -> Iterator[Block]:
     yield (
         f"Vocabulary: {facts['vocabulary']:,} words; vectors cover {tokens:.1%} of train's tokens, {types:.1%} of types"
     )
+    yield from (f"Warning: {each}" for each in corpus.warnings)
     yield (f"{'Already prepared' if cached else 'Prepared'}: {corpus.path}")

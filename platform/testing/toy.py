@@ -15,7 +15,7 @@ from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.loading.registry import checked_name, model_type
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents
-from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.featurizer import TEXT_RULES, Featurizer
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.text.parser import parser_name
 from cohlab.platform.training.job import Job
@@ -23,7 +23,7 @@ from cohlab.platform.training.job import Job
 CUES = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"]
 FILLERS = [f"w{n}" for n in range(20)]
 VOCABULARY = ["<pad>", "<unk>", ".", *CUES, *FILLERS]
-SETTINGS = {"max_tokens": 64, "lowercase": True, "sentence_vectors": "mean"}
+SETTINGS = {"max_tokens": 64, "lowercase": True, "sentence_vectors": "mean", "text_rules": TEXT_RULES}
 NOUNS = ["farmer", "doctor", "pilot", "teacher", "sailor", "lawyer", "singer", "driver", "painter", "soldier"]
 PLOTS = [  # a grammar of its own for each place
     "A {} first met a {}.",

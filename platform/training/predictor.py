@@ -60,7 +60,8 @@ def export(job: Job, folder: Path) -> None:
     description = {"format": FORMAT, **_described(job, folder)}
     write_json(
         folder / "model.json",
-        description | {"featurizer": job.corpus.featurizer, "vector_size": job.vector_size},
+        description
+        | {"featurizer": job.corpus.featurizer, "vector_size": job.vector_size, "warnings": job.corpus.warnings},
     )
 
 
@@ -101,6 +102,7 @@ class Predictor:
         description = with_code(description, folder, model_file, trusted)
         self.name: str = description["model"]
         kind = description["kind"]
+        self.warnings: list[str] = description.get("warnings", [])  # of the corpus that it was trained on
         _check_changeable(self.name, kind.config_type, decoding)
         config = kind.config_type.from_values(description["config"] | decoding, "model.")
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")

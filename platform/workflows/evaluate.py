@@ -1,16 +1,16 @@
 """The `evaluate` command."""
 
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
+from cohlab.platform.corpus.leaks import Tap
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.reports import summaries
 from cohlab.platform.reports.tables import Block
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
 from cohlab.platform.workflows.settings import EvaluateSettings
-from cohlab.platform.workflows.using import corpus_records, open_model
+from cohlab.platform.workflows.using import corpus_records, open_model, training_warnings
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -27,6 +27,7 @@ class EvaluateResult(Result):
     by_category: list[dict[str, Any]]
     harder: list[dict[str, Any]] | None = None
     skipped: int
+    warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in super().to_dict().items() if key != "harder" or value}
@@ -34,15 +35,23 @@ class EvaluateResult(Result):
 
 def evaluate(request: Request[EvaluateSettings]) -> EvaluateResult:
     settings, (run, model) = request.settings, open_model(request)
-    (_, texts), read = corpus_records(request, run), count()
-    summary = report(model.evaluate((text for text, _ in zip(texts, read, strict=False)), harder=settings.harder))
-    skipped = next(read) - summary["documents"]
+    texts = Tap(corpus_records(request, run)[1])
+    summary = report(model.evaluate(texts, harder=settings.harder))
+    skipped = texts.count - summary["documents"]
+    warnings = [*training_warnings(run, model), *texts.leaks("the texts evaluated")]
     blocks: list[Block] = [f"Skipped {skipped:,} documents of under two sentences.\n"] if skipped else []
     blocks.append(summaries.scores(settings.split, summary))
     if settings.harder:
         blocks.append(summaries.harder(summary["harder"]))
     blocks += summaries.breakdown(summary)
+    blocks += [f"Warning: {each}" for each in warnings]
     records = summaries.score_records(settings.split, summary)
     return EvaluateResult(
-        **summary, run=settings.run, split=settings.split, skipped=skipped, blocks=blocks, records=records
+        **summary,
+        run=settings.run,
+        split=settings.split,
+        skipped=skipped,
+        warnings=warnings,
+        blocks=blocks,
+        records=records,
     )

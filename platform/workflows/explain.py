@@ -15,7 +15,7 @@ from cohlab.platform.store.storage import atomically
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
 from cohlab.platform.workflows.settings import ExplainSettings
-from cohlab.platform.workflows.using import corpus_records, open_model, records
+from cohlab.platform.workflows.using import corpus_records, open_model, records, training_warnings
 
 SIGNATURE = b'<meta name="generator" content="cohlab explain">'
 CUES_SHOWN = 8
@@ -36,6 +36,7 @@ class ExplainResult(Result):
     cues: dict[str, list[dict[str, Any]]] | None
     context: list[dict[str, Any]] | None
     texts: list[dict[str, Any]]
+    warnings: list[str]
 
 
 def explain(request: Request[ExplainSettings]) -> ExplainResult:
@@ -60,12 +61,15 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     # The page is for sharing, so it names no folder, and nothing of a URL that could hold a credential.
     name = "stdin" if source == "-" else "a URL" if "://" in source else Path(source).name
     about = {"model": Path(model.name).name, "run": settings.run, "method": settings.method}
-    html = page.render(found, chosen, settings.shown, source=name + f" ({settings.split})" * is_corpus, **about)
+    name += f" ({settings.split})" * is_corpus
+    warnings = training_warnings(run, model)
+    html = page.render(found, chosen, settings.shown, source=name, warnings=warnings, **about)
     with atomically(target) as draft:
         draft.write_text(html, encoding="utf-8", errors="replace")
 
     part = f", drawn at random from {chosen.eligible:,}" if chosen.eligible > len(found.texts) else ""
     blocks: list[Block] = [*_sections(found), *(f"Skipped {count:,}: {why}." for why, count in chosen.skipped.items())]
+    blocks += [f"Warning: {each}" for each in warnings]
     blocks.append(f"Texts explained: {len(found.texts):,}{part}. Open {target}")
     words = [
         {"id": text.id, "sentence": index, **asdict(word)}
@@ -77,6 +81,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
         "documents": len(found.texts),
         "drawn_from": chosen.eligible,
         "skipped": chosen.skipped,
+        "warnings": warnings,
     }
     return ExplainResult(
         **keys, run=settings.run, page=str(target), method=settings.method, blocks=blocks, records=words

@@ -30,6 +30,7 @@ class PrepareResult(Result):
     truncated: int
     vocabulary: int
     coverage: dict[str, float]
+    warnings: list[str]
     cached: bool
     path: str
 
@@ -37,6 +38,5 @@ class PrepareResult(Result):
 def prepare(request: Request[Config]) -> PrepareResult:
     prepared = preparing.prepare(DataConfig(**request.data))
     corpus, blocks = prepared.corpus, list(corpus_blocks(prepared.corpus, prepared.cached))
-    return PrepareResult(
-        **corpus.manifest, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=corpus.manifest["read"]
-    )
+    facts: dict[str, Any] = corpus.manifest | {"warnings": corpus.warnings}
+    return PrepareResult(**facts, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=facts["read"])

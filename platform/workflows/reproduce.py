@@ -40,6 +40,7 @@ class ReproduceResult(TableResult):
     rows: list[dict[str, Any]]
     notes: list[str]
     trainings: int
+    warnings: list[str]
 
 
 def reproduce(request: Request[ReproductionSettings]) -> ReproduceResult | DryRunResult:
@@ -72,7 +73,8 @@ def reproduce(request: Request[ReproductionSettings]) -> ReproduceResult | DryRu
             if all(each.error for each in rows):
                 raise RunFailed(f"No row has a result. {rows[0].model}: {rows[0].error}")
             weighted = any(score.weighted is not None for each in rows for score in each.metrics.values())
-            remarks = [*planner.remarks, *[WEIGHTING] * weighted, INTERVALS]
+            warnings = list(dict.fromkeys(text for task in tasks for job in task.jobs for text in job.corpus.warnings))
+            remarks = [*(f"Warning: {each}" for each in warnings), *planner.remarks, *[WEIGHTING] * weighted, INTERVALS]
             table = Reproduction(caption, rows, planner.mismatches, remarks)
             log_reproduction(parent, table, paper)
             parent.end("complete")
@@ -80,7 +82,14 @@ def reproduce(request: Request[ReproductionSettings]) -> ReproduceResult | DryRu
     trainings = len({each.job.key for each in outcomes.values() if not each.reused})
     listed = [each.as_json() for each in rows]
     return ReproduceResult(
-        run=parent.id, rows=listed, notes=table.notes, trainings=trainings, table=table, blocks=blocks, records=listed
+        run=parent.id,
+        rows=listed,
+        notes=table.notes,
+        trainings=trainings,
+        warnings=warnings,
+        table=table,
+        blocks=blocks,
+        records=listed,
     )
 
 

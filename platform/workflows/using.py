@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.own_split import prepared_corpus, prepared_records
 from cohlab.platform.corpus.reading import locate, read_records
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped
@@ -37,10 +38,26 @@ def corpus_records(request: Request[Any], run: ModelRun) -> tuple[str, Iterator[
         return source, own
     if split == "all":
         return source, records(source, reading)
-    from cohlab.platform.corpus.selection import split_records
+    from cohlab.platform.corpus.selection import records_as_trained, split_records
     from cohlab.platform.execution.preparing import RayCluster
 
-    return source, split_records(source, reading, split, RayCluster())
+    stored = records_as_trained(run.config()["corpus"], run.data_settings() | data, split)
+    return source, stored or split_records(source, reading, split, RayCluster())
+
+
+def training_warnings(run: ModelRun, model: Predictor) -> list[str]:
+    """Those of the corpus that the model was trained on."""
+    if not has_earlier_rules(model.featurizer.settings):
+        return model.warnings
+    if corpus := prepared_corpus(run.config()["corpus"]):
+        from cohlab.platform.corpus.earlier import warnings_of
+
+        return warnings_of(corpus)
+    gone = (
+        "The model's corpus was prepared by an earlier cohlab and is no longer stored, so it cannot be checked. "
+        "Today's rules may divide the same input otherwise, and put training documents into test. Train again."
+    )
+    return [*model.warnings, gone]
 
 
 def _prepared_records(run: ModelRun, source: str, split: Any) -> Iterator[Record] | None:

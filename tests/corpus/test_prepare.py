@@ -11,9 +11,10 @@ from cohlab.models.errors import UserError
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.reading import locate
 from cohlab.platform.corpus.records import SPLITS, Record
+from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages import blocks, tokenizing
-from cohlab.platform.execution.preparing import prepare
+from cohlab.platform.execution.preparing import RayCluster, prepare
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -155,6 +156,38 @@ def test_given_splits_share_no_document_and_train_alone_makes_the_vocabulary(tmp
     assert texts(corpus, "test") == [abstract(1), abstract(2)]
     assert corpus.manifest["skipped"] == {"duplicate": 1, "duplicate of a dev or test document": 4}
     assert "secret" not in corpus.vocabulary
+
+
+def test_kept_splits_lose_only_the_overlap_and_only_from_train(tmp_path):
+    write(tmp_path / "train.jsonl", map(abstract, [0, 1, 2, 3, 3, 4]))
+    write(tmp_path / "dev.jsonl", map(abstract, [0, 1]))
+    write(tmp_path / "test.jsonl", map(abstract, [1, 2, 2]))
+    config = settings(tmp_path, keep_splits=True)
+    corpus = prepare(config).corpus
+    for split, numbers in {"train": [3, 3, 4], "dev": [0, 1], "test": [1, 2, 2]}.items():
+        assert texts(corpus, split) == list(map(abstract, numbers))
+        assert [each.id for each in split_records(config.source, config, split, RayCluster())] == texts(corpus, split)
+    assert corpus.warnings[0].partition(": ")[2].split("; ") == [
+        "3 in train and also in dev or test, removed from train (train.jsonl, line 1)",
+        "1 in both dev and test, kept (dev.jsonl, line 2)",
+        "1 repeated within train, kept (train.jsonl, line 5)",
+        "1 repeated within test, kept (test.jsonl, line 3).",
+    ]
+    assert prepare(replace(config, keep_splits=False)).corpus.manifest["documents"]["test"] == 2
+
+
+@pytest.mark.usefixtures("no_tokenizing")
+def test_keeping_splits_that_are_not_there_is_said(corpus, config):
+    kept = prepare(replace(config, keep_splits=True)).corpus
+    assert "no published splits" in kept.warnings[0]
+    assert kept.manifest["documents"] == corpus.manifest["documents"]
+
+
+def test_the_command_gives_the_stored_warnings(corpus, config, cli):
+    words = ["prepare", f"data={config.source}", "data.word2vec_passes=2", "data.dimensions=8"]
+    assert any("'It works.' marks the last sentence only" in each for each in corpus.warnings)
+    assert json.loads(cli(*words, "format=json")[1])["warnings"] == corpus.warnings
+    assert "Warning: Position leak in abstracts.jsonl" in cli(*words)[1]
 
 
 def test_a_missing_dev_comes_out_of_train(tmp_path):

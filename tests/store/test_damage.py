@@ -76,6 +76,8 @@ def test_the_shared_copy_of_a_corpus_and_this_machines_mend_each_other(released,
 
 
 def test_the_tokens_are_made_again(released, local_ray):
+    released.printed("stored", "remove=tokenized/*")
+    released.repeat("prepare", "data.min_count=3")
     path = harmed(released, "tokenized/*/index.npz", cut)
     assert damaged(released) == [f"tokenized/{path.parent.name}"]
     assert released.repeat("prepare", "data.min_count=1")["documents"] == {"train": 157, "dev": 28, "test": 15}

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA
 from cohlab.platform.corpus.featurizer import rows_of, token_batch
+from cohlab.platform.corpus.leaks import stored_leaks
 from cohlab.platform.corpus.reading import Source
 from cohlab.platform.corpus.records import Split
 from cohlab.platform.corpus.settings import DataConfig
@@ -24,7 +25,7 @@ log = logging.getLogger("cohlab")
 
 def assemble(source: Source, corpus: Tokenized, config: DataConfig, folder: Path) -> dict[str, Any]:
     """Write all but the manifest into `folder`, and return what the manifest says of it."""
-    masks = assign_splits(corpus, source.name)
+    masks = assign_splits(corpus, source.name, config.keep_splits)
     masks["train"], left_out = select_train(corpus, masks["train"], config)
     counts = count_words(corpus, masks["train"], config.lowercase)
     if config.vectors:
@@ -58,6 +59,7 @@ def assemble(source: Source, corpus: Tokenized, config: DataConfig, folder: Path
         "truncated": truncated,
         "vocabulary": len(vectors.vocabulary),
         "coverage": coverage(counts, vectors),
+        "warnings": [*source.warnings, *corpus.warnings, *stored_leaks(folder, source.name)],
     }
 
 

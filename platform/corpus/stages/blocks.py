@@ -68,7 +68,7 @@ def tokenize_block(raw: RawBlock, config: ReadConfig) -> Block:
     skips = Skips()
     records, parts, split = [], [], []
     for part, record in raw.records:
-        outcome = record if isinstance(record, Skipped) else _usable_sentences(record, config)
+        outcome = record if isinstance(record, Skipped) else usable_sentences(record, config)
         if isinstance(outcome, Skipped):
             skips.add(outcome.reason, [outcome.where])
         elif isinstance(record, Record):
@@ -90,7 +90,7 @@ def text_hash(sentences: list[str]) -> bytes:
     return blake2b("".join(sentences).encode().translate(None, b" \t\r\n"), digest_size=8).digest()
 
 
-def _usable_sentences(record: Record, config: ReadConfig) -> list[str] | Skipped:
+def usable_sentences(record: Record, config: ReadConfig) -> list[str] | Skipped:
     sentences = sentences_of(record)
     if len(sentences) > MAX_SENTENCES:
         fault = too_many_sentences(record.where)

@@ -16,17 +16,22 @@ log = logging.getLogger("cohlab")
 _TENTH_OF: dict[Split, int] = {"dev": 8, "test": 9}
 
 
-def assign_splits(corpus: Tokenized, name: str) -> dict[Split, Mask]:
-    """Remove duplicates, counting them in `corpus`, and take a missing dev or test out of train."""
+def assign_splits(corpus: Tokenized, name: str, keep_splits: bool = False) -> dict[Split, Mask]:
+    """Remove duplicates, and take a missing dev or test out of train. `corpus` gets the counts and the warnings."""
     given = corpus.splits
     if len(np.unique(given)) == 1:  # one file is a corpus, whatever its name
         given = np.full_like(given, NO_SPLIT)
     given = np.where(given == NO_SPLIT, SPLITS.index("train"), given)
-    kept = _without_duplicates(corpus, given)
+    if keep_splits and (given == SPLITS.index("train")).all():
+        corpus.warnings.append(
+            f"data.keep_splits=true does nothing: {name} has no published splits, so they are drawn."
+        )
+        keep_splits = False
+    kept = _without_overlaps(corpus, given, name) if keep_splits else _without_duplicates(corpus, given)
     masks = {split: kept & (given == index) for index, split in enumerate(SPLITS)}
 
     missing = [split for split in _TENTH_OF if not masks[split].any()]
-    if (found := int(masks["train"].sum())) <= len(missing):
+    if (found := len(np.unique(corpus.hashes[masks["train"]]))) <= len(missing):
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.skips.counts.items())
         raise UserError(
             f"{name} has {found} distinct training documents of two or more sentences"
@@ -39,9 +44,10 @@ def assign_splits(corpus: Tokenized, name: str) -> dict[Split, Mask]:
         masks["train"] &= ~masks[split]
     for empty in SPLITS:  # in a tiny corpus, the largest of the drawn splits gives one document up
         if not masks[empty].any():
-            donor = max((masks[split] for split in ("train", *missing)), key=np.sum)
-            row = np.flatnonzero(donor)[corpus.hashes[donor].argmax()]
-            donor[row], masks[empty][row] = False, True
+            drawn = (masks[split] for split in ("train", *missing))
+            donor = max(drawn, key=lambda mask: len(np.unique(corpus.hashes[mask])))
+            rows = donor & (corpus.hashes == corpus.hashes[donor].max())
+            donor[rows], masks[empty][rows] = False, True
     if missing:
         log.info("The input has no %s: drawn from it by a hash of the text", " or ".join(missing))
     return masks
@@ -60,6 +66,28 @@ def _without_duplicates(corpus: Tokenized, splits: NDArray[np.int8]) -> Mask:
     corpus.skip("duplicate", ~kept & same_split)
     corpus.skip("duplicate of a dev or test document", ~kept & ~same_split)
     return kept
+
+
+def _without_overlaps(corpus: Tokenized, splits: NDArray[np.int8], name: str) -> Mask:
+    """Only train loses documents: those that dev or test has too. Every other repeat is kept, and reported."""
+    train, dev, test = (splits == index for index in range(len(SPLITS)))
+    overlap = train & np.isin(corpus.hashes, corpus.hashes[~train])
+    corpus.skip("duplicate of a dev or test document", overlap)
+    repeats = np.ones_like(train)
+    for mask in (train, dev, test):
+        repeats[np.flatnonzero(mask)[np.unique(corpus.hashes[mask], return_index=True)[1]]] = False
+    findings = {
+        "in train and also in dev or test, removed from train": overlap,
+        "in both dev and test, kept": dev & np.isin(corpus.hashes, corpus.hashes[test]),
+        **{
+            f"repeated within {split}, kept": repeats & mask & ~overlap
+            for split, mask in zip(SPLITS, (train, dev, test), strict=True)
+        },
+    }
+    told = [f"{mask.sum():,} {what} ({corpus.places(mask)[0]})" for what, mask in findings.items() if mask.any()]
+    if told:
+        corpus.warnings.append(f"The published splits of {name} repeat documents: {'; '.join(told)}.")
+    return ~overlap
 
 
 def select_train(corpus: Tokenized, train: Mask, config: DataConfig) -> tuple[Mask, dict[str, int]]:

@@ -26,6 +26,7 @@ class Tokenized:
         report = read_json(folder / "report.json")
         self.records: list[int] = report["records"]  # of each part
         self.skips = Skips(Counter(report["skipped"]), report["examples"])
+        self.warnings: list[str] = []
 
     def blocks(self, chosen: Mask, *columns: str) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """These columns of the chosen documents, with the words that their `tokens` index."""
@@ -39,8 +40,11 @@ class Tokenized:
                 )
                 yield documents.select(list(columns)).filter(mask), words["word"]
 
+    def places(self, documents: Mask) -> list[str]:
+        """The file and line of the first few of these documents."""
+        first = documents & (np.cumsum(documents) <= EXAMPLES)
+        return [place for batch, _ in self.blocks(first, "where") for place in batch["where"].to_pylist()]
+
     def skip(self, reason: str, documents: Mask) -> None:
         """Count these documents as skipped."""
-        first = documents & (np.cumsum(documents) <= EXAMPLES)
-        places = [place for batch, _ in self.blocks(first, "where") for place in batch["where"].to_pylist()]
-        self.skips.add(reason, places, int(documents.sum()))
+        self.skips.add(reason, self.places(documents), int(documents.sum()))

@@ -1,0 +1,97 @@
+from random import Random
+
+import pytest
+
+from cohlab.platform.corpus.featurizer import sentences_of
+from cohlab.platform.corpus.leaks import Tap, leak_warnings
+from cohlab.platform.corpus.reading import read_records
+from cohlab.platform.corpus.records import Record
+from cohlab.platform.corpus.settings import ReadConfig
+
+
+@pytest.fixture(scope="module")
+def news():
+    """Real prose, cut to 3 to 6 sentences."""
+    documents = map(sentences_of, read_records("lee", ReadConfig()))
+    return [each[: 3 + number % 4] for number, each in enumerate(documents) if len(each) > 2]
+
+
+def last(change):
+    return lambda document: [*document[:-1], change(document[-1])]
+
+
+def glued(sentence):
+    words = sentence.split()
+    words[Random(sentence).randrange(len(words))] += "qzv"
+    return " ".join(words)
+
+
+def labelled(document):
+    """Two labels that keep their order, but no place."""
+    first, second = sorted(Random(document[0]).sample(range(len(document)), 2))
+    return [{first: "HOW: ", second: "WHAT: "}.get(index, "") + each for index, each in enumerate(document)]
+
+
+PLANTED = {
+    "'<sep>' marks every sentence but the first": lambda d: [d[0], *(f"<sep> {each}" for each in d[1:])],
+    "'||' marks every sentence but the last": lambda d: [*(f"{each} ||" for each in d[:-1]), d[-1]],
+    "'blorp' marks the last sentence only": last(lambda each: f"{each} blorp"),
+    "'qzv' marks the last sentence only": last(glued),
+    "'~' marks the first sentence only": lambda d: [f"~{d[0]}", *d[1:]],
+    "'@@' marks the second sentence only": lambda d: [d[0], f"@@ {d[1]}", *d[2:]],
+    "'Property of Polar Press, ": lambda d: [*d, f"Property of Polar Press, {1900 + len(d[0]) % 99}."],
+    "'AIM:' marks the opening sentences": lambda d: [("AIM: " * (2 * n < len(d))) + each for n, each in enumerate(d)],
+    "a line number stands at the start": lambda d: [f"s{len(d[0]) + n}: {each}" for n, each in enumerate(d)],
+    "a line number stands at the end": lambda d: [f"{each} [{len(d) - n}]" for n, each in enumerate(d)],
+    "the label 'HOW:' comes before 'WHAT:'": labelled,
+}
+
+
+@pytest.mark.parametrize("size", [15, 130])
+@pytest.mark.parametrize("expected", PLANTED)
+def test_a_planted_leak_is_named_once(expected, size, news):
+    (warning,) = leak_warnings(map(PLANTED[expected], news[: size + 15 * ("label" in expected)]), "news")
+    assert expected in warning
+    assert "For example" in warning
+    assert "data.separator=" in warning
+
+
+def test_a_mark_in_most_documents_is_enough(news):
+    mark = last(lambda each: f"{each} blorp")
+    marked = [mark(each) if number % 5 < 3 else each for number, each in enumerate(news[:200])]
+    assert "in 60% of 200 documents" in leak_warnings(marked, "news")[0]
+
+
+def test_a_cue_in_some_documents_is_language(news):
+    finally_ = last(lambda each: f"Finally, {each}")
+    assert not leak_warnings([each if number % 3 else finally_(each) for number, each in enumerate(news)], "news")
+
+
+@pytest.mark.parametrize("expected", PLANTED)
+def test_the_same_marks_in_no_fixed_place_are_no_leak(expected, news):
+    draw = Random(0)
+    shuffled = [draw.sample(each, len(each)) for each in map(PLANTED[expected], news[:40])]
+    assert not leak_warnings(shuffled, "news")
+
+
+@pytest.mark.parametrize("sentences", [2, 6])
+def test_small_samples_of_prose_raise_no_alarm(sentences, news):
+    draw = Random(0)
+    for size in [0, 1, 2, 3, 5, 8, 12, 20, 40] * 4:
+        assert not leak_warnings([each[:sentences] for each in draw.sample(news, size)], "news")
+
+
+def test_a_tap_passes_all_on_and_samples_the_whole_stream(news):
+    marked = list(map(last(lambda each: f"{each} blorp"), news))
+    records = [Record("", each, "") for each in news * 2 + marked * 6]
+    tap = Tap(iter(records))
+    assert (list(tap), tap.count) == (records, len(records))
+    assert "'blorp'" in tap.leaks("news")[0]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("lee", None), ("nips", None), ("earthquakes", "'BC-'")])
+def test_real_corpora(name, expected, corpora):
+    tap = Tap(read_records(name, ReadConfig()))
+    assert list(tap)
+    warnings = tap.leaks(name)
+    assert any(expected in each for each in warnings) if expected else not warnings
