@@ -33,7 +33,8 @@ def as_keys(keys: Keys[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         for key, each in own.items():
             if key in given:
                 raise UserError(f"{key} is given twice.")
-            given[key] = _value(key, each, is_text=key in options and options[key].kind is str)
+            is_text = key in options and options[key].kind is str and key not in keys.factors
+            given[key] = _value(key, each, is_text)
     return given
 
 

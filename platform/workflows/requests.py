@@ -39,6 +39,7 @@ class Keys(Generic[S]):
     settings: type[S]
     data: type[Config] | None = None
     model: Literal["all", "decoding"] | None = None
+    factors: Mapping[str, Callable[[str, Any], Any]] = field(default_factory=dict)  # readers of keys that take levels
 
     def options(self) -> dict[str, Option]:
         """All but the `model.*` ones, which depend on the model."""
@@ -56,6 +57,8 @@ class Keys(Generic[S]):
         for key, value in {**preset, **given}.items():
             if self.model and key.startswith("model."):
                 values[key] = parsed(key, value, None)
+            elif key in self.factors:
+                values[key] = self.factors[key](key, value)
             elif key in options:
                 values[key] = options[key].check(key, parsed(key, value, options[key]))
             else:
@@ -92,7 +95,7 @@ def parsed(key: str, value: Any, spec: Option | None) -> Any:
 
     value = grammar.parse(key, value)
     if spec is not None and isinstance(value, grammar.Sweep):
-        raise UserError(f"{key} takes one value; only model.* fields can be swept.")
+        raise UserError(f"{key} takes one value; it cannot be swept.")
     return value.lower() if spec is not None and isinstance(value, str) else value
 
 
