@@ -1,17 +1,19 @@
 """Which variants an ablation runs. A variant is the baseline with named fields changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
 from typing import Any
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.search.grammar import written
 
 MAX_VARIANTS = 256
 MAX_RUNS = 5000
+DATA = "data."  # starts the name of a factor that is not a field of the model
 
 Factors = Mapping[str, Sequence[Any]]  # each field's levels
 
@@ -21,6 +23,11 @@ class Variant:
     name: str
     model: str
     config: Config
+    data: DataConfig = field(default_factory=DataConfig)
+
+    def level(self, name: str) -> Any:
+        """Of a model's field, or of `data.FIELD`."""
+        return getattr(self.data, name.removeprefix(DATA)) if name.startswith(DATA) else getattr(self.config, name)
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,14 @@ class Contrast:
 
     name: str
     weights: dict[int, float]  # by index of the variant
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A numeric one, with all else as in the baseline."""
+
+    name: str
+    levels: dict[int, float]  # by index of the variant
 
 
 @dataclass(frozen=True)
@@ -42,9 +57,26 @@ class Design:
             raise UserError("The design has no variant but the baseline. Give other levels, as model.dropout=0,0.5.")
         _check_size(len(self.variants))
 
+    def numeric_factors(self, training_documents: Sequence[int]) -> list[Factor]:
+        """`data.limit` is counted in the documents that each variant really had, so that no limit is a level too."""
+        found = []
+        for name in sorted(self.fields):
+            others = self.fields - {name}
+            levels = {
+                at: training_documents[at] if name == f"{DATA}limit" else each.level(name)
+                for at, each in enumerate(self.variants)
+                if all(each.level(other) == self.variants[0].level(other) for other in others)
+            }
+            found.append(Factor(name, {at: each for at, each in levels.items() if type(each) in (int, float)}))
+        return [each for each in found if len(each.levels) > 1]
+
     def check_runs(self, each: int) -> None:
         if (total := len(self.variants) * each) > MAX_RUNS:
             raise UserError(f"The design needs {total:,} runs; the limit is {MAX_RUNS:,}. Use fewer variants or seeds.")
+
+
+def against_baseline(names: Sequence[str]) -> list[Contrast]:
+    return [Contrast(name, {at: 1, 0: -1}) for at, name in enumerate(names) if at]
 
 
 def _check_size(count: int) -> None:
@@ -57,16 +89,19 @@ def _label(changes: Mapping[str, Any], joint: str = ", ") -> str:
 
 
 def _changed(baseline: Variant, changes: Mapping[str, Any], name: str | None = None) -> Variant:
-    config = baseline.config.from_values(baseline.config.values() | dict(changes), "model.")
-    return Variant(name or _label(changes), baseline.model, config)
+    of_data = {key.removeprefix(DATA): value for key, value in changes.items() if key.startswith(DATA)}
+    of_model = {key: value for key, value in changes.items() if not key.startswith(DATA)}
+    config = baseline.config.from_values(baseline.config.values() | of_model, "model.")
+    data = DataConfig.from_values(baseline.data.values() | of_data, DATA)
+    return Variant(name or _label(changes), baseline.model, config, data)
 
 
 def _other_levels(baseline: Variant, factors: Factors) -> dict[str, list[Any]]:
     """Checked, without repeats, and without the baseline's own: that is the baseline's row."""
     found = {}
     for name, levels in factors.items():
-        checked = dict.fromkeys(getattr(_changed(baseline, {name: each}).config, name) for each in levels)
-        if others := [each for each in checked if each != getattr(baseline.config, name)]:
+        checked = dict.fromkeys(_changed(baseline, {name: each}).level(name) for each in levels)
+        if others := [each for each in checked if each != baseline.level(name)]:
             found[name] = others
     return found
 
@@ -77,7 +112,7 @@ def leave_one_out(baseline: Variant, factors: Factors, named: Mapping[str, Mappi
     variants = [_changed(baseline, {name: each}) for name in levels for each in levels[name]]
     variants += [_changed(baseline, changes, name) for name, changes in named.items()]
     fields = frozenset(levels).union(*named.values())
-    return Design([baseline, *(each for each in variants if each.config != baseline.config)], fields)
+    return Design([baseline, *(each for each in variants if replace(each, name=baseline.name) != baseline)], fields)
 
 
 def factorial(baseline: Variant, factors: Factors) -> Design:

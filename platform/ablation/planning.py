@@ -1,33 +1,45 @@
 """From what the user asked for to a design."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import checked_name, model_type, short_name
-from cohlab.platform.ablation.design import Design, Variant, factorial, leave_one_out
+from cohlab.platform.ablation.data_factors import data_value, varying
+from cohlab.platform.ablation.design import DATA, Design, Variant, factorial, leave_one_out
 from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values
 from cohlab.platform.search.model_yaml import ModelYaml, entry, read_yaml
 
 
 def plan_design(
-    settings: AblationSettings, values: Mapping[str, Any], winner: Mapping[str, Any] | None = None
+    settings: AblationSettings,
+    values: Mapping[str, Any],
+    data: Mapping[str, Any],
+    winner: Mapping[str, Any] | None = None,
 ) -> Design:
-    """`values` are the `model.*` arguments: a sweep is a factor, and a single value changes the baseline."""
+    """`values` and `data` are the `model.*` and `data.*` arguments.
+
+    A sweep is a factor, and a single value changes the baseline.
+    """
     names = _names(settings.model.removeprefix("choice(").removesuffix(")"))
     sweeps = {name: value for name, value in values.items() if isinstance(value, Sweep)}
     fixed = {name: value for name, value in values.items() if name not in sweeps}
+    sweeps |= {DATA + name: value for name, value in data.items() if isinstance(value, Sweep)}
+    of_study = {} if not winner or "source" in data else winner["data"] or {}
+    corpus = DataConfig(**of_study | {name: value for name, value in data.items() if DATA + name not in sweeps})
     if winner and short_name(checked_name(names[0])) != short_name(winner["model"]):
         raise UserError(f"The study '{settings.baseline}' tuned {winner['model']}, not {names[0]}.")
     inherited = winner["config"] if winner else {}
-    variants = _models([checked_name(each) for each in names], inherited, fixed)
+    variants = _models([checked_name(each) for each in names], inherited, fixed, corpus)
     if "," in settings.model:
         if sweeps or settings.factors or settings.variants or settings.design == "factorial":
             raise UserError("A comparison of models takes no factors. Ablate each model by itself.")
         return Design(variants)
 
-    baseline = Variant("baseline", variants[0].model, variants[0].config)
+    baseline = replace(variants[0], name="baseline")
     named = _named_variants(settings.variants) if settings.variants else {}
     factors = {name: _levels(name, sweep) for name, sweep in sweeps.items()}
     if settings.factors or not (factors or named):
@@ -39,11 +51,22 @@ def plan_design(
     return factorial(baseline, factors)
 
 
+def check_paired(design: Design, settings: AblationSettings) -> None:
+    parts_of_train = {(each.data.limit, each.data.categories) for each in design.variants}
+    if len(parts_of_train) > 1 and settings.folds and settings.split == "dev":
+        raise UserError(
+            "folds= scores the training documents, and data.limit or data.categories gives each variant others. "
+            "Leave folds= out, so that all are scored on dev."
+        )
+
+
 def _names(listed: str) -> list[str]:
     return list(dict.fromkeys(each.strip().removeprefix("model.") for each in listed.strip("[]").split(",")))
 
 
-def _models(names: list[str], inherited: Mapping[str, Any], fixed: Mapping[str, Any]) -> list[Variant]:
+def _models(
+    names: list[str], inherited: Mapping[str, Any], fixed: Mapping[str, Any], data: DataConfig
+) -> list[Variant]:
     """Each model takes those of the `fixed` values that it has a field for."""
     kinds = {name: model_type(name).config_type for name in names}
     known = {field for kind in kinds.values() for field in kind.options()}
@@ -53,7 +76,7 @@ def _models(names: list[str], inherited: Mapping[str, Any], fixed: Mapping[str, 
     for name, kind in kinds.items():
         own = {field: value for field, value in fixed.items() if field in kind.options()}
         variants.append(
-            Variant(name, name, kind.from_values({**inherited, **own} if name == names[0] else own, "model."))
+            Variant(name, name, kind.from_values({**inherited, **own} if name == names[0] else own, "model."), data)
         )
     return variants
 
@@ -88,6 +111,16 @@ def _named_variants(path: str) -> dict[str, dict[str, Any]]:
     if "baseline" in content or "" in content:
         raise UserError(f"{path}: a variant needs a name other than baseline.")
     return {
-        name: single_values({key.removeprefix("model."): entry(key, text) for key, text in changes.items()})
+        name: single_values({key.removeprefix("model."): _change(key, text) for key, text in changes.items()})
         for name, changes in content.items()
     }
+
+
+def _change(key: str, written: Any) -> Any:
+    if not key.startswith(DATA):
+        return entry(key, written)
+    if key not in varying():
+        raise UserError(f"A variant cannot change {key}. Of the data, it can change {', '.join(varying())}.")
+    if not isinstance(written, str) or isinstance(value := data_value(key, written), Choice):
+        raise UserError(f"{key} takes one value in a named variant.")
+    return value

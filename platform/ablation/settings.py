@@ -1,11 +1,24 @@
 """The keys of an ablation."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from cohlab.models.config import option
+from cohlab.models.config import Option, option
 from cohlab.models.errors import UserError
+from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.training.settings import TrainSettings
+
+DEFAULT_MAX_SEEDS = 30
+WITHIN = "a difference that is surely smaller than this is negligible"
+
+
+class _NumberOrAuto(Option):
+    def check(self, key: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return super().check(key, value)
+        if value != "auto":
+            raise UserError(f"{key} must be a whole number or auto; got {value!r}.")
+        return value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,12 +28,31 @@ class AblationSettings(TrainSettings):
     factors: str | None = option(None, "use only these factors of the model's YAML, as similarity,dropout")
     variants: str | None = option(None, "a YAML file that maps your names for variants to their fields")
     baseline: str | None = option(None, "a study whose winner is the baseline, in place of the defaults")
-    seeds: int = option(10, "runs of each variant", high=1000)
+    seeds: int | Literal["auto"] = option(
+        10, "runs of each variant; auto adds them until there is a verdict", high=1000
+    )
+    max_seeds: int | None = option(None, f"with seeds=auto, the most; {DEFAULT_MAX_SEEDS} by default", low=3, high=1000)
+    time: str | None = option(None, "with seeds=auto, stop adding seeds after this long, as 90s, 10m or 2h")
+    within: float = option(0.01, WITHIN, low=0, high=2)
     split: Literal["dev", "test"] = option("dev", "the documents that are scored; test is for the final table")
     trials: int | None = option(None, "give every variant a search of its own, of this many trials", low=1)
     space: str | None = option(None, "a YAML file for those searches, in place of the model's own")
     study: str | None = option(None, "a name; the same name extends the same MLflow run")
     dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:  # type: ignore[override]
+        declared = super().options()
+        return declared | {"seeds": _NumberOrAuto(**vars(declared["seeds"]))}
+
+    @property
+    def most_seeds(self) -> int | None:
+        """None if the number of seeds is fixed."""
+        return (self.max_seeds or DEFAULT_MAX_SEEDS) if self.seeds == "auto" else None
+
+    @property
+    def seconds(self) -> float | None:
+        return SearchSettings(time=self.time).seconds
 
     @property
     def part(self) -> Literal["crossed", "test"]:
@@ -29,5 +61,9 @@ class AblationSettings(TrainSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.seeds < 2:
+        if self.seeds == "auto":
+            _ = self.seconds
+        elif self.max_seeds or self.time:
+            raise UserError(f"max_seeds= and time= limit seeds=auto. Add that, in place of seeds={self.seeds}.")
+        elif self.seeds < 2:
             raise UserError(f"seeds={self.seeds} cannot show how much runs vary. Use at least 2; 10 is the default.")

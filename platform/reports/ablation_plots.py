@@ -1,18 +1,26 @@
-"""An ablation's differences with their intervals: overall, and by paragraph length."""
+"""An ablation's differences with their intervals: overall, by paragraph length, and along numeric factors."""
 
 from math import ceil
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable
 
-COLOURS = {"helps": "#0072b2", "hurts": "#d55e00"}
+COLOURS = {"helps": "#0072b2", "hurts": "#d55e00", "negligible": "#007a5a"}
 UNDECIDED = "0.45"
 PANELS = 24  # variants that are drawn by length; table.json has them all
+LOGARITHMIC = 10  # a factor whose levels span this ratio gets such an axis
+LEVELS_LABELLED = 8
 
 
 def ablation_figures(table: AblationTable) -> dict[str, Figure]:
-    return {"forest.png": _forest(table)} | ({"by_length.png": _by_length(table)} if table.by_length else {})
+    figures = {"forest.png": _forest(table)}
+    if table.curves:
+        figures["curves.png"] = _curves(table)
+    if table.by_length:
+        figures["by_length.png"] = _by_length(table)
+    return figures
 
 
 def _errors(row: AblationRow) -> list[list[float]]:
@@ -35,26 +43,56 @@ def _forest(table: AblationTable) -> Figure:
             axes.errorbar(row.delta, place, xerr=_errors(row), fmt="o", color=colour, capsize=3)
         axes.text(1.01, place, row.verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
     axes.axvline(0, color="black", linewidth=0.8)
+    label = "difference from the baseline, with 95% interval"
+    if table.within:
+        axes.axvspan(-table.within, table.within, color=COLOURS["negligible"], alpha=0.12, linewidth=0)
+        label += f"; shaded: within {table.within:g}"
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
-    axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel="difference from the baseline, with 95% interval")
+    axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=label)
     figure.suptitle(table.caption, parse_math=False, size=11)
     return figure
 
 
-def _by_length(table: AblationTable) -> Figure:
-    count = min(PANELS, len(table.rows) - 1)
+def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    count = min(PANELS, count)
     columns = min(3, count)
-    figure = Figure((max(7, 3.2 * columns), 0.8 + 2.2 * ceil(count / columns)), layout="constrained")
-    panels = figure.subplots(ceil(count / columns), columns, sharey=True, squeeze=False).flatten()
-    for at, axes in enumerate(panels[:count]):
+    figure = Figure((max(7, 3.2 * columns), 0.8 + height * ceil(count / columns)), layout="constrained")
+    panels = list(figure.subplots(ceil(count / columns), columns, sharey=True, squeeze=False).flatten())
+    for axes in panels[count:]:
+        axes.set_visible(False)
+    return figure, panels[:count]
+
+
+def _curves(table: AblationTable) -> Figure:
+    figure, panels = _panels(len(table.curves), 3)
+    for axes, curve in zip(panels, table.curves, strict=False):
+        levels, colour = [each.level for each in curve.points], COLOURS["helps"]
+        if 0 < LOGARITHMIC * levels[0] <= levels[-1]:
+            axes.set_xscale("log")
+            axes.minorticks_off()
+        low, high = zip(*(each.ci for each in curve.points), strict=True)
+        axes.fill_between(levels, low, high, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(levels, [each.mean for each in curve.points], "o-", color=colour)
+        for each in curve.points:
+            if each.baseline:
+                axes.plot(each.level, each.mean, "o", markersize=12, fillstyle="none", color="black")
+        if len(levels) <= LEVELS_LABELLED:
+            axes.set_xticks(levels, [f"{each:,}" if isinstance(each, int) else f"{each:g}" for each in levels])
+        axes.set_xlabel(curve.factor, parse_math=False)
+    figure.supylabel(f"{table.metric}, with 95% interval", size=10)
+    figure.suptitle(f"{table.caption}\nThe baseline is ringed", parse_math=False, size=11)
+    return figure
+
+
+def _by_length(table: AblationTable) -> Figure:
+    figure, panels = _panels(len(table.rows) - 1, 2.2)
+    for at, axes in enumerate(panels):
         for place, group in enumerate(table.by_length):
             if (row := group.rows[at]).delta is not None:
                 axes.errorbar(place, row.delta, yerr=_errors(row), fmt="o", color=UNDECIDED, capsize=3)
         axes.axhline(0, color="black", linewidth=0.8)
         axes.set_xticks(range(len(table.by_length)), [each.sentences for each in table.by_length])
         axes.set_title(_short(table.rows[at + 1].variant, 40), size=9, parse_math=False)
-    for axes in panels[count:]:
-        axes.set_visible(False)
     figure.supxlabel("sentences", size=10)
     figure.supylabel("difference from the baseline", size=10)
     figure.suptitle(f"By length: {table.caption}", parse_math=False, size=11)

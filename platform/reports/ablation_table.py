@@ -1,17 +1,15 @@
-"""An ablation's findings, and how its cells read in every format."""
+"""The findings of an ablation or a comparison of runs, and how they read in every format."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from cohlab.platform.evaluation.verdicts import OPEN
 from cohlab.platform.reports.tables import Section
 
-HEADER = ("variant", "mean", "std", "delta", "95% interval", "p (Holm)", "verdict", "detectable")
-EFFECT_COLUMNS = (0, 3, 4, 5, 6, 7)
-LEGEND = (
-    "The verdict says what the change does to the score. Intervals cover seeds and documents, and are for one "
-    "comparison; p and the verdict are corrected for all of them. Detectable is the smallest effect that this "
-    "many seeds and documents would show four times in five."
-)
+Stopped = Literal["settled", "documents", "max_seeds", "time"]
+NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -20,32 +18,33 @@ class AblationRow:
     verdict: str
     mean: float | None = None
     std: float | None = None  # over seeds
-    delta: float | None = None  # variant minus baseline
+    delta: float | None = None  # variant minus baseline, on the same seeds
     ci: list[float] | None = None
     p: float | None = None
     detectable: float | None = None
     seeds: list[float] | None = None  # each seed's score
     error: str | None = None
+    needs: dict[str, int] | None = None  # the seeds and documents in all that an open row would take
+    seeds_used: int | None = None
+    limited_by_documents: bool = False  # it is open, and more seeds are unlikely to settle it
 
-    def cells(self) -> list[str]:
+    def cells(self) -> dict[str, str]:
         def shown(value: float | None, spec: str) -> str:
             return "" if value is None else format(value, spec)
 
-        difference = [
-            shown(self.delta, "+z.3f"),
-            f"[{self.ci[0]:+.3f}, {self.ci[1]:+.3f}]" if self.ci else "",
-            "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
-        ]
-        if self.verdict == "baseline":
-            difference = ["", "", ""]
-        return [
-            self.variant,
-            shown(self.mean, ".3f"),
-            shown(self.std, ".3f"),
-            *difference,
-            self.verdict,
-            shown(self.detectable, ".3f"),
-        ]
+        difference = {
+            "delta": shown(self.delta, "+z.3f"),
+            "95% interval": f"[{self.ci[0]:+.3f}, {self.ci[1]:+.3f}]" if self.ci else "",
+            "p (Holm)": "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
+        }
+        return {
+            "mean": shown(self.mean, ".3f"),
+            "std": shown(self.std, ".3f"),
+            "seeds": shown(self.seeds_used, "d"),
+            **(dict.fromkeys(difference, "") if self.verdict == "baseline" else difference),
+            "verdict": self.verdict,
+            "detectable": shown(self.detectable, ".3f"),
+        }
 
 
 @dataclass(frozen=True)
@@ -56,26 +55,47 @@ class LengthGroup:
 
 
 @dataclass(frozen=True)
+class Point:
+    level: float
+    mean: float
+    ci: list[float]
+    baseline: bool
+
+
+@dataclass(frozen=True)
+class Curve:
+    factor: str
+    points: list[Point]  # by rising level
+
+
+@dataclass(frozen=True)
 class AblationTable:
     metric: str
     split: str
     corpus: str
-    seeds: int
+    seeds: int  # of the baseline; no variant has more. One, in a comparison of runs
     documents: int
     rows: list[AblationRow]  # the baseline first
     effects: list[AblationRow]  # of a factorial design
     by_length: list[LengthGroup]
+    within: float
+    curves: list[Curve] = field(default_factory=list)
+    stopped: Stopped | None = None  # why seeds=auto ended
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def caption(self) -> str:
-        return f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {self.seeds} seeds)"
+        seeds = "one run each" if self.seeds == 1 else f"{'up to ' if self.stopped else ''}{self.seeds} seeds"
+        return f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
 
     def sections(self) -> list[Section]:
-        found = [Section(self.caption, HEADER, [each.cells() for each in self.rows])]
+        hidden = set() if self.stopped else {"seeds"}
+        if self.seeds == 1:
+            return [_section(self.caption, "run", self.rows, hidden | {"std"})]
+        found = [_section(self.caption, "variant", self.rows, hidden)]
         if self.effects:
-            header = ["effect", *(HEADER[at] for at in EFFECT_COLUMNS[1:])]
-            cells = [[each.cells()[at] for at in EFFECT_COLUMNS] for each in self.effects]
-            found.append(Section(f"Main effects and interactions: {self.caption}", header, cells))
+            caption = f"Main effects and interactions: {self.caption}"
+            found.append(_section(caption, "effect", self.effects, hidden | {"mean", "std"}))
         return found
 
     @property
@@ -84,14 +104,75 @@ class AblationTable:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.failures, LEGEND]
+        return [*self.failures, *(f"Warning: {each}" for each in self.warnings), *self._advice(), self._legend()]
+
+    def _advice(self) -> list[str]:
+        named = [(each.variant, each) for each in self.rows]
+        named += [(f"The effect {each.variant}", each) for each in self.effects]
+        lines = [f"{name} would take about {self._amount(row.needs)}." for name, row in named if row.needs]
+        if self.seeds > 1 and (limited := [name for name, row in named if row.limited_by_documents]):
+            remedy = "a larger test set" if self.split == "test" else "a larger dev set"
+            remedy = f"folds=3, which scores all of train, or {remedy}" if self.split == "dev" else remedy
+            remedy = "a larger corpus" if "folds" in self.split else remedy
+            lines.append(f"The documents are the limit for {_some(limited)}: more seeds will not help. Try {remedy}.")
+        if self.stopped in ("max_seeds", "time"):
+            lines.append(f"Seeds were added until {self.stopped}= was reached. Raise it to go on from here.")
+        return lines
+
+    def _amount(self, needs: dict[str, int]) -> str:
+        same = needs["documents"] == self.documents
+        documents = "these documents" if same else f"{needs['documents']:,} documents"
+        return documents if self.seeds == 1 else f"{needs['seeds']:,} seeds on {documents}"
+
+    def _legend(self) -> str:
+        single = self.seeds == 1
+        parts = [
+            "The verdict says what the change does to the score.",
+            f"Negligible means that the interval lies within {self.within:g} of zero." if self.within else "",
+            "Intervals cover documents only, not seeds: training again may give another difference. They are"
+            if single
+            else "Intervals cover seeds and documents, and are",
+            "for one comparison; p and the verdict are corrected for all of them.",
+            "All three allow for the looks between rounds of seeds, and a delta is on its own row's seeds."
+            if self.stopped
+            else "",
+            f"Detectable is the smallest effect that this many {'' if single else 'seeds and '}documents would show "
+            "four times in five.",
+        ]
+        return " ".join(filter(None, parts))
+
+    @property
+    def summary(self) -> str:
+        """In one line."""
+        counts = Counter(each.verdict.partition(" (")[0] for each in self.rows[1:])
+        parts = [
+            f"{verdict}: {_some([f'{row.variant} ({row.delta:+.3f})' for row in self.rows if row.verdict == verdict])}"
+            for verdict in ("helps", "hurts")
+            if counts.pop(verdict, 0)
+        ]
+        parts += [f"{count} {'open' if verdict == OPEN else verdict}" for verdict, count in counts.items()]
+        return " ".join(f"{self.metric}: {'; '.join(parts)}".split())
 
     def records(self) -> list[list[Any]]:
         """Unrounded, under a header."""
         header = ["variant", "kind", "metric", "corpus", "split", "mean", "std", "delta", "ci_low", "ci_high", "p"]
-        records: list[list[Any]] = [[*header, "verdict", "detectable"]]
+        header += ["verdict", "detectable", "within", "seeds_used", "needs_seeds", "needs_documents"]
+        records: list[list[Any]] = [header]
         for kind, rows in (("variant", self.rows), ("effect", self.effects)):
             for row in rows:
                 cells = [row.variant, kind, self.metric, self.corpus, self.split, row.mean, row.std, row.delta]
-                records.append([*cells, *(row.ci or (None, None)), row.p, row.verdict, row.detectable])
+                cells += [*(row.ci or (None, None)), row.p, row.verdict, row.detectable, self.within, row.seeds_used]
+                records.append([*cells, *(row.needs.values() if row.needs else (None, None))])
         return records
+
+
+def _section(caption: str, first: str, rows: Sequence[AblationRow], hidden: set[str]) -> Section:
+    cells = [
+        {first: row.variant} | {key: each for key, each in row.cells().items() if key not in hidden} for row in rows
+    ]
+    return Section(caption, list(cells[0]), [list(each.values()) for each in cells])
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

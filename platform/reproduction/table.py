@@ -34,8 +34,6 @@ class ComparedScore:
 def estimate(seeds: Sequence[Results], metric: str, weights: NDArray[np.float64]) -> tuple[float, list[float]]:
     """The mean over seeds, and its 95% interval over seeds and documents."""
     numerators = np.array([each.ratio(metric)[0] for each in seeds]) * weights
-    if len(seeds) == 1:  # two equal seeds leave the documents' part of the variance alone
-        numerators = numerators.repeat(2, axis=0)
     found = Difference.of(numerators, seeds[0].ratio(metric)[1] * weights)
     return found.delta, np.clip(found.interval, -1 if metric == "tau" else 0, 1).tolist()
 

@@ -2,16 +2,19 @@
 
 import logging
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from cohlab.platform.ablation import tuning
-from cohlab.platform.ablation.ablation import run_design, seeded
+from cohlab.platform.ablation.ablation import first_seeds, run_design, seeded
 from cohlab.platform.ablation.design import Design
-from cohlab.platform.ablation.planning import plan_design
+from cohlab.platform.ablation.planning import check_paired, plan_design
+from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.evaluation.comparison import seeds_for_significance
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
+from cohlab.platform.reports.ablation_table import AblationTable
 from cohlab.platform.reports.tables import Block
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
@@ -24,9 +27,13 @@ from cohlab.platform.workflows.dry_run import DryRunResult, Plan
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import TableResult
 
+FEW_DOCUMENTS = 20
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class AblateResult(TableResult):
+class PairedResult(TableResult):
+    """What `ablate` and `compare` share."""
+
     run: str
     metric: str
     split: str
@@ -34,64 +41,70 @@ class AblateResult(TableResult):
     seeds: int
     documents: int
     rows: list[dict[str, Any]]  # the baseline first
-    effects: list[dict[str, Any]]
     by_length: list[dict[str, Any]]
-    trainings: int
+    within: float
     warnings: list[str]
+
+    @classmethod
+    def of(cls, table: AblationTable, run: str, **more: Any) -> Self:
+        keys = {key: value for key, value in asdict(table).items() if key in cls.__dataclass_fields__}
+        blocks: list[Block] = [*table.sections(), *table.notes, "", f"Open the report: cohlab ui run={run}"]
+        return cls(**keys, **more, run=run, table=table, blocks=blocks, records=keys["rows"])
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AblateResult(PairedResult):
+    effects: list[dict[str, Any]]
+    curves: list[dict[str, Any]]
+    stopped: str | None
+    trainings: int
 
 
 def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
-    winner = winner_of(request.settings.baseline) if request.settings.baseline else None
-    request = _inheriting(request, winner) if winner else request
     settings = request.settings
-    design = plan_design(settings, request.model, winner)
-    design.check_runs(settings.seeds + (settings.trials or 0))
+    if winner := winner_of(settings.baseline) if settings.baseline else None:
+        settings = replace(settings, **{key: winner[key] for key in ("model", "metric") if key not in request.given})
+    design = plan_design(settings, request.model, request.data, winner)
+    check_paired(design, settings)
+    design.check_runs((settings.most_seeds or first_seeds(settings)) + (settings.trials or 0))
     metric = setup.objective(design.variants[0].model, settings)
     settings = settings.from_values(settings.values() | {"metric": metric})
     spaces = tuning.spaces(design, settings, metric, set(request.model)) if settings.trials else []
     resources = setup.resources_for(settings, alone=False)
-    warnings = _warn(_cautions(len(design.variants) - 1, settings))
+    warnings = warn(_cautions(design, settings))
     with keeping_ray():
-        data = setup.TrainingData.prepared(request.data)
-        jobs = [data.job(each.model, each.config, settings) for each in design.variants]
-        if settings.split == "dev":
-            data.warn_of_small_dev(settings)
+        corpora = _prepared(design)
+        jobs = [corpora[each.data].job(each.model, each.config, settings) for each in design.variants]
+        data = corpora[design.variants[0].data]
+        warnings += dict.fromkeys(warning for each in corpora.values() for warning in each.corpus.warnings)
+        warnings += warn(_few_documents(data, settings))
         if settings.dry_run:
             return _plan(design, jobs, spaces, settings, resources).result()
-        name = (
-            settings.study
-            or f"ablation of {','.join(dict.fromkeys(each.model for each in jobs))} on {data.corpus.name}"
-        )
+        models = ",".join(dict.fromkeys(each.model for each in jobs))
+        name = settings.study or f"ablation of {models} on {data.corpus.name}"
         with Tracker.session() as tracker, request.progress("run") as update:
             parent = tracker.open(name, kind="ablation", key=settings.study and f"ablation {settings.study}")
             parent.log_dict({"settings": settings.values(), "data": data.settings}, "settings.json")
             if spaces:
                 jobs = tuning.tuned(design, jobs, spaces, settings, resources, parent)
-            table, trainings = run_design(design, jobs, settings, resources, parent, update)
+            found = run_design(design, jobs, settings, resources, parent, update)
+            table = replace(found.table, warnings=warnings + warn(unchanged(found.table)))
+            record(parent, table, found.variants, [settings.seed] * len(jobs))
             if table.rows[0].error:
                 raise RunFailed(f"There is nothing to compare with, since {table.failures[0]}")
             parent.end("complete")
-    same = [each.variant for each in table.rows[1:] if each.ci == [0, 0]]
-    warnings += _warn(
-        [f"{name} gave the baseline's results exactly; it may have no bearing on {metric} here." for name in same]
-    )
-    blocks: list[Block] = [*table.sections(), *table.notes, "", f"Open the report: cohlab ui run={parent.id}"]
-    keys: dict[str, Any] = asdict(table) | {"run": parent.id, "trainings": trainings, "warnings": warnings}
-    return AblateResult(**keys, table=table, blocks=blocks, records=keys["rows"])
+    return AblateResult.of(table, parent.id, trainings=found.trainings)
 
 
-def _inheriting(request: Request[AblationSettings], winner: dict[str, Any]) -> Request[AblationSettings]:
-    """A study's model, objective and corpus, unless others were typed."""
-    settings = replace(
-        request.settings, **{key: winner[key] for key in ("model", "metric") if key not in request.given}
-    )
-    inherited = {} if "source" in request.data else winner["data"] or {}
-    return replace(request, settings=settings, data=inherited | request.data)
+def _prepared(design: Design) -> dict[DataConfig, setup.TrainingData]:
+    """They share the tokenized input, and so the documents of dev and test."""
+    wanted = dict.fromkeys(each.data for each in design.variants)
+    return {each: setup.TrainingData.prepared(each.values()) for each in wanted}
 
 
-def _cautions(comparisons: int, settings: AblationSettings) -> list[str]:
+def _cautions(design: Design, settings: AblationSettings) -> list[str]:
     found = []
-    if settings.seeds < (needed := seeds_for_significance(comparisons)):
+    if settings.seeds != "auto" and settings.seeds < (needed := seeds_for_significance(len(design.variants) - 1)):
         found.append(
             f"{settings.seeds} seeds are too few for their agreement alone ever to reach significance; that takes "
             f"{needed} here. Only large effects can show, and verdicts rest on the seeds' scores being about normal."
@@ -103,7 +116,23 @@ def _cautions(comparisons: int, settings: AblationSettings) -> list[str]:
     return found
 
 
-def _warn(messages: list[str]) -> list[str]:
+def _few_documents(data: setup.TrainingData, settings: AblationSettings) -> list[str]:
+    count = data.corpus.manifest["documents"]["dev"]
+    if settings.split == "test" or settings.folds or count >= FEW_DOCUMENTS:
+        return []
+    return [f"{count} dev documents are too few to tell variants apart; folds=3 cross-validates on train."]
+
+
+def unchanged(table: AblationTable) -> list[str]:
+    return [
+        f"{each.variant} gave the baseline's results exactly; it may have no bearing on {table.metric} here, "
+        f"or {table.documents:,} documents may be too few to show it."
+        for each in table.rows[1:]
+        if each.ci == [0, 0]
+    ]
+
+
+def warn(messages: list[str]) -> list[str]:
     for each in messages:
         logging.getLogger("cohlab").warning(each)
     return messages
@@ -112,11 +141,13 @@ def _warn(messages: list[str]) -> list[str]:
 def _plan(
     design: Design, jobs: list[Job], spaces: list[Space], settings: AblationSettings, resources: Resources
 ) -> Plan:
+    if settings.seeds == "auto":
+        logging.getLogger("cohlab").info("This is the first round; how many follow depends on its results")
     plan = Plan(resources)
     for at, (variant, job) in enumerate(zip(design.variants, jobs, strict=True)):
         if spaces:
             plan.add_search(job, spaces[at], SearchSettings(trials=settings.trials), f"{variant.name}, ")
-        for each in seeded([job], settings.seeds):
+        for each in seeded(job, first_seeds(settings)):
             if each.folds and settings.split == "test":
                 plan.add(f"{variant.name}, folds", each, "dev")
                 each = each.on_all_of_train(each.epochs)

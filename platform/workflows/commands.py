@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from cohlab.models.config import Config
+from cohlab.platform.ablation.data_factors import data_value, varying
 from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.reproduction.settings import ReproductionSettings
@@ -42,7 +43,7 @@ COMMANDS = {
         Command(
             "ablate",
             "Find which parts of a model matter, by how much, and how sure that is.",
-            Keys(AblationSettings, DataConfig, "all"),
+            Keys(AblationSettings, DataConfig, "all", dict.fromkeys(varying(), data_value)),
         ),
         Command(
             "evaluate",

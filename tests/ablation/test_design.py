@@ -2,15 +2,29 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from cohlab.platform.ablation.analysis import Scores, analyse
-from cohlab.platform.ablation.planning import plan_design
+from cohlab.models.errors import UserError
+from cohlab.platform.ablation import analysis
+from cohlab.platform.ablation.design import against_baseline
+from cohlab.platform.ablation.planning import check_paired, plan_design
+from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.search.grammar import Choice
+from cohlab.platform.workflows.commands import COMMANDS
+from cohlab.platform.workflows.keywords import as_keys
+
+KEYS = COMMANDS["ablate"].keys
 
 
 def design(values, **settings):
-    return plan_design(AblationSettings(**settings), values)
+    return plan_design(AblationSettings(**settings), values, {})
+
+
+def typed(given):
+    request = KEYS.request(given)
+    found = plan_design(request.settings, request.model, request.data)
+    check_paired(found, request.settings)
+    return found
 
 
 def names(found):
@@ -19,7 +33,13 @@ def names(found):
 
 def scores(mean, seed):
     noise = np.random.default_rng(seed).normal(0, 0.01, (5, 40))
-    return Scores([Results(pa.table({"tau": mean + each, "sentences": [3, 9] * 20})) for each in noise])
+    return [Results(pa.table({"tau": mean + each, "sentences": [3, 9] * 20})) for each in noise]
+
+
+def analyse(found, results, within=0.0):
+    rows, effects = (Family(each, [5] * len(each), within) for each in (against_baseline(names(found)), found.effects))
+    variants = [analysis.VariantResults(*each) for each in zip(names(found), results, strict=True)]
+    return analysis.analyse(variants, rows, effects, "tau", "dev", "toy")
 
 
 def test_a_level_equal_to_the_baseline_is_its_row():
@@ -44,9 +64,7 @@ def test_main_effects_and_interactions():
     def truth(config):
         return 0.1 * (not config.similarity) - 0.2 * (config.clique_size == 5) * (1 + 2 * (not config.similarity))
 
-    table = analyse(
-        found, [scores(truth(each.config), n) for n, each in enumerate(found.variants)], "tau", "dev", "toy"
-    )
+    table = analyse(found, [scores(truth(each.config), n) for n, each in enumerate(found.variants)])
     assert len(table.rows) == 6
     assert {each.variant: (pytest.approx(each.delta, abs=0.005), each.verdict) for each in table.effects} == {
         "similarity=false": (0.1 - 0.4 / 3, "hurts"),
@@ -59,8 +77,8 @@ def test_main_effects_and_interactions():
 
 
 def test_a_failed_run_is_never_averaged_away():
-    partly = Scores([*scores(0.9, 1).seeds[:4], "out of memory"])
-    table = analyse(design({"filters": Choice((1, 2))}), [scores(0.5, 0), partly, scores(0.6, 2)], "tau", "dev", "toy")
+    partly = [*scores(0.9, 1)[:4], "out of memory"]
+    table = analyse(design({"filters": Choice((1, 2))}), [scores(0.5, 0), partly, scores(0.6, 2)])
     failed, fine = table.rows[1:]
     assert (failed.verdict, failed.error, failed.mean, failed.p) == (
         "failed (1 of 5 runs)",
@@ -69,3 +87,61 @@ def test_a_failed_run_is_never_averaged_away():
         None,
     )
     assert (fine.verdict, fine.delta) == ("helps", pytest.approx(0.1, abs=0.01))
+
+
+def test_a_small_difference_is_negligible_even_if_it_is_sure():
+    results = [scores(mean, at) for at, mean in enumerate((0.5, 0.5, 0.51, 0.52, 0.55))]
+    table = analyse(design({"filters": Choice((1, 2, 3, 4))}), results, within=0.02)
+    assert [each.verdict for each in table.rows[1:]] == ["negligible", "negligible", "helps", "helps"]
+    assert table.rows[2].p < 0.05
+    assert "within 0.02 of zero" in table.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"data.limit": "30,500"}, ["data.limit=30", "data.limit=500"]),
+        ({"data.limit": "null,30", "model.filters": "1,2"}, ["filters=1", "filters=2", "data.limit=30"]),
+        ({"data.vectors": "null,a.txt,/b/c d.bin"}, ["data.vectors=a.txt", "data.vectors=/b/c d.bin"]),
+        ({"data.categories": "choice('cs,math',physics)"}, ["data.categories=cs,math", "data.categories=physics"]),
+        ({"variants": "{small: {data.limit: 9, dropout: 0}}"}, ["small"]),
+        (as_keys(KEYS, {"data_options": {"limit": [30, None]}}), ["data.limit=30"]),
+        (as_keys(KEYS, {"vectors": ["a,b.txt", "c.txt"]}), ["data.vectors=a,b.txt", "data.vectors=c.txt"]),
+    ],
+)
+def test_settings_of_the_data_are_factors(given, expected):
+    assert names(typed(given)) == ["baseline", *expected]
+
+
+def test_a_value_keeps_its_own_commas(tmp_path):
+    (path := tmp_path / "glove,6B.txt").touch()
+    found = typed({"data.categories": "cs,math", "data.vectors": str(path), "factors": "similarity"})
+    assert {(each.data.categories, each.data.vectors) for each in found.variants} == {("cs,math", str(path))}
+
+
+def test_a_curve_holds_the_variants_that_differ_in_its_factor_alone():
+    found = typed({"data.limit": "30,500", "model.similarity": "true,false", "design": "factorial"})
+    (factor,) = found.numeric_factors([each.data.limit or 2000 for each in found.variants])
+    assert {names(found)[at]: level for at, level in factor.levels.items()} == {
+        "baseline": 2000,
+        "data.limit=30": 30,
+        "data.limit=500": 500,
+    }
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"data.limit": "30,500", "folds": "3"}, "Leave folds= out"),
+        ({"data.limit": "30,many"}, "data.limit must be a whole number"),
+        ({"data.limit": "interval(30,500)"}, "needs levels"),
+        ({"data.keep_splits": "true,false"}, "takes one value"),
+        ({"variants": "{other: {data.source: nips}}"}, "cannot change data.source"),
+        ({"seeds": "many"}, "whole number or auto"),
+        ({"time": "1m"}, "limit seeds=auto"),
+        ({"seeds": "auto", "time": "soon"}, "must be a duration"),
+    ],
+)
+def test_mistakes(given, message):
+    with pytest.raises(UserError, match=message):
+        typed(given)

@@ -62,6 +62,13 @@ def test_with_one_source_of_variation_it_is_the_paired_t_test():
         assert found.interval == pytest.approx(expected.confidence_interval())
 
 
+def test_one_seed_gives_the_paired_t_test_over_documents():
+    values = np.random.default_rng(0).normal(0.3, 1, 12)
+    found = Difference.of(values[None], np.ones(12))
+    assert found.interval == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+    assert found.p_beyond(2) == pytest.approx(stats.ttest_1samp(values, 2, alternative="less").pvalue)
+
+
 def test_identical_results():
     found = Difference.of(np.zeros((3, 7)), np.ones(7))
     assert (found.p, found.interval, found.detectable(1)) == (1, [0, 0], None)

@@ -1,6 +1,7 @@
 """`ablate` on real Ray and MLflow, and its report in a real browser."""
 
 import csv
+import html
 import json
 import shutil
 import signal
@@ -10,10 +11,17 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import toy
 from markdown_it import MarkdownIt
 
+import cohlab
+from cohlab.models.loading.registry import model_type
+from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.outcomes import build_loop
+from cohlab.platform.training.workers import WorkerGroup
 
 NAMES = ["a_b & 50%", "=1+1", "<img src=x onerror=alert(1)> | *b* $x^$ \\end{table}", "[diverges]"]
 CHANGES = [
@@ -130,3 +138,55 @@ def test_the_printed_link_leads_to_the_table_and_the_plot(ablated, tmp_path):
             server.send_signal(signal.SIGTERM)
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_the_page_and_the_notes_hold_what_the_terminal_says(ablated, artifacts):
+    assert len(ablated["warnings"]) == 2  # few seeds, and the beam that changes nothing
+    page = html.unescape((artifacts / "report.html").read_text())
+    assert all(each in page for each in [*ablated["warnings"], "[diverges] failed", "within 0.01 of zero"])
+    assert all("too few" in (artifacts / name).read_text() for name in ("table.md", "table.tex"))
+    assert Tracker().client.get_run(ablated["run"]).data.tags["result"].endswith("1 failed")
+
+
+def test_automatic_seeds_stop_on_time_and_go_on_later(ablated, cli, words):
+    def auto(*more):
+        variants = "variants={beam: {beam_width: 1}, dropout: {dropout: 0.5}}"
+        status, out, err = cli("ablate", *words[:-1], variants, "seeds=auto", *more)
+        assert status == 0, err
+        return json.loads(out)
+
+    hurried = auto("time=0.001s", "seed=1", "max_seeds=5")
+    assert [each["seeds_used"] for each in hurried["rows"]] == [3, 3, 3]
+    assert hurried["stopped"] == "time"
+    found = auto("seed=1", "max_seeds=4")
+    assert [(each["seeds_used"], each["verdict"]) for each in found["rows"][1:]] == [
+        (3, "negligible"),
+        (4, "cannot tell"),
+    ]
+    assert found["trainings"] == 2
+    assert found["rows"][2]["needs"]["seeds"] >= 4
+    again = auto("seed=1", "max_seeds=4", "time=0.001s")  # stored rounds take no time
+    assert (again["rows"], again["trainings"]) == (found["rows"], 0)
+
+
+def test_the_training_size_is_a_factor_with_a_curve(words, session_home, monkeypatch):
+    monkeypatch.setattr(Corpus, "warnings", ["'<eos>' gives position away."])
+    data = {"dimensions": 8, "word2vec_passes": 1, "limit": [3, 60]}
+    found = cohlab.ablate("linear", data=words[1].removeprefix("data="), data_options=data, seeds=2)
+    assert [each["variant"] for each in found.rows] == ["baseline", "data.limit=3", "data.limit=60"]
+    assert found.rows[1]["delta"] < min(found.rows[2]["delta"], -0.1)
+    (curve,) = found.curves
+    assert [each["mean"] for each in curve["points"]] == pytest.approx([found.rows[at]["mean"] for at in (1, 2, 0)])
+    assert found.warnings.count("'<eos>' gives position away.") == 1
+    assert "gives position away" in found.to_latex()
+    assert "curves.png" in [each.path for each in Tracker().client.list_artifacts(found.run)]
+
+
+def test_variants_meet_the_same_batches_and_permutations(toy_corpus):
+    def met(seed, **changes):
+        job = Job("pairwise", model_type("pairwise").config_type(**changes), toy_corpus, "tau", seed)
+        (learner,) = build_loop(job, WorkerGroup(torch.device("cpu"))).learners
+        batch, gold = learner._batch(learner._global_batch(1), 1)
+        return batch.tokens.tolist(), gold.tolist(), learner.questions[0].rivals[0].tolist()
+
+    assert met(0) == met(0, encoder="cbow", dropout=0.5) != met(1)
