@@ -34,7 +34,7 @@ VARIABLES = {
     "COHLAB_OPTUNA_URI": "A PostgreSQL database for [studies](search.md)",
     "COHLAB_CHECKPOINT_SECONDS": "The least time between two [checkpoints](store.md)",
     "COHLAB_MLFLOW_WAIT": "Seconds that a finished command [waits for MLflow](store.md)",
-    "COHLAB_MODEL_FILE": "Where MLflow finds the file of [your own model](own-model.md)",
+    "COHLAB_MODEL_FILE": "Which code MLflow runs for [your own model](own-model.md)",
     "COHLAB_FIREWALLED": "Lets a [cluster's](cluster.md) node have a public address",
     "MLFLOW_TRACKING_URI": "An MLflow server or database, in place of the home's",
     "RAY_ADDRESS": "A Ray [cluster](cluster.md) to join, in place of a local one",

@@ -24,7 +24,7 @@ REQUIREMENTS = ("nltk", "numpy", "pyarrow", "scipy", "sentencex", "torch")  # an
 
 
 def save_model(job: Job, folder: Path) -> None:
-    """Write a pyfunc model, which holds arrays and JSON: nothing is pickled, and there is no code."""
+    """Write a pyfunc model, which holds arrays, JSON and any source of the user's own: nothing is pickled."""
     import mlflow.pyfunc
 
     with TemporaryDirectory() as scratch:

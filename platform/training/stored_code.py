@@ -84,7 +84,7 @@ def _stored(name: str, code: dict[str, Any], folder: Path) -> Plugin:
     plugin = Plugin(name, main.path, main.text, main.module, code["class"], code["version"], tuple(others))
     if plugin.fingerprint != code["fingerprint"]:
         files = ", ".join(str(_file(Path(), each)) for each in listed)
-        raise UserError(f"The stored model's code ({files}) is damaged or has been changed. {advice}")
+        raise UserError(f"The code of the model at {folder} ({files}) is damaged or has been changed. {advice}")
     return plugin
 
 

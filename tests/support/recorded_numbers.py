@@ -61,15 +61,22 @@ def measure(name, folder):
         model = job.build().eval()
         model.load_state_dict(outcomes.weights(job)[0])
         with torch.no_grad():
-            batch, _ = _batch(model, documents)
-            scores = model.score(batch, model.encode(batch), batch.shuffles(0, 2))
+            batch, gold = _batch(model, documents)
+            encoded = model.encode(batch)
+            orders = torch.cat([batch.shuffles(0, 2), model.order(batch, encoded)[:, None]], dim=1)
+            scores = model.score(batch, encoded, orders)
+            # Where a text ties with its reversal, rounding picks one of them, and so sets the metrics.
+            places = torch.arange(gold.shape[1])
+            turned = torch.where(places < batch.sizes[:, None], batch.sizes[:, None] - 1 - places, places)
+            both = model.score(batch, encoded, torch.stack([gold, gold.gather(1, turned)], dim=1))
+            metrics = {} if torch.allclose(both[:, 0], both[:, 1]) else outcomes.results(job, "test").metrics()
             first_losses = {str(each): _first_loss(name, each, documents) for each in variants(name) if by_gradients}
     finally:
         torch.set_default_dtype(torch.float32)
     return {
         **{f"loss of epoch {each.number}": each.loss for each in history if each.loss is not None},
         **{f"score {number}": each for number, each in enumerate(scores.flatten().tolist())},
-        **{f"test {metric}": value for metric, value in outcomes.results(job, "test").metrics().items()},
+        **{f"test {metric}": value for metric, value in metrics.items()},
         **{f"first loss with {changes}": loss for changes, loss in first_losses.items()},
     }
 
