@@ -3,16 +3,20 @@
 `model.*` keys go in `params=`, and `data.*` keys in `data_options=`. Libraries load at the first call.
 """
 
-from contextlib import ExitStack
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading import plugins
 from cohlab.platform.store.failure import RunFailed
-from cohlab.platform.workflows.commands import COMMANDS
-from cohlab.platform.workflows.keywords import as_keys
+from cohlab.platform.workflows.commands import COMMANDS, Command
+from cohlab.platform.workflows.keywords import as_keys, described, plain
 
 if TYPE_CHECKING:
     from cohlab.platform.evaluation.report import report
@@ -47,6 +51,7 @@ __all__ = [
     "tune",
 ]
 
+_LOCK = threading.RLock()
 _LATE = dict.fromkeys(("Ordering", "Predictor", "Score"), "training.predictor") | {"report": "evaluation.report"}
 
 
@@ -56,29 +61,29 @@ def __getattr__(name: str) -> Any:
     return resolve_name(f"cohlab.platform.{_LATE[name]}:{name}")
 
 
-def prepare(data: Any = "lee", **keys: Any) -> "PrepareResult":
+def prepare(data: Any = None, **keys: Any) -> "PrepareResult":
     """Turn a corpus into its cached, training-ready form."""
     return _call("prepare", data=data, **keys)
 
 
-def train(model: Any = None, **keys: Any) -> "TrainResult":
+def train(model: Any = None, data: Any = None, **keys: Any) -> "TrainResult":
     """Train one configuration, and score it on dev and test."""
-    return _call("train", model=model, **keys)
+    return _call("train", model=model, data=data, **keys)
 
 
-def tune(model: Any = None, **keys: Any) -> "TuneResult":
+def tune(model: Any = None, data: Any = None, **keys: Any) -> "TuneResult":
     """Search a model's hyperparameters on dev, then score the winner on test."""
-    return _call("tune", model=model, **keys)
+    return _call("tune", model=model, data=data, **keys)
 
 
-def ablate(model: Any = None, **keys: Any) -> "AblateResult":
+def ablate(model: Any = None, data: Any = None, **keys: Any) -> "AblateResult":
     """Find which parts of a model matter, by how much, and how sure that is."""
-    return _call("ablate", model=model, **keys)
+    return _call("ablate", model=model, data=data, **keys)
 
 
-def evaluate(run: Any = None, **keys: Any) -> "EvaluateResult":
+def evaluate(run: Any = None, data: Any = None, **keys: Any) -> "EvaluateResult":
     """Score a trained model on a corpus."""
-    return _call("evaluate", run=run, **keys)
+    return _call("evaluate", run=run, data=data, **keys)
 
 
 def order(run: Any = None, input: Any = None, **keys: Any) -> "Lines[Ordering]":
@@ -107,29 +112,59 @@ def stored(kind: str | None = None, **keys: Any) -> "ListingResult | RemovalResu
 
 
 def load(run_id: Any, **changes: Any) -> "Predictor":
-    """The model of a run. `changes` are decoding fields such as `beam_width`, or `model_file`."""
+    """The model of a run or a result. `changes` are decoding fields such as `beam_width`, or `model_file`."""
     from cohlab.platform.cli.hosting import as_a_guest
 
-    with as_a_guest():
+    with _turn(), as_a_guest("cohlab.platform.tracking.saved_models"):
         from cohlab.platform.tracking import saved_models
 
-        return saved_models.load(str(getattr(run_id, "run", run_id)), **changes)
+        return saved_models.load(str(plain(run_id)), **plain(changes))
 
 
+@contextmanager
+def _turn() -> Iterator[None]:
+    """One call at a time, since each borrows settings of the whole process."""
+    with _LOCK:
+        plugins.forget()  # a model's files may have been edited since the last call
+        yield
+
+
+@_turn()
 def _call(name: str, /, **keywords: Any) -> Any:
-    from cohlab.platform.cli.hosting import as_a_guest
-    from cohlab.platform.cli.progress import progress
-    from cohlab.platform.corpus import in_memory
-    from cohlab.platform.workflows.results import Lines
-
     command = COMMANDS[name]
-    with as_a_guest(), ExitStack() as stack:
+    try:
         given = as_keys(command.keys, keywords)
         held = {key: given.pop(key) for key in ("data.source", "input") if not isinstance(given.get(key, ""), str)}
-        command.keys.request(given)  # a mistake shows before any text is stored
+        command.keys.request(given)  # a mistake shows before a library loads, or any text is stored
+        if "input" in command.keys.options() and not {"input", "data.source", "split"} & {*given, *held}:
+            raise UserError("input= is needed: a list of texts, a DataFrame or a path.")
+        return _run(command, given, held)
+    except UserError as error:
+        if found := re.search(r"\b(data|model)\.(\w+)=", str(error)):
+            group = "params" if found[1] == "model" else "data_options"
+            error.add_note(f"In Python, {found[0]} is written {group}={{'{found[2]}': ...}}.")
+        raise
+
+
+def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
+    """`held` are the keys whose values are the texts themselves."""
+    from cohlab.platform.cli.hosting import as_a_guest
+    from cohlab.platform.cli.progress import progress
+    from cohlab.platform.workflows.results import Lines
+
+    with as_a_guest(f"cohlab.platform.workflows.{command.name}"), ExitStack() as stack:
+        if held:
+            from cohlab.platform.corpus import in_memory
+
+        columns = given.get("data.text_field"), [each for each in given.values() if isinstance(each, str)]
         if "data.source" in held:
-            given["data.source"] = in_memory.keep(held["data.source"])
+            given["data.source"] = in_memory.keep(held["data.source"], *columns)
         if "input" in held:
-            given["input"] = str(in_memory.write(held["input"], Path(stack.enter_context(TemporaryDirectory()))))
+            scratch = Path(stack.enter_context(TemporaryDirectory()))
+            given["input"] = str(in_memory.write(held["input"], scratch, *columns))
         result = command.run(command.keys.request(given, progress))
         return Lines(result.all) if isinstance(result, Lines) else result
+
+
+for _name in COMMANDS.keys() & __all__:  # for help() and a notebook's `?`
+    globals()[_name].__doc__ = f"{globals()[_name].__doc__}\n\n{described(COMMANDS[_name].keys)}"

@@ -1,16 +1,18 @@
-"""Texts that a Python caller holds become files, so that they take the same readers and checks as any other."""
+"""Texts that a Python caller holds become JSON Lines, so that they take the same readers and checks as any file."""
 
 import json
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from hashlib import file_digest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cohlab.models.errors import UserError, unknown
+from cohlab.platform.corpus.reading.fields import find_columns
 from cohlab.platform.corpus.reading.names import split_of
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import seal
@@ -20,20 +22,20 @@ from cohlab.platform.store.usage import use
 
 NAME = "data"
 FORMS = "a path, a list of texts, a DataFrame, an Arrow table, a Hugging Face data set, or a dict of them by split"
+BATCH_ROWS = 1000
 
 
-def keep(data: Any) -> str:
+def keep(data: Any, text_field: str | None = None, named: Collection[str] = ()) -> str:
     """Store `data` in the home under the hash of its content, where `evaluate` finds it again. Returns its `data=`."""
     open_home()
     given = home() / "inputs" / "given"
     with naming_a_full_disk(given):
         given.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".draft-", dir=given) as scratch:
-            draft = write(data, Path(scratch))
-            use(target := given / digest({each.name: _hash(each) for each in draft.iterdir()}))
-            target.mkdir(exist_ok=True)
-            for each in draft.iterdir():  # over any that are there, which may be damaged
-                (target / NAME).mkdir(exist_ok=True)
+            files = sorted(write(data, Path(scratch), text_field, named).iterdir())
+            use(target := given / digest({each.name: _hash(each) for each in files}))
+            (target / NAME).mkdir(parents=True, exist_ok=True)
+            for each in files:  # over any that are there, which may be damaged
                 each.replace(target / NAME / each.name)
             seal(target / NAME)
     return IN_HOME + (target / NAME).relative_to(home()).as_posix()
@@ -44,42 +46,81 @@ def _hash(path: Path) -> str:
         return file_digest(file, "sha256").hexdigest()
 
 
-def write(data: Any, scratch: Path) -> Path:
-    """A folder in `scratch` with a file for `data`, or for each of its splits."""
+def write(data: Any, scratch: Path, text_field: str | None = None, named: Collection[str] = ()) -> Path:
+    """A folder in `scratch` with a file for `data`, or for each of its splits.
+
+    A table's file has only the columns that are read, and any that are `named`. So other columns are not copied into
+    the home, and a new one does not make it another corpus.
+    """
+    parts = {NAME: data}
+    if isinstance(data, Mapping) and data:
+        parts = {_split(name): part for name, part in data.items()}
+        if len(parts) < len(data):
+            raise UserError(f"Two of the data's keys name the same split: {', '.join(map(str, data))}.")
     (folder := scratch / NAME).mkdir()
-    if not isinstance(data, Mapping):
-        _write_part(data, folder / NAME)
-        return folder
-    for name, part in data.items():
-        if not (str(name).isalpha() and split_of(str(name))):
-            hint = " For columns, make a DataFrame of them."
-            raise UserError(f"{unknown('split', str(name), SPLITS)}{hint}")
-        _write_part(part, folder / name)
+    for name, part in parts.items():
+        with (folder / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(json.dumps(row, default=_plain) + "\n" for row in _rows(part, text_field, named))
+            if not file.tell():
+                raise UserError(f"The {name if name == NAME else f'{name} split'} holds no texts.")
     return folder
 
 
-def _write_part(data: Any, stem: Path) -> None:
-    if hasattr(data, "with_format") and hasattr(data, "__len__"):  # Hugging Face's; this applies a selection of rows
-        data = data.with_format("arrow")[:]
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        pq.write_table(pa.table(data), stem.with_suffix(".parquet"))
-        return
-    if hasattr(data, "to_json") and hasattr(data, "columns"):
-        if repeated := list(data.columns[data.columns.duplicated()]):
-            raise UserError(f"The DataFrame has two columns named '{repeated[0]}'. Drop or rename one.")
-        data = data.reset_index() if data.index.name and data.index.name not in data.columns else data
-        data.to_json(stem.with_suffix(".jsonl"), orient="records", lines=True, date_format="iso", default_handler=str)
-        return
-    if hasattr(data, "to_pylist"):
-        data = data.to_pylist()
-    elif hasattr(data, "notna"):  # a column of a DataFrame
-        data = data.astype(object).where(data.notna(), None)
-    if isinstance(data, str | bytes | Mapping | set | frozenset) or not isinstance(data, Iterable):
-        raise UserError(f"The data must be {FORMS}; got {type(data).__name__}.")
-    with stem.with_suffix(".jsonl").open("w", encoding="utf-8") as file:
-        for each in data:
-            print(json.dumps(dict(each) if isinstance(each, Mapping) else {"text": each}, default=_plain), file=file)
+def _split(name: Any) -> str:
+    if not (str(name).isalpha() and (split := split_of(str(name)))):
+        raise UserError(f"{unknown('split', str(name), SPLITS)} If these are columns, make a DataFrame of them.")
+    return split
+
+
+def _rows(data: Any, text_field: str | None, named: Collection[str]) -> Iterator[dict[Any, Any]]:
+    if isinstance(data, pd.DataFrame):
+        frame = _with_index(data)
+        names = _needed([str(each) for each in frame.columns], text_field, named)
+        cells = frame.set_axis(frame.columns.map(str).tolist(), axis=1)[names].itertuples(index=False, name=None)
+        return (dict(zip(names, row, strict=True)) for row in cells)
+    if hasattr(data, "with_format") and hasattr(data, "__len__") and not isinstance(data, Mapping):  # Hugging Face's
+        batches = data.select_columns(_needed(data.column_names, text_field, named)).with_format("arrow")
+        return (row for batch in batches.iter(BATCH_ROWS) for row in batch.to_pylist())
+    if isinstance(data, pa.RecordBatch) or (hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")):
+        table = pa.table(data)
+        batches = table.select(_needed(table.column_names, text_field, named)).to_batches(BATCH_ROWS)
+        return (row for batch in batches for row in batch.to_pylist())
+    if isinstance(data, str | bytes | os.PathLike | Mapping | set | frozenset) or not isinstance(data, Iterable):
+        hint = " Files of splits go in one folder, with the split in their names."
+        raise UserError(f"The data must be {FORMS}; got {data!r:.60}.{hint * isinstance(data, str | os.PathLike)}")
+    return (dict(each) if isinstance(each, Mapping) else {text_field or "text": each} for each in data)
+
+
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index that is more than the rows' numbers counts as a column, and gives the ids if no other does."""
+    index = frame.index
+    if levels := [name for name in index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    has_ids = index.nlevels == 1 and (index.name is not None or not pd.api.types.is_integer_dtype(index))
+    columns = find_columns(tuple(map(str, frame.columns)), None)
+    if has_ids and columns.id is None and index.name not in (*columns.texts, columns.categories or ""):
+        return frame.assign(id=index.array)
+    return frame
+
+
+def _needed(names: list[str], text_field: str | None, named: Collection[str]) -> list[str]:
+    """All of them if none holds the text, so that the reader's message lists them."""
+    columns = find_columns(tuple(names), text_field)
+    read = {name for each in columns for name in (each if isinstance(each, tuple) else [each])}
+    needed = [each for each in names if each in read or each in named or not columns.texts]
+    for name in (each for each in needed if names.count(each) > 1):
+        raise UserError(f"The data has two columns named '{name}'. Drop or rename one.")
+    return needed
 
 
 def _plain(value: Any) -> Any:
+    """What JSON has no form for."""
+    if value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, os.PathLike):
+        raise UserError(f"The data holds the path {value}, not a text. For several files, give a folder or a glob.")
+    if isinstance(value, bytes):
+        raise UserError(f"The data holds bytes, not text: {value!r:.60}. Decode them first.")
+    if isinstance(value, pa.Scalar):
+        return value.as_py()
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -27,9 +27,16 @@ def _lock(what: str | Path, mode: int) -> None:
 
 
 def use(what: str | Path) -> None:
-    """Mark a path in the home folder, or a run's key, until this process ends."""
+    """Mark a path in the home folder, or a run's key, until this process ends or releases it."""
     with suppress(OSError):  # nothing can be removed from a read-only home
         _lock(what, fcntl.LOCK_SH)
+
+
+def release() -> None:
+    """Free this process's marks, when it outlives its command."""
+    if _marks.cache_info().currsize:
+        with suppress(OSError):
+            fcntl.lockf(_marks(home()), fcntl.LOCK_UN)
 
 
 @contextmanager

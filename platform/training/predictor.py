@@ -178,6 +178,8 @@ class Predictor:
     def _chunks(self, texts: Iterable[Text | Record]) -> Iterator[Documents]:
         if isinstance(texts, str):
             raise UserError("Pass a list of texts, each a string or a list of sentences, rather than one string.")
+        if hasattr(texts, "columns") or isinstance(texts, dict):  # iterating would give the names of its columns
+            raise UserError("Pass the column of texts, or give the table to cohlab.order, score or evaluate.")
         records = (
             text
             if isinstance(text, Record)

@@ -1,5 +1,6 @@
 """Hyperparameter search and ablation for text coherence models. The functions are those of `cohlab.platform.api`."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import cohlab._moved  # noqa: F401
@@ -39,11 +40,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in __all__:
+        if name not in (*__all__, "models", "platform"):
             raise AttributeError(f"module 'cohlab' has no attribute '{name}'")
-        from cohlab.platform import api
-
-        return getattr(api, name)
+        api = import_module("cohlab.platform.api")
+        return getattr(api, name) if name in __all__ else import_module(f"cohlab.{name}")
 
     def __dir__() -> list[str]:
-        return [*globals(), *__all__]
+        return sorted({*globals(), *__all__, "models", "platform"})
