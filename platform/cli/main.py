@@ -12,6 +12,7 @@ from contextlib import redirect_stdout
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.cli.help import FORMAT, command_help, overview
+from cohlab.platform.cli.startup import keep_arrow_from_pandas
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.workflows.commands import COMMANDS
 from cohlab.platform.workflows.requests import parsed, split
@@ -65,5 +66,7 @@ def _dispatch(words: Sequence[str]) -> None:
     logger = logging.getLogger("cohlab")
     logger.handlers, logger.propagate = [StderrHandler()], False
     logger.setLevel(logging.INFO)
+    if name in ("order", "score") and "pandas" not in sys.modules:
+        keep_arrow_from_pandas()
     with redirect_stdout(sys.stderr):  # whatever a library prints, stdout holds the result alone
         write(COMMANDS[name].run(request), stdout, as_json)

@@ -125,3 +125,4 @@ def discard_if_broken(path: Path) -> None:
         if path.is_dir():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
+        _seal_of(path).unlink(missing_ok=True)

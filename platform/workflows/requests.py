@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
@@ -84,7 +84,7 @@ def split(words: Sequence[str]) -> dict[str, str]:
 
 
 def parsed(key: str, value: Any, spec: Option | None) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or (spec is not None and value in get_args(spec.kind)):  # Hydra is slow to load
         return value
     if spec is not None and spec.kind is str:
         # Paths, URLs and names are taken as typed: Hydra's grammar has uses for many of their characters.

@@ -11,6 +11,7 @@ from cohlab.platform.corpus.reading import fetching
 from cohlab.platform.corpus.reading.files import File, explained, local_file
 from cohlab.platform.corpus.reading.pages import ATOM, MAX_PAGE_BYTES, Page, xml_page
 from cohlab.platform.store.credentials import without_credentials
+from cohlab.platform.store.damage import discard_if_broken, seal
 from cohlab.platform.store.storage import digest, home, write_bytes
 from cohlab.platform.store.usage import use
 
@@ -120,10 +121,13 @@ def _follow(url: str, folder: Path) -> None:
         pages.append(page)
         tokens.add(page.token)
     write_bytes(folder / _COMPLETE, b"")
+    seal(folder)
 
 
 def _complete(url: str, folder: Path, first: bytes, counted: bool) -> None:
     done = folder / _COMPLETE
+    if done.exists():
+        discard_if_broken(folder)
     if done.exists():
         if counted or time.time() - done.stat().st_mtime < UNCOUNTED_KEPT_SECONDS:
             return None

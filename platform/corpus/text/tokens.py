@@ -6,9 +6,12 @@ Arrow, each distinct chunk is tokenized once, and NLTK sees only the chunks that
 
 # ruff: noqa: RUF001
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 from itertools import groupby
 
 import numpy as np
@@ -45,9 +48,19 @@ class Tokens:
 
 @cache
 def _nltk() -> Callable[[str], list[str]]:
-    from nltk.tokenize import NLTKWordTokenizer  # takes seconds, and plain text does not need it
-
-    return NLTKWordTokenizer().tokenize
+    """Importing NLTK loads all of it, SciPy and scikit-learn, which takes as long as torch. So the tokenizer's
+    module is loaded under packages that have not been run, and they are then forgotten again.
+    """
+    bare = "nltk" not in sys.modules
+    try:
+        for package in ("nltk", "nltk.tokenize") if bare else ():
+            spec = find_spec(package)
+            assert spec
+            sys.modules[package] = module_from_spec(spec)
+        return import_module("nltk.tokenize.destructive").NLTKWordTokenizer().tokenize
+    finally:
+        for name in [name for name in list(sys.modules) if bare and name.partition(".")[0] == "nltk"]:
+            del sys.modules[name]
 
 
 def tokenize(sentences: pa.Array | Sequence[str]) -> Tokens:

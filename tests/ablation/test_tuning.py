@@ -1,0 +1,20 @@
+"""The searches of an ablation's variants."""
+
+import errno
+
+from cohlab.platform.search import search
+from cohlab.platform.store.storage import home
+
+
+def test_a_full_disk_stops_the_ablation_and_is_no_variants_failure(released, local_ray, monkeypatch):
+    searches = []
+
+    def on_a_full_disk(trials, resources):
+        searches.append(trials.study.name)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(search, "run_trials", on_a_full_disk)
+    words = [each for each in released.expected["ablation"]["words"] if not each.startswith("study=")]
+    status, out, err = released.cli(*words, "trials=2")
+    assert (status, out, len(searches)) == (1, "", 1), err
+    assert f"error: The disk is full at {home()}" in err
