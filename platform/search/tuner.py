@@ -120,4 +120,5 @@ def run_trials(trials: Trials, resources: Resources) -> None:
             storage_path=scratch,
             trial_dirname_creator=lambda trial: trial.trial_id,
             verbose=0,
+            progress_reporter=tune.CLIReporter(),  # silent; in a notebook the default would clear the cell's output
         )
