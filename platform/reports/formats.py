@@ -123,7 +123,7 @@ def plain(blocks: Sequence[Block], width: int) -> str:
     from rich.table import Table
 
     stream = StringIO()
-    console = Console(file=stream, markup=False, highlight=False, emoji=False, width=width, force_jupyter=False)
+    console = Console(file=stream, markup=False, emoji=False, width=width, color_system=None, force_jupyter=False)
     for block in blocks:
         if isinstance(block, str):
             print(block, file=stream)
