@@ -180,6 +180,7 @@ def test_the_example_notebook_runs(tmp_path, home, monkeypatch):
     pages = "".join(each.get("data", {}).get("text/html", "") for each in outputs)
     out, err = ("".join(each.text for each in outputs if each.get("name") == name) for name in ("stdout", "stderr"))
     assert '<progress value="2" max="2"></progress> trial 2/2' in pages
+    assert not any("\x1b" in each.get("data", {}).get("text/plain", "") for each in outputs)
     assert "<td>No similarity</td>" in pages
     assert (out.startswith(r"% Needs \usepackage{booktabs}"), "No similarity &" in out) == (True, True)
     assert not any(word in err for word in ("INFO", "WARNING", "Traceback", "pid=")), err

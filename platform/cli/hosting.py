@@ -34,6 +34,9 @@ def as_a_guest(module: str) -> Iterator[None]:
                 stack.callback(signal.signal, number, handler)
         stack.enter_context(_environment())
         stack.enter_context(warnings.catch_warnings(action=None if sys.warnoptions else "ignore"))
+        widgets = logging.getLogger("ray.widgets")  # in a notebook, importing Ray asks for a package that we do not use
+        stack.callback(widgets.setLevel, widgets.level)
+        widgets.setLevel(logging.ERROR)
         with _loggers():
             import_module(module)
         stack.enter_context(redirect_stdout(cast(TextIO, _Diverted())))
