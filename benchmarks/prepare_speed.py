@@ -3,7 +3,8 @@
     python benchmarks/prepare_speed.py [--documents N]
 
 Both read the Parquet files of $COHLAB_DATA/arxiv on the same cores, and both times include starting Ray.
-word2vec, which the plain pipeline does not do, is timed apart. Exits 1 below the target.
+word2vec, which the plain pipeline does not do, is timed apart. The leak guard reads a sample of fixed size,
+so its share falls as the corpus grows. Exits 1 if either target is missed.
 """
 
 import argparse
@@ -31,7 +32,8 @@ from cohlab.platform.corpus.stages import assembling
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.execution.session import ray_session
 
-TARGET = 5
+TARGET = 6
+GUARD_SHARE = 0.05
 DEFAULTS = DataConfig()
 
 
@@ -97,9 +99,11 @@ def main() -> None:
         punkt = PunktSentenceTokenizer(" ".join(pq.read_table(files[-1])["abstract"][:2000].to_pylist()))
         with (
             patch.object(assembling, "train_word2vec", timed(assembling.train_word2vec, seconds, "word2vec")),
+            patch.object(assembling, "stored_leaks", timed(assembling.stored_leaks, seconds, "guard")),
             patch.object(assembling, "assemble", timed(assembling.assemble, seconds, "second stage")),
         ):
-            timed(prepare, seconds, "prepare")(DataConfig(source=str(files[0].parent)))
+            corpus = timed(prepare, seconds, "prepare")(DataConfig(source=str(files[0].parent))).corpus
+        warnings = corpus.warnings
         timed(plain, seconds, "plain")(files, punkt, Path(scratch, "plain"))
         stored = sum(pq.read_metadata(each).num_rows for each in Path(scratch, "plain").glob("*.parquet"))
         assert stored == documents, f"the plain pipeline stored {stored} of {documents}"
@@ -110,9 +114,12 @@ def main() -> None:
     print(f"prepare, without word2vec       {ours:7.1f} s")
     print(f"  start Ray, split, tokenize    {seconds['prepare'] - seconds['second stage']:7.1f} s")
     print(f"  splits, vocabulary, ids       {seconds['second stage'] - seconds['word2vec']:7.1f} s")
+    print(f"    of which the leak guard     {seconds['guard']:7.2f} s, warnings: {len(warnings)}")
     print(f"word2vec                        {seconds['word2vec']:7.1f} s")
     print(f"speed-up                        {seconds['plain'] / ours:7.1f} x (target: at least {TARGET})")
-    raise SystemExit(seconds["plain"] / ours < TARGET)
+    share = seconds["guard"] / ours
+    print(f"the guard's share               {share:9.1%} (target: at most {GUARD_SHARE:.0%})")
+    raise SystemExit(seconds["plain"] / ours < TARGET or share > GUARD_SHARE)
 
 
 if __name__ == "__main__":
