@@ -11,7 +11,7 @@ from itertools import islice, permutations
 from math import comb, factorial, log
 from random import Random
 
-from cohlab.platform.corpus.leaks.marks import Mark, Marks, Occurrences, excerpt
+from cohlab.platform.corpus.leaks.marks import KINDS, Mark, Marks, Occurrences, excerpt, pattern
 
 SAMPLE = 400  # documents
 MOST = 0.5  # of the documents must show a mark in its place
@@ -23,6 +23,7 @@ _MOST_SENTENCES = 4000  # long documents make a smaller sample
 _SMALL_SAMPLE = 40
 _FIRST_LOOK, _LAX_NEEDED, _LAX_SURE = 60, 0.6, 0.75
 _HALF_SENTENCE = 200  # characters that are read from each end
+_MANY = 0.6  # of the other sentences count as every one: the splitter also breaks where no separator is
 _MOST_WARNINGS = 3
 _MOST_LABELS = 20
 _EXAMPLES = 20
@@ -65,7 +66,8 @@ class _PlacedMark:
 def leak_warnings(documents: Iterable[Sequence[str]], subject: str) -> list[str]:
     """A warning for each leak in the first `SAMPLE` documents, which are sentences in their true order."""
     sample = _bounded(documents)
-    leaks, placed = list(islice(_numbering(sample), 1)), _placed_marks(sample)
+    leaks = list(islice(_numbering(sample), 1))
+    placed = [found for mark in _suspects(sample) if (found := _placed(mark, sample))]
     if leaks:  # each number keeps to its place too
         placed = [each for each in placed if not _NUMBER.search(each.occurrences.name)]
     leaks += _by_place(placed)
@@ -96,32 +98,32 @@ def _needed(sample: list[Document], kind: str = "") -> float:
     return max(share * len(sample), min(SURE * len(sample), share * _SMALL_SAMPLE))
 
 
-def _holders(sample: list[Document], marks: Marks, slack: float = 1) -> dict[Mark, Holders]:
-    """Of each mark that is frequent enough, or `slack` times that."""
-    marked = [[marks.of(sentence) for sentence in document] for document in sample]
+def _suspects(sample: list[Document]) -> list[Mark]:
+    """Trying every mark is costly, so it is done on a part of the sample, with lax limits."""
+    part, marks = Random(0).sample(sample, min(_FIRST_LOOK, len(sample))), Marks()
+    marked = [[marks.of(sentence) for sentence in document] for document in part]
     counts: Counter[Mark] = Counter()
     for document in marked:
         counts.update(set().union(*document))
-    fewest = slack * _needed(sample, "sentence")
-    frequent = (mark for mark, count in counts.items() if count >= fewest and mark[1])
+    needed = {kind: _LAX_NEEDED * _needed(part, kind) for kind in KINDS}
     holders: dict[Mark, Holders] = {
-        mark: defaultdict(int) for mark in frequent if counts[mark] >= slack * _needed(sample, mark[0])
+        mark: defaultdict(int) for mark, count in counts.items() if count >= needed[mark[0]] and mark[1]
     }
     for row, document in enumerate(marked):
         for index, own in enumerate(document):
             for mark in holders.keys() & own:
                 holders[mark][row] |= 1 << index
+    return sorted(mark for mark, own in holders.items() if _fitting(own, part, _LAX_SURE))
+
+
+def _holders(mark: Mark, sample: list[Document]) -> Holders:
+    search, piece = pattern(mark).search, max(mark[1].split("0"), key=len)  # looking for the piece first is faster
+    holders: Holders = defaultdict(int)
+    for row, document in enumerate(sample):
+        for index, sentence in enumerate(document):
+            if piece in sentence and search(sentence):
+                holders[row] |= 1 << index
     return holders
-
-
-def _placed_marks(sample: list[Document]) -> list[_PlacedMark]:
-    """A first look at a part of the sample, with lax limits, clears most corpora at a fraction of the cost."""
-    marks = Marks()
-    if len(sample) > 2 * _FIRST_LOOK:
-        part = Random(0).sample(sample, _FIRST_LOOK)
-        if not any(_fitting(each, part, _LAX_SURE) for each in _holders(part, marks, _LAX_NEEDED).values()):
-            return []
-    return [found for mark, own in sorted(_holders(sample, marks).items()) if (found := _placed(mark, own, sample))]
 
 
 def _is_sure(hits: int, chances: Sequence[float]) -> bool:
@@ -138,9 +140,9 @@ def _places(bits: int, size: int) -> list[str]:
     every, last = (1 << size) - 1, 1 << size - 1
     if bits == every:
         return []
-    others = every ^ bits
-    exact = [bits == each for each in (1, last, every - 1, last - 1, 2, last >> 1, 4)]
-    fits = [*exact, not bits & bits + 1, not others & others + 1]
+    others, many = every ^ bits, bits.bit_count() >= _MANY * (size - 1)
+    fits = [bits == 1, bits == last, many and not bits & 1, many and not bits & last]
+    fits += [bits == 2, bits == last >> 1, bits == 4, not bits & bits + 1, not others & others + 1]
     return [place for place, fit in zip(_PLACES, fits, strict=True) if fit]
 
 
@@ -154,12 +156,14 @@ def _fitting(holders: Holders, sample: list[Document], share: float) -> dict[str
             return {}
         for place in places:
             rows[place].append(row)
-    return {place: hits for place, hits in rows.items() if len(hits) >= share * len(holders)}
+    return {place: hits for place, hits in rows.items() if hits and len(hits) >= share * len(holders)}
 
 
-def _placed(mark: Mark, holders: Holders, sample: list[Document]) -> _PlacedMark | None:
+def _placed(mark: Mark, sample: list[Document]) -> _PlacedMark | None:
+    holders = _holders(mark, sample)
     for place, hits in _fitting(holders, sample, SURE).items():
-        chances = [1 / comb(len(sample[row]), bits.bit_count()) for row, bits in holders.items()]
+        shares = [(len(sample[row]), bits.bit_count()) for row, bits in holders.items()]
+        chances = [1 - held / size if place.startswith("every") else 1 / comb(size, held) for size, held in shares]
         if len(hits) >= _needed(sample, mark[0]) and _is_sure(len(hits), chances):
             sentences = [sample[row][holders[row].bit_length() - 1] for row in hits[:_EXAMPLES]]
             return _PlacedMark(place, len(hits), Occurrences(mark, sentences))

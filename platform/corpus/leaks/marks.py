@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-Mark = tuple[str, str]  # a kind of _PATTERNS, and its text
+Mark = tuple[str, str]  # one of KINDS, and its text
 
 _LETTER = r"[^\W\d_]"
-_PATTERNS = {
+KINDS = {
     "chunk": r"(?<!\S){}(?!\S)",
     "word": rf"(?<!{_LETTER}){{}}(?!{_LETTER})",
     "head": rf"(?<!{_LETTER}){{}}",
     "tail": rf"{{}}(?!{_LETTER})",
-    "other": "{}",
+    "number": r"(?<!\d){}(?!\d)",
+    "sign": "{}",
     # In these three, a 0 stands for any number.
     "start": "^{}",
     "end": "{}$",
@@ -28,6 +29,12 @@ _SENTENCE_AFFIXES = (1, 2, 3, 4, 6, 8, 12)
 _LONGEST_NAME = 60
 _MARGIN = 40  # characters around the mark in an example
 _AGREEING = 0.8
+
+
+def pattern(mark: Mark) -> re.Pattern[str]:
+    kind, text = mark
+    literal = re.escape(text).replace("0", r"\d+") if kind in _ANY_NUMBER else re.escape(text)
+    return re.compile(KINDS[kind].format(literal))
 
 
 class Marks:
@@ -50,7 +57,7 @@ class Marks:
             for size in _WORD_AFFIXES:
                 found += [("head", word[:size]), ("tail", word[-size:])]
         for run in _OTHER.findall(chunk):
-            found += [("other", each) for each in ([run] if run.isdigit() else [run, *run])]
+            found += [("number", run)] if run.isdigit() else [("sign", each) for each in (run, *run)]
         self._of_chunk[chunk] = marks = frozenset(found)
         return marks
 
@@ -59,10 +66,7 @@ class Occurrences:
     """A mark in some of the sentences that hold it."""
 
     def __init__(self, mark: Mark, sentences: Sequence[str]) -> None:
-        kind, text = mark
-        literal = re.escape(text).replace("0", r"\d+") if kind in _ANY_NUMBER else re.escape(text)
-        pattern = re.compile(_PATTERNS[kind].format(literal))
-        self._found = [match for each in sentences if (match := pattern.search(each))]
+        self._found = list(filter(None, map(pattern(mark).search, sentences)))
 
     @cached_property
     def _example(self) -> tuple[str, int, int]:

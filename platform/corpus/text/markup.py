@@ -30,6 +30,7 @@ _TAG = re.compile(
 )
 _ASIDE = re.compile(r"<!--[^<>]*?-->|<\?xml[^<>]*>|<!DOCTYPE[^<>]*>|<!\[CDATA\[", re.IGNORECASE)
 _OPENS_SENTENCE = re.compile(r"\s*[A-Z][a-z]*[ ,]")
+_TITLE = re.compile(r"\A(?:abstract|summary)[.: ]*\n\s+", re.IGNORECASE)  # a heading that is tagged as a paragraph
 _ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z\d]{1,30}|#\d{1,7}|#[xX][\dA-Fa-f]{1,6});")
 _ESCAPINGS = 3  # exports escape their markup, at times twice
 
@@ -71,7 +72,7 @@ def _without_tags(text: str) -> str:
         elif tag["closing"] and name == dropping:
             dropping = None
         position = tag.end()
-    return "".join([*pieces, text[position:]]).strip()
+    return _TITLE.sub("", "".join([*pieces, text[position:]]).strip())
 
 
 def _gap(name: str) -> str:

@@ -6,6 +6,7 @@ _LONGEST = 600  # characters, with the words of a licence
 _LONGEST_PLAIN = 160
 _YEAR = r"(?:19|20)\d\d\b"
 _SIGN = r"(?:[©ⓒⒸ]|\\copyright\b|\\textcopyright\b)"
+_NAME = r"(?:[ ,]+(?-i:[A-Z&])[\w.]*){1,6}"
 _HINTS = ("©", "ⓒ", "copyright", "(c)", "rights reserved", "published by", "open access", "open-access")
 _START = re.compile(
     rf"""(?:(?<=[.!?])|(?<=[.!?]["'\u201d)\]])|(?<=\n)) [ ]? [(\[]? (?:
@@ -16,7 +17,8 @@ _START = re.compile(
         | this[ ]article[ ]is[ ]protected[ ]by[ ]copyright
         | this[ ]is[ ]an[ ]open[ -]access[ ]article
         | psyc\w+[ ]database[ ]record
-        | (?:published[ ])? {_YEAR} (?=(?:[ ,]+(?-i:[A-Z&])[\w.]*){{1,6}}[ ]all[ ]rights[ ]reserved)
+        | (?:published[ ]by|copyright|\(c\)|{_YEAR}) {_NAME} [ ]all[ ]rights[ ]reserved
+        | (?:copyright|\(c\)) {_NAME} ,?[ ] {_YEAR} \W*$
         | published[ ]by[ ](?:elsevier|oxford|wiley|springer|john[ ]wiley|(?:aip|iop)[ ]publishing|bmj)
     )
     | (?P<within> [ ] (?:copyright[ ])? {_SIGN} [ ]? {_YEAR} )""",

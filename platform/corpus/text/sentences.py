@@ -23,7 +23,7 @@ _STOP = re.compile(
             (?:,?\[[^\[\]]{1,40}\]){1,12} | \(\d[\d,–-]{0,20}\) | ~?\\cite[pt]?\{[^{}]{1,200}\}
             | [⁰¹²³⁴-⁹*†‡][⁰¹²³⁴-⁹⁻˒,–-]{0,20} | (?<=[a-z)%”"]\.) \^?\d{1,3}(?:[,–-]\d{1,3}){0,12}
         )[ ]
-        | (?=(?P<glued>[A-Z][a-z]{0,20})[,:]?\ )
+        | ["”)]? (?=(?P<glued>[A-Z][a-z]{0,20})(?:[,:]|['’]s)?\ )
     )""",
     re.VERBOSE,
 )
@@ -39,7 +39,9 @@ _BRACKETED = re.compile(r"\([^()]{1,200}\)|\[[^\[\]]{1,300}\]")
 _INITIALS = re.compile(r"(?:[^\W\d_]\.-?)*[^\W\d_]")
 _NEXT_WORD = re.compile(r"""["'`“‘(\[]{0,3}([^\W\d_]{0,30})(\.?)""")
 _PAIRED_MARKS = re.compile(r"""["'`“”‘’()\[\]{}]""")
+_SPACED_REFERENCES = re.compile(r"(?:\[\d[\d, –-]{0,30}\] ?){1,12}(?:$|(?<= )(?=([A-Z][a-z]+),? ))")
 _LOOK_BACK = 40
+_SUBJECTS = words("he it she the then there they this we")
 _NOT_PLAIN = ABBREVIATIONS | frozenset(lists.ROMAN)
 _SHORT_WORDS = words("be by do go in is it me of on so to up us")
 _MODULES = words("torch numpy scipy pandas sklearn keras jax flax java javax typing collections pathlib std")
@@ -71,6 +73,10 @@ def _breaks(text: str, enclosed: bytearray) -> Iterator[int]:
         if verdict is None:
             proposed = proposed or _library_breaks(text)
             verdict = end in proposed
+        if verdict and text[end] == "[" != text[0] and (cited := _SPACED_REFERENCES.match(text, end)):
+            if cited.end() == len(text):
+                return
+            end = cited.end() if cited[1] in OPENERS else end  # they belong to what they follow
         if verdict:
             yield (start := end)
 
@@ -134,7 +140,9 @@ def _ruling(text: str, start: int, stop: re.Match[str]) -> bool | None:
     if lists.opens_item(text, end):
         return True
     if next_word.islower() and text[end] != "(":  # an unknown abbreviation, or a name in lower case
-        return bare_period and (not word or (len(word) > 4 and word.isalpha() and word.islower()))
+        shortest = 3 if next_word in _SUBJECTS and word not in ("etc", "esp") else 5
+        plain = word.isalpha() and word.islower() and (len(word) >= shortest or (shortest < 5 and word in _SHORT_WORDS))
+        return bare_period and (not word or plain)
     if next_word[:1].isupper() and not (bare_period and (word.istitle() or word.endswith("."))):
         return True  # sentencex takes words such as "them" and "system" for abbreviations
     return None

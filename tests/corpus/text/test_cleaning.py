@@ -15,7 +15,7 @@ def read(text):
     [
         "<jats:sec><jats:title>Aim</jats:title><jats:p>Ice melts at night.</jats:p></jats:sec>We ask why.",
         '<h2>Summary</h2>\n<P class="x">Ice <i>melts</i>\n\nat night.</P><p>We <a href="/a?b>c">ask</a> why.</p>',
-        "<p>Ice melts at night.<p>We ask why.",
+        "<p><b>Abstract</b></p><p>Ice melts at night.<p>We ask why.",
         "Ice melts at<br/>night.<BR>We ask<!-- really --> why.",
         "&lt;p&gt;Ice melts at&nbsp;night.&lt;/p&gt;&amp;lt;p&amp;gt;We ask why&#46;&amp;lt;/p&amp;gt;",
         "<![CDATA[<ns3:p>Ice melts at night.</ns3:p>]]><ul><li>We ask why.</li></ul>",
@@ -57,6 +57,8 @@ def test_what_only_looks_like_markup_or_a_notice_is_kept(sentence):
         " Copyright 2011 by the Polar Society.",
         " This article is protected by copyright. All rights reserved.",
         " (PsycInfo Database Record (c) 2011 APA, all rights reserved).",
+        " Copyright Polar Press 2011.",
+        " Published by Polar Press. All rights reserved.",
         " 2011 Polar Ltd. All rights reserved.",
         "\n\n© The Authors 2011. This is an open access article under a licence, which permits " + "use, " * 30,
     ],

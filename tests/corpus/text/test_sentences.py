@@ -38,6 +38,7 @@ TEXTS = [
     "The dam dates from 1902.[4]|It leaked.[5][6]|Repairs began.[7, 8]|Lee left.[citation needed]|Nobody came.",
     "Salt raises pressure.¹²|Sugar does not.3,4|Fat may.(5)|Trials go on.\\cite{a}|Few end.",
     "See Fig.2 Top and Ref.[3] Table 1, or Lind et al.[4] Section 2.|Version 2.5 Beta is out.",
+    "The dam leaked. [4]|It was mended. [5] [6]|We agree.|[7] shows why. [8]",
     # Lists.
     "There are two steps.|1.) Sort the keys.|2.) Merge the runs.",
     "There are two steps.|a. Sort the keys.|b. Merge the runs.",
@@ -50,6 +51,7 @@ TEXTS = [
     "1. We gain a factor of 2.|That is much.|2. We lose nothing.",
     "It is in Fig. 1.|The rest is in Fig. 2.|Both agree.",
     # No capitals.
+    "Tom had a cat.|it ran to me.|we fed it fish, milk etc. the whole day.",
     "tom had a cat.|it ran off!|was he sad?|no.|he got a dog at 9 am.|the end.",
     "mr. ito met dr. j. k. roy in the u.s. last may.|they spoke, e.g. of fig. 2 and no. 5.|she ate a fig.|bo left.",
     "lind et al. bound it in phys. rev. lett. 9.|so did ito et al.|we agree.",
@@ -71,6 +73,7 @@ def test_breaks(marked):
         "We tried it.|Then it fell by 3%.|Snow melts in spring.|Models agree (mostly).|Why is that?|A test tells.",
         "It ran on a GPU.|The year was 2019.|In 2020 it broke!|However, CNNs hold.",
         "J.Smith and Y.He wrote in Phys.Rev. A 5 on ASP.Net and 03.65.Ta codes.",
+        'He said "go."|She left.|It\'s late.',
         "it was hot.|we left for example.com at two.",
     ],
 )
