@@ -45,7 +45,8 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
     assert (row["model"], row["published"], row["metrics"]["pmr"]["published"]) == ("cbow", 0.399, 0.179)
     assert row["ci"][0] < row["ours"] == pytest.approx(0.399 + row["difference"])
     assert "not the paper's corpus" in found["notes"][0]
-    assert found["warnings"] == [each.removeprefix("Warning: ") for each in found["notes"] if "Warning: " in each]
+    assert f"'{SLUG}' marks the first sentence only" in found["warnings"][0]
+    assert f"Warning: {found['warnings'][0]}" in found["notes"]
 
     tracker = Tracker()
     children = tracker.client.search_runs([tracker.experiment], f"tags.`mlflow.parentRunId` = '{found['run']}'")

@@ -23,7 +23,7 @@ _MOST_SENTENCES = 4000  # long documents make a smaller sample
 _SMALL_SAMPLE = 40
 _FIRST_LOOK, _LAX_NEEDED, _LAX_SURE = 60, 0.6, 0.75
 _HALF_SENTENCE = 200  # characters that are read from each end
-_MANY = 0.6  # of the other sentences count as every one: the splitter also breaks where no separator is
+_MANY = 0.6  # of the other sentences are most of them; the splitter also breaks where no separator is
 _MOST_WARNINGS = 3
 _MOST_LABELS = 20
 _EXAMPLES = 20
@@ -43,6 +43,8 @@ _PLACES = {
     "the third sentence only": 4,
     "the opening sentences only": 0,
     "the closing sentences only": 1,
+    "most sentences but never the first": 0,
+    "most sentences but never the last": 1,
 }
 
 Document = list[str]
@@ -141,8 +143,8 @@ def _places(bits: int, size: int) -> list[str]:
     if bits == every:
         return []
     others, many = every ^ bits, bits.bit_count() >= _MANY * (size - 1)
-    fits = [bits == 1, bits == last, many and not bits & 1, many and not bits & last]
-    fits += [bits == 2, bits == last >> 1, bits == 4, not bits & bits + 1, not others & others + 1]
+    fits = [bits == each for each in (1, last, every - 1, last - 1, 2, last >> 1, 4)]
+    fits += [not bits & bits + 1, not others & others + 1, many and not bits & 1, many and not bits & last]
     return [place for place, fit in zip(_PLACES, fits, strict=True) if fit]
 
 
@@ -163,7 +165,7 @@ def _placed(mark: Mark, sample: list[Document]) -> _PlacedMark | None:
     holders = _holders(mark, sample)
     for place, hits in _fitting(holders, sample, SURE).items():
         shares = [(len(sample[row]), bits.bit_count()) for row, bits in holders.items()]
-        chances = [1 - held / size if place.startswith("every") else 1 / comb(size, held) for size, held in shares]
+        chances = [1 - held / size if place.startswith("most") else 1 / comb(size, held) for size, held in shares]
         if len(hits) >= _needed(sample, mark[0]) and _is_sure(len(hits), chances):
             sentences = [sample[row][holders[row].bit_length() - 1] for row in hits[:_EXAMPLES]]
             return _PlacedMark(place, len(hits), Occurrences(mark, sentences))

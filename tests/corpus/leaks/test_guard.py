@@ -65,7 +65,7 @@ def test_a_mark_in_most_documents_is_enough(news):
 def test_a_separator_is_found_though_some_sentences_lack_it(news):
     draw = Random(0)
     parted = [[each[0], *("[SEP] " * (draw.random() < 0.93) + text for text in each[1:])] for each in news]
-    assert "'[SEP]' marks every sentence but the first" in leak_warnings(parted, "news")[0]
+    assert "'[SEP]' marks most sentences but never the first" in leak_warnings(parted, "news")[0]
 
 
 def test_a_cue_in_some_documents_is_language(news):
