@@ -22,20 +22,26 @@ LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "*": "{*}",
     "\n": " ",
 }
+# A table that is wider than the screen scrolls by itself, while its caption and first column stay in view.
 STYLE = """
-body { font: clamp(11px, 1.7vw, 15px)/1.45 system-ui, sans-serif; margin: 1em; max-width: 62em }
-body { color: #1c1e21; background: #fff }
-table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
-caption { text-align: left; font-weight: 600; padding-bottom: .4em }
-th, td { padding: .25em .45em; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
-th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere }
-td:first-child { min-width: 8.5em }
+:root { color-scheme: light dark; --ink: #1c1e21; --paper: #fff; --rule: #ddd; -webkit-text-size-adjust: 100% }
+@media (prefers-color-scheme: dark) { :root { --ink: #e4e6e9; --paper: #15191e; --rule: #3c434b } }
+body { font: 15px/1.45 system-ui, sans-serif; margin: 1em; max-width: 70em; overflow-wrap: anywhere }
+body { color: var(--ink); background: var(--paper) }
+.table { overflow-x: auto; margin: 1em 0 }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+caption { text-align: left; font-size: 15px; font-weight: 600; padding-bottom: .4em }
+caption span { display: block; position: sticky; left: 0; width: min(100vw - 3em, 70em); overflow-wrap: anywhere }
+th, td { padding: .25em .45em; text-align: right; border-bottom: 1px solid var(--rule) }
+td { white-space: nowrap }
+th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 8.5em }
+th:first-child, td:first-child { position: sticky; left: 0; background: var(--paper) }
 td:nth-last-child(2) { white-space: normal }
-img { display: block; max-width: 100%; margin: 1em 0 }
+img { display: block; max-width: 100%; margin: 1em 0; background: #fff; border-radius: 4px }
 """
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     # Entities rather than backslashes, which some renderers do not honour within a table.
     return re.sub(r"[\\`*|<>&~$\n]|(?<!\w)_|_(?!\w)|\](?=\S)", lambda found: f"&#{ord(found[0])};", text)
 
@@ -43,16 +49,16 @@ def _markdown_text(text: str) -> str:
 def markdown(table: PaperTable) -> str:
     lines = []
     for caption, header, rows in table.sections():
-        head, *body = ("| " + " | ".join(map(_markdown_text, row)) + " |" for row in (header, *rows))
+        head, *body = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in (header, *rows))
         lines += [
-            f"**{_markdown_text(caption)}**",
+            f"**{markdown_text(caption)}**",
             "",
             head,
             "|---" + "|--:" * (len(header) - 1) + "|",
             *body,
             "",
         ]
-    return "\n".join([*lines, *(f"{_markdown_text(each)}\n" for each in table.notes)])
+    return "\n".join([*lines, *(f"{markdown_text(each)}\n" for each in table.notes)])
 
 
 def comma_separated(table: PaperTable) -> str:
@@ -95,10 +101,10 @@ def html_blocks(blocks: Sequence[Block]) -> str:
         if isinstance(block, str):
             parts.append(f"<p>{escape(block)}</p>")
             continue
-        parts.append(f"<table><caption>{escape(block.caption)}</caption>")
+        parts.append(f'<div class="table"><table><caption><span>{escape(block.caption)}</span></caption>')
         for tag, cells in (("th", block.header), *(("td", row) for row in block.cells())):
             parts.append("<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>")
-        parts.append("</table>")
+        parts.append("</table></div>")
     return "\n".join(parts)
 
 
@@ -106,6 +112,7 @@ def html(table: PaperTable, pictures: Mapping[str, bytes]) -> str:
     """One file that needs no other: `pictures` are PNGs by description."""
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(table.caption)}</title><style>{STYLE}</style>",
         html_blocks([*table.sections(), *table.notes]),
     ]
