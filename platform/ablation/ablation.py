@@ -16,7 +16,7 @@ from cohlab.platform.evaluation.verdicts import OPEN
 from cohlab.platform.execution.jobs import Watch, run_jobs
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.reports.ablation_table import AblationTable, Stopped
-from cohlab.platform.tracking.tracker import Run
+from cohlab.platform.tracking.tracker import Run, metric_name
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.outcomes import Outcome
@@ -75,7 +75,7 @@ def run_design(
     if settings.seeds == "auto":
         table = replace(table, stopped=_stopped(table) if in_time else "time")
     for group, row in zip(groups, table.rows, strict=True):
-        figures = {f"{settings.split}_{metric}": row.mean, "std": row.std, "delta": row.delta, "p": row.p}
+        figures = {metric_name(settings.part, metric): row.mean, "std": row.std, "delta": row.delta, "p": row.p}
         group.log_metrics({name: value for name, value in figures.items() if value is not None})
         group.set_tags({"verdict": row.verdict})
         group.end("failed" if row.error else "complete", row.error)

@@ -12,8 +12,8 @@ FEW = 10  # lengths with fewer documents are drawn hollow
 
 def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tuple[str, Figure]]:
     for metric, title in TITLES.items():
-        figure = Figure((6, 3.8), layout="constrained")
-        axes = figure.subplots()
+        figure = Figure((6, 3.8))
+        axes = figure.add_axes((0.125, 0.125, 0.85, 0.79))  # fitting the margins would draw it twice
         many = [row for row in by_length if row["documents"] >= FEW]
         few = [row for row in by_length if row["documents"] < FEW]
         axes.plot([row["sentences"] for row in many], [row[metric] for row in many], "o-", color="C0")
@@ -21,7 +21,8 @@ def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tupl
             lengths, scores = [row["sentences"] for row in few], [row[metric] for row in few]
             axes.plot(lengths, scores, "o", color="C0", fillstyle="none", label=f"under {FEW} documents")
             axes.legend(frameon=False)
-        axes.set(title=f"{title} by length ({split})", xlabel="sentences", ylabel=metric)
+        axes.set_title(f"{title} by length ({split})", y=1)
+        axes.set(xlabel="sentences", ylabel=metric)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
         yield f"{metric}_by_length.png", figure

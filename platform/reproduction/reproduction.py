@@ -11,6 +11,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.reports.length_plots import comparison_figures
 from cohlab.platform.reproduction.paper import Paper, PaperRow
 from cohlab.platform.reproduction.table import ComparedScore, ReproducedRow, Reproduction
+from cohlab.platform.tracking.front_page import against_the_paper
 from cohlab.platform.tracking.table_report import log_table
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import outcomes
@@ -81,10 +82,13 @@ def log_reproduction(run: Run, table: Reproduction, paper: Paper) -> None:
     where = corpus + ", not the paper's corpus" * bool(mismatch)
     figures = dict(comparison_figures(curves, paper.by_length, where)) if curves else {}
     log_table(run, table, figures, {"rows": [each.as_json() for each in table.rows], "notes": table.notes})
+    logged: dict[str, float] = {}
     for row in table.rows:
         corpus = "".join(each if each.isascii() and each.isalnum() else "_" for each in row.data)[:100]
         for metric, score in row.metrics.items():
             values = {name: getattr(score, name) for name in ("published", "ours", "weighted", "difference")}
             values |= dict(zip(("ci_low", "ci_high"), score.ci or (), strict=False))
-            known = {name: value for name, value in values.items() if value is not None}
-            run.log_metrics(known, f"{corpus}/{row.model}/{metric}_")
+            prefix = f"{corpus}/{row.model}/{metric}_"
+            logged |= {prefix + name: value for name, value in values.items() if value is not None}
+    run.log_metrics(logged)
+    run.set_tags({"result": against_the_paper(logged)})

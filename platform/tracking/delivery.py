@@ -1,70 +1,61 @@
-"""Carry out a write in MLflow. Any write may come twice, or repeat an earlier driver's, and adds nothing then."""
+"""Carry out writes in MLflow. Any write may come twice, or repeat an earlier driver's, and adds nothing then.
 
-import socket
+MLflow shows a run's end minus its start as its duration, so the end is set to the start plus the time of the work.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import time
-from typing import Any
 
-import psutil
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from cohlab.platform.store.storage import digest
+from cohlab.platform.tracking import drivers, front_page
+from cohlab.platform.tracking.writes import TAG_LENGTH, Address, Refused, Write
 
-TAG_LENGTH = 5000  # what every MLflow store keeps
 # MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
 FINAL_ERRORS = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST")
-
-# Names a run before MLflow has given it an id: a key, then what tells each child from its siblings.
-Address = list[Any]
+WORKED = "cohlab.worked"  # milliseconds, before the run was last opened
 
 
-class Refused(Exception):
-    """Trying again cannot help, as when the run has been deleted."""
+@dataclass
+class _Held:
+    """What MLflow holds of a run, so that a write need not ask."""
 
-
-@dataclass(frozen=True)
-class Write:
-    run: Address | None  # None: end the runs that killed drivers left open
-    opens: str | None = None  # the run's name
-    links: dict[str, Address] = field(default_factory=dict)  # tags that hold another run's id
-    tags: dict[str, str] = field(default_factory=dict)
-    params: dict[str, str] = field(default_factory=dict)
-    metrics: list[tuple[str, float, int]] = field(default_factory=list)  # key, value, and epoch or 0
-    ends: str | None = None  # one of STATUSES
-    milliseconds: int = field(default_factory=lambda: int(time() * 1000))
-
-
-def driver_tags() -> dict[str, str]:
-    return {"cohlab.host": digest(socket.gethostname()), "cohlab.pid": str(psutil.Process().pid)}
-
-
-def _driver_lives(run: Run) -> bool:
-    try:
-        process = psutil.Process(int(run.data.tags["cohlab.pid"]))
-        # One that started after the run was opened has only inherited the number.
-        opened = float(run.data.tags.get("cohlab.opened", "inf"))
-        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() < opened + 2
-    except psutil.NoSuchProcess:
-        return False
+    id: str
+    start: int
+    status: str
+    tags: dict[str, str]
+    metrics: dict[str, float] = field(default_factory=dict)  # the latest of each
+    epoch_seconds: float = 0
 
 
 class Delivery:
     def __init__(self, client: MlflowClient, experiment: str) -> None:
         self.client, self.experiment = client, experiment
         self._ids: dict[str, str] = {}  # by key
+        self._held: dict[str, _Held] = {}  # by id, until the run ends
+        self._made: set[str] = set()  # the ids of runs all of whose children are in `_ids`
 
-    def __call__(self, write: Write, files: Path) -> None:
+    def forget(self) -> None:
+        """MLflow may hold what this object has not seen: another process has delivered, or an answer was lost."""
+        self._held.clear()
+        self._made.clear()
+
+    def __call__(self, writes: Sequence[Write], files: Path) -> None:
+        """`writes` are those of a `Batch`, and `files` the artifacts of the first."""
         try:
-            if write.run is None:
+            if writes[0].run is None:
                 self._end_orphans()
             else:
-                self._apply(write.run, write, files)
-        except MlflowException as error:
-            if error.error_code in FINAL_ERRORS:
+                self._apply(writes[0].run, writes, files)
+        except Exception as error:
+            self.forget()
+            if isinstance(error, MlflowException) and error.error_code in FINAL_ERRORS:
                 raise Refused(error.message) from error
             raise
 
@@ -84,55 +75,103 @@ class Delivery:
             return found
         return None
 
-    def _apply(self, address: Address, write: Write, files: Path) -> None:
-        tags = {key: value[:TAG_LENGTH] for key, value in write.tags.items()}
-        tags |= {key: self.id_of(other) for key, other in write.links.items()}
-        if write.opens is not None:
-            tags = self._open(self._key(address), write.opens, tags, write.milliseconds)
+    def _hold(self, run: Run) -> _Held:
+        info, metrics = run.info, dict(run.data.metrics)
+        epochs = self.client.get_metric_history(info.run_id, "epoch_seconds") if "epoch_seconds" in metrics else []
+        seconds = sum(each.value for each in epochs)
+        self._held[info.run_id] = _Held(info.run_id, info.start_time, info.status, {**run.data.tags}, metrics, seconds)
+        return self._held[info.run_id]
+
+    def _apply(self, address: Address, writes: Sequence[Write], files: Path) -> None:
+        first, last = writes[0], writes[-1]
+        each_tags = [{key: value[:TAG_LENGTH] for key, value in each.tags.items()} for each in writes]
+        each_tags[0] |= {key: self.id_of(other) for key, other in first.links.items()}
+        if first.opens is not None:
+            self._open(address, first, each_tags.pop(0))
         run_id = self.id_of(address)
+        held = self._held.get(run_id) or self._hold(self.client.get_run(run_id))
         if files.exists():
             self.client.log_artifacts(run_id, str(files))
-        self.client.log_batch(
-            run_id,
-            [Metric(key, value, write.milliseconds, step) for key, value, step in self._fresh(run_id, write)],
-            [Param(*each) for each in write.params.items()],
-            [] if write.ends else [RunTag(*each) for each in tags.items()],
-        )
-        if write.ends:
-            self._end(self.client.get_run(run_id), write.ends, tags.get("reason"), write.milliseconds)
+        why = each_tags.pop().get("reason") if last.ends else None
+        ends = None if last.ends == "interrupted" and held.status != "RUNNING" else last.ends
+        tags = {key: value for each in each_tags for key, value in each.items()}
+        tags |= self._ending_tags(held, ends, why) if ends else {}
+        metrics = [point for each in writes for point in _fresh(held, each)]
+        self._log(held, tags, metrics, [Param(*pair) for each in writes for pair in each.params.items()])
+        if tags.keys() & front_page.MODEL_TAGS:
+            with suppress(MlflowException):  # a server may not have logged models; `cohlab ui` tries again
+                front_page.link_best_model(self.client, self.client.get_run(run_id))
+        if ends:
+            self._end(held, ends, last.milliseconds)
 
-    def _open(self, key: str, name: str, tags: dict[str, str], milliseconds: int) -> dict[str, str]:
-        """Make the run, or open it again. Returns the tags that are still to be set."""
-        running = {"state": "running", "cohlab.opened": str(milliseconds / 1000)}
-        if (found := self._find(key)) is None:
-            made = self.client.create_run(self.experiment, milliseconds, tags | running | {"cohlab.key": key}, name)
-            self._ids[key] = made.info.run_id
-            return {}
-        if found.info.status == "FINISHED" and tags["kind"] == "run":
-            return {}  # more may be added, such as a winner's test scores, but it stays complete
-        self.client.update_run(found.info.run_id, "RUNNING")
-        return {key: value for key, value in tags.items() if not key.startswith("version.")} | running
+    def _log(
+        self, held: _Held, tags: dict[str, str], metrics: Sequence[Metric] = (), params: Sequence[Param] = ()
+    ) -> None:
+        if tags or metrics or params:
+            self.client.log_batch(held.id, metrics, params, [RunTag(*each) for each in tags.items()])
+            held.tags |= tags
 
-    def _fresh(self, run_id: str, write: Write) -> list[tuple[str, float, int]]:
-        """The points that the run does not have yet."""
-        held = self.client.get_run(run_id).data.metrics if write.metrics else {}
-        return [
-            (key, value, step)
-            for key, value, step in write.metrics
-            if (step > held.get("epoch", 0) if step else value != held.get(key))
-        ]
-
-    def _end(self, run: Run, state: str, why: str | None, milliseconds: int | None = None) -> None:
-        if state == "interrupted" and run.info.status != "RUNNING":
+    def _open(self, address: Address, write: Write, tags: dict[str, str]) -> None:
+        """Make the run, or open it again."""
+        key, above, milliseconds = self._key(address), address[:-1], write.milliseconds
+        tags = tags | {"state": "running", "cohlab.opened": str(milliseconds / 1000)}
+        is_new = above and self.id_of(above) in self._made and key not in self._ids
+        if is_new or (found := self._find(key)) is None:
+            start = write.starts or milliseconds
+            made = self.client.create_run(self.experiment, start, tags | {"cohlab.key": key}, write.opens).info.run_id
+            self._ids[key], self._held[made] = made, _Held(made, start, "RUNNING", tags)
+            self._made.add(made)
             return
-        run_id = run.info.run_id
-        if not why and "reason" in run.data.tags:  # of an interruption that it has outlived
-            self.client.delete_tag(run_id, "reason")
-        self.client.log_batch(run_id, tags=[RunTag("state", state), *([RunTag("reason", why)] if why else [])])
-        self.client.set_terminated(run_id, STATUSES[state], milliseconds)
+        held = self._hold(found)
+        if held.status == "FINISHED" and tags["kind"] == "run":
+            return  # more may be added, such as a winner's test scores, but it stays complete
+        if tags["kind"] != "run" and drivers.opened_at(held.tags) < milliseconds:
+            tags[WORKED] = str(self._worked_before(found, held))
+        self._log(held, {key: value for key, value in tags.items() if not key.startswith("version.")})
+        self.client.update_run(held.id, "RUNNING")
+        held.status = "RUNNING"
+
+    def _worked_before(self, run: Run, held: _Held) -> int:
+        if held.status == "RUNNING":  # its driver was killed on another host
+            return self._worked(held, drivers.last_sign_of_life(self.client, run))
+        return _duration(run)
+
+    def _worked(self, held: _Held, until: int) -> int:
+        """In milliseconds: a job's epochs, a variant's jobs, or the time that commands have spent on the run."""
+        if held.tags["kind"] == "run":
+            return round(1000 * held.epoch_seconds)
+        if held.tags["kind"] == "variant":
+            jobs = self.client.search_runs([self.experiment], f"tags.`mlflow.parentRunId` = '{held.id}'")
+            return sum(map(_duration, jobs))
+        return int(held.tags.get(WORKED, 0)) + max(0, until - drivers.opened_at(held.tags))
+
+    def _ending_tags(self, held: _Held, state: str, why: str | None) -> dict[str, str]:
+        if not why and "reason" in held.tags:  # of an interruption that it has outlived
+            self.client.delete_tag(held.id, "reason")
+        return {"state": state} | ({"reason": why} if why else {})
+
+    def _end(self, held: _Held, state: str, milliseconds: int) -> None:
+        self.client.set_terminated(held.id, STATUSES[state], held.start + self._worked(held, milliseconds))
+        del self._held[held.id]
 
     def _end_orphans(self) -> None:
-        query = f"attributes.status = 'RUNNING' and tags.`cohlab.host` = '{driver_tags()['cohlab.host']}'"
-        for found in self.client.search_runs([self.experiment], query):
-            if not _driver_lives(found):
-                self._end(found, "interrupted", "its driver was killed")
+        for run in drivers.orphans(self.client, self.experiment):
+            held = self._hold(run)
+            self._log(held, {"state": "interrupted", "reason": "its driver was killed"})
+            self._end(held, "interrupted", drivers.last_sign_of_life(self.client, run))
+
+
+def _fresh(held: _Held, write: Write) -> list[Metric]:
+    """The points that the run does not have yet, which count as held from now on."""
+    points = [
+        Metric(key, value, write.milliseconds, step)
+        for key, value, step in write.metrics
+        if (step > held.metrics.get("epoch", 0) if step else value != held.metrics.get(key))
+    ]
+    held.metrics |= {each.key: each.value for each in points}
+    held.epoch_seconds += sum(each.value for each in points if each.key == "epoch_seconds")
+    return points
+
+
+def _duration(run: Run) -> int:
+    return int((run.info.end_time or run.info.start_time) - run.info.start_time)

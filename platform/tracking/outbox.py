@@ -7,12 +7,13 @@ so what a killed command left arrives before anything that follows it.
 import logging
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from threading import Event, Thread
 from time import monotonic, sleep, time, time_ns
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -20,8 +21,10 @@ from cohlab.platform.store.credentials import scrubbed
 from cohlab.platform.store.damage import Flaw
 from cohlab.platform.store.storage import atomically, read_json, write_json
 from cohlab.platform.store.usage import use
-from cohlab.platform.tracking.delivery import Refused, Write
+from cohlab.platform.tracking.delivery import Delivery
+from cohlab.platform.tracking.writes import Batch, Refused, Write, batches
 
+GATHER_SECONDS = 10  # between deliveries that nobody waits for; a batch costs little more than one write
 RETRY_SECONDS = 2
 WARN_AFTER = 2  # failures; one may be only a connection that had been closed
 STALE_DRAFT_SECONDS = 86400
@@ -32,10 +35,10 @@ logger = logging.getLogger("cohlab")
 class Outbox:
     """Each write is a folder, named by its time, with `write.json` and perhaps `files/`."""
 
-    def __init__(self, folder: Path, deliver: Callable[[Write, Path], None]) -> None:
+    def __init__(self, folder: Path, delivery: Delivery) -> None:
         use(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self._deliver = folder, deliver
+        self.folder, self._delivery, self._name = folder, delivery, uuid4().hex
         self.failure: str | None = None  # of the last attempt
         self._failures = 0  # in a row
         self._last = max(self._waiting(), default="0")
@@ -51,7 +54,6 @@ class Outbox:
                 (draft / "files").mkdir()
                 fill(draft / "files")
         self._last = name
-        self._wake.set()
         if self._thread.ident is None:
             self._thread.start()
 
@@ -63,7 +65,8 @@ class Outbox:
                 oldest, since = first, monotonic()
             elif monotonic() - since > patience:
                 return False
-            sleep(0.05)
+            self._wake.set()
+            sleep(0.02)
         return True
 
     def close(self) -> None:
@@ -91,30 +94,53 @@ class Outbox:
                     logger.warning("MLflow is not taking writes. They are kept, and work goes on.")
                 self._closed.wait(RETRY_SECONDS)
             else:
-                self._wake.wait(RETRY_SECONDS)
+                self._wake.wait(GATHER_SECONDS)
 
     def _deliver_all(self) -> None:
         # A listing may miss a write that appears meanwhile and yet show a later one; the next cannot miss it.
         newest = max(self._waiting(), default="")
-        for name in sorted(each for each in self._waiting() if each <= newest):
+        if newest:
+            self._take_turn()
+        for batch in batches(self._read(sorted(each for each in self._waiting() if each <= newest))):
             if self._closed.is_set():
                 return
-            self._deliver_one(self.folder / name)
+            self._deliver(batch)
             if self._failures >= WARN_AFTER:
                 logger.info("MLflow is taking writes again.")
             self.failure, self._failures = None, 0
 
-    def _deliver_one(self, entry: Path) -> None:
-        try:
-            write = Write(**read_json(entry / "write.json"))
-        except (FileNotFoundError, ValueError, TypeError) as error:
-            flaw = Flaw(entry / "write.json", missing=isinstance(error, FileNotFoundError))
-            logger.warning(
-                f"{flaw}, so MLflow does not get this write. Repeat the command that made it if a run lacks it."
-            )
-        else:
+    def _take_turn(self) -> None:
+        """What this command remembers of its runs holds only while no other has delivered."""
+        turn = self.folder / f"turn-{self._name}"
+        if not turn.exists():
+            self._delivery.forget()
+            for other in self.folder.glob("turn-*"):
+                other.unlink()
+            turn.touch()
+
+    def _read(self, names: list[str]) -> Iterator[tuple[Write, Path]]:
+        for entry in (self.folder / name for name in names):
             try:
-                self._deliver(write, entry / "files")
-            except Refused as error:
-                logger.warning(f"MLflow refused a write, which is dropped: {error}")
-        shutil.rmtree(entry.rename(entry.with_name(f".draft-removed-{entry.name}")))  # a kill leaves no half of it
+                yield Write(**read_json(entry / "write.json")), entry
+            except (FileNotFoundError, ValueError, TypeError) as error:
+                flaw = Flaw(entry / "write.json", missing=isinstance(error, FileNotFoundError))
+                logger.warning(
+                    f"{flaw}, so MLflow does not get this write. Repeat the command that made it if a run lacks it."
+                )
+                _remove(entry)
+
+    def _deliver(self, batch: Batch) -> None:
+        try:
+            self._delivery(batch.writes, batch.entries[0] / "files")
+        except Refused as error:
+            if len(batch.writes) > 1:  # only the write at fault is dropped
+                for write, entry in zip(batch.writes, batch.entries, strict=True):
+                    self._deliver(Batch([write], [entry]))
+                return
+            logger.warning(f"MLflow refused a write, which is dropped: {error}")
+        for entry in batch.entries:
+            _remove(entry)
+
+
+def _remove(entry: Path) -> None:
+    shutil.rmtree(entry.rename(entry.with_name(f".draft-removed-{entry.name}")))  # a kill leaves no half of it

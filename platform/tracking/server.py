@@ -1,88 +1,82 @@
-"""Serve the MLflow UI on loopback."""
+"""Serve the MLflow UI on loopback, in this process."""
 
+import json
+import logging
 import os
 import socket
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from time import sleep
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
-import psutil
+import uvicorn
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
-from cohlab.models.errors import UserError
-from cohlab.platform.store.credentials import without_credentials
-from cohlab.platform.store.failure import RunFailed
-from cohlab.platform.tracking.client import connect, find_run, is_server, tracking_uri
+from cohlab.platform.store.credentials import scrubbed, without_credentials
+from cohlab.platform.store.relocation import ARTIFACTS
+from cohlab.platform.store.storage import home
+from cohlab.platform.tracking import front_page
+from cohlab.platform.tracking.client import connect, find_run, tracking_uri
 
-HOST = "127.0.0.1"
-SERVER_ENVIRONMENT = {
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # several more processes, for features that are not used
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs as errors requests that the UI makes and recovers from
-    "PYTHONWARNINGS": "ignore",
-}
-
-
-def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+MODE = "machine_learning"  # or the UI opens in its mode for language-model traces
+# The browser keeps the mode and a list's columns, and never sends the part of an address that names the page.
+SCRIPT = """<script>
+for (const [key, value] of Object.entries(%s)) if (!localStorage.getItem(key)) localStorage.setItem(key, value);
+if (!location.hash) location.replace(%s);
+</script>"""
 
 
-@contextmanager
-def serving(port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """The server answers within the block, and all its processes have ended after it."""
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        raise UserError(
-            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with port=."
-        ) from error
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    command += ["--no-serve-artifacts", "--uvicorn-opts", "--log-level error"]
-    # The address goes by the environment: it may hold a password, and command lines are public.
-    environment = os.environ | SERVER_ENVIRONMENT | {"MLFLOW_BACKEND_STORE_URI": tracking_uri()}
-    server = subprocess.Popen(command, env=environment, stdout=sys.__stderr__)
-    try:
-        while not _listening(port):
-            if server.poll() is not None:
-                raise RunFailed("The MLflow server did not start; its message is above.")
-            sleep(0.2)
-        yield server
-    finally:
-        if server.poll() is None:
-            leader = psutil.Process(server.pid)
-            family = leader.children(recursive=True)
-            for process in (*family, leader):
-                with suppress(psutil.NoSuchProcess):
-                    process.terminate()
-            psutil.wait_procs(family, timeout=10)
-            server.wait()
+def user_interface(listener: socket.socket | None, run_id: str | None) -> tuple[str, Callable[[], object]]:
+    """The address of the results, and a function that serves them until it is interrupted.
 
-
-@contextmanager
-def user_interface(port: int, run_id: str | None) -> Iterator[tuple[str, Callable[[], object]]]:
-    """The address of the results, and a function that waits until the user is done with them."""
+    Without a `listener` the address is that of the tracking server, which has a UI of its own.
+    """
     client, experiment = connect()
-    page = f"#/experiments/{experiment}/runs"
-    if run_id:
-        run = find_run(client, run_id)
-        page = f"#/experiments/{run.info.experiment_id}/runs/{run_id}"
-        if artifact := run.data.tags.get("cohlab.opens"):
-            page += f"/artifacts/{artifact}"
-    page += "?workflowType=machine_learning"  # or the UI opens in its mode for language-model traces
-    if is_server(uri := tracking_uri()):  # it has a UI of its own
-        yield f"{without_credentials(uri).rstrip('/')}/{page}", lambda: None
-        return
-    with serving(port) as server, suppress(KeyboardInterrupt):
-        yield f"http://{HOST}:{port}/{page}", server.wait
+    run = find_run(client, run_id) if run_id else None
+    page = front = _front_page(client, experiment)
+    if run:
+        artifact = f"/artifacts/{opens}" if (opens := run.data.tags.get("cohlab.opens")) else ""
+        page = f"#/experiments/{run.info.experiment_id}/runs/{run_id}{artifact}?workflowType={MODE}"
+    if listener is None:
+        return f"{without_credentials(tracking_uri()).rstrip('/')}/{page}", lambda: None
+    config = uvicorn.Config(_application(experiment, front), log_level="error", timeout_graceful_shutdown=3)
+    host, port = listener.getsockname()
+    return f"http://{host}:{port}/{page}", lambda: uvicorn.Server(config).run([listener])
+
+
+def _front_page(client: MlflowClient, experiment: str) -> str:
+    query = {"searchFilter": front_page.TOP_LEVEL}
+    try:
+        front_page.save_view(client, experiment)
+        query = {"viewStateShareKey": front_page.VIEW}
+        front_page.fill_in(client, experiment)
+    except MlflowException as error:  # as for a user who may only read
+        cause = scrubbed(error.message).strip()[:200]
+        logging.getLogger("cohlab").warning(f"The list may lack results and models, since MLflow refused: {cause}")
+    return f"#/experiments/{experiment}/runs?{urlencode(query | {'workflowType': MODE})}"
+
+
+def _application(experiment: str, front: str) -> Any:
+    """MLflow's own, but for a script in its first page."""
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = (
+        "false"  # it needs more processes, for features that are not used
+    )
+    from mlflow.server import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR, app
+    from mlflow.server.fastapi_app import create_fastapi_app
+
+    os.environ[BACKEND_STORE_URI_ENV_VAR] = tracking_uri()
+    os.environ[ARTIFACT_ROOT_ENV_VAR] = str(home() / ARTIFACTS)
+    for name in ("mlflow", app.name):  # it logs as errors requests that the UI makes and recovers from
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    kept = {
+        "mlflow.workflowType_v1": json.dumps(MODE),
+        "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",  # or a chat panel takes a quarter of the window
+        f"MLflowLocalStorage-1.1-ExperimentPage-{json.dumps([experiment])}-ReactComponentState": json.dumps(
+            front_page.STATE
+        ),
+    }
+    script = SCRIPT % (json.dumps(kept), json.dumps(front))
+    index = Path(str(app.static_folder), "index.html").read_text().replace("<head>", f"<head>{script}")
+    app.view_functions["serve"] = lambda: index
+    return create_fastapi_app(app)

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,9 +18,11 @@ from mlflow.exceptions import MlflowException
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import digest, write_json
 from cohlab.platform.tracking.client import connect, outbox_folder, patience
-from cohlab.platform.tracking.delivery import TAG_LENGTH, Address, Delivery, Refused, Write, driver_tags
+from cohlab.platform.tracking.delivery import Delivery
+from cohlab.platform.tracking.drivers import driver_tags
 from cohlab.platform.tracking.outbox import Outbox
 from cohlab.platform.tracking.provenance import versions
+from cohlab.platform.tracking.writes import TAG_LENGTH, Address, Refused, Write
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
@@ -28,7 +31,7 @@ from cohlab.platform.training.outcomes import Outcome, reason
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["TAG_LENGTH", "Run", "Tracker"]
+__all__ = ["TAG_LENGTH", "Run", "Tracker", "metric_name"]
 
 PARTING_SECONDS = 10  # how long a command that fails or is interrupted waits for MLflow
 KEPT = "The writes are kept, and the next train, tune or ablate delivers them."
@@ -66,7 +69,7 @@ class Tracker:
             tracker.flush()
 
     def _end_all(self, state: str, why: str | None) -> None:
-        for run in list(self.running.values()):
+        for run in reversed(list(self.running.values())):
             run.end(state, why)
 
     def flush(self) -> None:
@@ -89,11 +92,15 @@ class Tracker:
         return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, seed {job.seed}", "run", None, job)
 
     def _open(self, address: Address, name: str, kind: str, parent: "Run | None", job: Job | None = None) -> "Run":
-        run = self.running[digest(address)] = Run(self, address)
+        run = self.running[digest(address)] = Run(self, address, job)
         tags = driver_tags() | {"kind": kind} | {f"version.{package}": each for package, each in versions().items()}
         params, job_tags = _described(job) if job else ({}, {})
         links = {"mlflow.parentRunId": parent.address} if parent else {}
-        self.outbox.put(Write(address, name[:250], links, tags | job_tags, _texts(params)))
+        write = Write(address, name[:250], links, tags | job_tags, _texts(params))
+        if job and parent and kind == "run":  # it may be logged after its work, and would then end in the future
+            done = round(1000 * sum(each.seconds for each in outcomes.history(job)))
+            write = replace(write, starts=write.milliseconds - done)
+        self.outbox.put(write)
         return run
 
 
@@ -110,9 +117,13 @@ def _texts(values: Mapping[str, Any]) -> dict[str, str]:
     return {key: str(value) for key, value in values.items()}
 
 
+def metric_name(part: outcomes.Part, metric: str) -> str:
+    return f"dev_{metric}_epoch_picked_on_other_half" if part == "crossed" else f"{part}_{metric}"
+
+
 class Run:
-    def __init__(self, tracker: Tracker, address: Address) -> None:
-        self.tracker, self.client, self.address = tracker, tracker.client, address
+    def __init__(self, tracker: Tracker, address: Address, job: Job | None = None) -> None:
+        self.tracker, self.client, self.address, self.job = tracker, tracker.client, address, job
 
     @cached_property
     def id(self) -> str:
@@ -155,7 +166,8 @@ class Run:
         """Log a job that ran elsewhere, and end the run."""
         self.log_epochs(outcome.history, outcome.job.metric)
         if outcome.error is None:
-            self.log_metrics(outcomes.results(outcome.job, part).metrics(), "test_" if part == "test" else "dev_")
+            scores = outcomes.results(outcome.job, part).metrics()
+            self.log_metrics({metric_name(part, name): value for name, value in scores.items()})
         self.end("failed" if outcome.error else "complete", outcome.error)
 
     def log_report(self, summary: dict[str, Any], split: str) -> None:
@@ -164,6 +176,10 @@ class Run:
 
         self.log_metrics(summary["metrics"], f"{split}_")
         self.log_metrics(summary["weighted"] or {}, f"{split}_weighted_")
+        if self.job:
+            metric, count = self.job.metric, summary["documents"]
+            score, (low, high) = summary["metrics"][metric], summary["intervals"][metric]
+            self.set_tags({"result": f"{split} {metric} {score:.3f} [{low:.3f}, {high:.3f}] on {count:,} documents"})
         self.log_dict(summary, f"{split}/report.json")
         for name, figure in length_figures(summary["by_length"], split):
             self.log_figure(figure, f"{split}/{name}")

@@ -66,5 +66,5 @@ class StoredSettings(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class UiSettings(Config):
-    run: str | None = option(None, "the run to link to")
-    port: int = option(5000, "the port on 127.0.0.1", low=1, high=65535)
+    run: str | None = option(None, "the run to link to; by default the list of results")
+    port: int = option(5000, "the port on 127.0.0.1; by default a free one if 5000 is taken", low=1, high=65535)

@@ -2,17 +2,16 @@
 
 import json
 import shutil
-import socket
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 from released_home import query, snapshot
+from servers import free_port, user_interface
 
 from cohlab.platform.store.relocation import PATH_COLUMNS, followed
 from cohlab.platform.tracking.client import connect, tracking_uri
 from cohlab.platform.tracking.saved_models import ModelRun
-from cohlab.platform.tracking.server import serving
 
 
 def locations(home):
@@ -58,11 +57,9 @@ def test_mlflow_itself_loads_a_model_after_any_command(released, monkeypatch):
 
 @pytest.mark.slow
 def test_the_ui_serves_the_artifacts(released):
-    connect()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    run = released.run_id("ablation")
-    with serving(port), urlopen(f"http://127.0.0.1:{port}/get-artifact?run_uuid={run}&path=report.html") as reply:
+    run, port = released.run_id("ablation"), free_port()
+    address = f"http://127.0.0.1:{port}/get-artifact?run_uuid={run}&path=report.html"
+    with user_interface(f"port={port}"), urlopen(address) as reply:
         assert reply.read() == (released.path / "artifacts" / run / "artifacts" / "report.html").read_bytes()
 
 

@@ -1,23 +1,20 @@
-"""A real MLflow server, behind a relay that can be cut, as when the server or the way to it is down."""
+"""A real MLflow server that is stopped, or lies behind a relay that is cut."""
 
 import json
 import select
 import socket
 import socketserver
-import subprocess
-import sys
 from contextlib import suppress
 from threading import Thread
-from time import sleep
 
-import psutil
 import pytest
-from kill_search import audit
+from kill_search import Driver, audit, finished
 from mlflow import MlflowClient
 from processes import kill
+from servers import TrackingServer
 
 from cohlab.platform import api
-from cohlab.platform.tracking.server import SERVER_ENVIRONMENT
+from cohlab.platform.tracking import outbox
 from cohlab.platform.tracking.tracker import Tracker
 
 SMALL = ["model=cbow", "model.hidden_size=8", "model.layers=1", "model.patience=0", "epochs=4", "seed=52"]
@@ -25,26 +22,19 @@ SECRET = "s3same"
 
 
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("server")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        free = probe.getsockname()[1]
-    line = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={free}", "--workers=1"]
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in SERVER_ENVIRONMENT.items():
-            patch.setenv(name, value)
-        server = psutil.Popen([*line, "--backend-store-uri=sqlite:///db"], cwd=folder, stdout=subprocess.DEVNULL)
+def server(tmp_path_factory):
+    server = TrackingServer(tmp_path_factory.mktemp("server"))
     try:
-        while True:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", free)) == 0:
-                    break
-            assert server.poll() is None
-            sleep(0.2)
-        yield free
+        server.start()
+        yield server
     finally:
-        kill(server)
-        server.wait()
+        server.stop()
+
+
+@pytest.fixture(autouse=True)
+def prompt_deliveries(monkeypatch):
+    """These commands end sooner than the outbox would gather for."""
+    monkeypatch.setattr(outbox, "GATHER_SECONDS", 0.1)
 
 
 class Relay(socketserver.ThreadingTCPServer):
@@ -74,9 +64,9 @@ class Relaying(socketserver.BaseRequestHandler):
 
 
 @pytest.fixture
-def relay(port, monkeypatch):
+def relay(server, monkeypatch):
     with Relay(("127.0.0.1", 0), Relaying) as relay:
-        relay.target = port
+        relay.target = server.port
         Thread(target=relay.serve_forever, daemon=True).start()
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://lab:{SECRET}@127.0.0.1:{relay.server_address[1]}")
         yield relay
@@ -120,6 +110,43 @@ def test_down_for_all_of_a_search(relay, cli, session_home, local_ray):
     assert err.index("MLflow is not taking writes") < err.index("MLflow is taking writes again")
     assert audit("outage", 3, []) > 3 * 5 * 3
     assert MlflowClient().get_run(json.loads(out)["run"]).data.metrics["test_tau"] == json.loads(out)["test"]["tau"]
+
+
+@pytest.mark.slow
+def test_the_server_is_stopped_in_the_middle_of_a_search(server, home, tmp_path, monkeypatch, cli):
+    address = f"http://127.0.0.1:{server.port}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+    trials, client = 8, MlflowClient()
+    search = ["model=cbow", "model.hidden_size=8", "model.patience=0", "epochs=8", "pruner=none", "finalists=1"]
+    driver = Driver([*search, f"trials={trials}", "study=stopped"], tmp_path)
+
+    def delivered():
+        query = f"tags.`cohlab.pid` = '{driver.process.pid}' and tags.kind = 'run'"
+        return client.search_runs([each.experiment_id for each in client.search_experiments()], query)
+
+    try:
+        assert driver.until(lambda: driver.ended and delivered())
+        server.stop()
+        before = driver.ended
+        assert before < trials - 1
+        assert driver.until(lambda: driver.ended > before + 1 and "MLflow is not taking writes" in driver.log)
+        seen = finished("stopped")
+        server.start()
+        found = driver.result()
+    finally:
+        if driver.process.poll() is None:
+            kill(driver.process)
+        if server.process.poll() is not None:
+            server.start()
+    assert "MLflow is taking writes again" in driver.log
+    assert audit("stopped", trials, seen) > trials * 5 * 8
+    assert list(server.folder.glob(f"served/*/{found['run']}/artifacts/model/data/cohlab/weights.pt"))
+    assert not list(home.glob("artifacts/**/weights.pt"))
+    assert api.load(found["run"]).score(["It began. It ended."])[0].score is not None
+    assert cli("ui")[1].startswith(f"MLflow: {address}/#/experiments/1/runs?viewStateShareKey=cohlab")
+    (study,) = client.search_runs(["1"], "run_name = 'stopped'")
+    (model,) = client.search_logged_models(["1"], f"source_run_id = '{study.info.run_id}'")
+    assert model.tags["cohlab.run"] == found["run"]
 
 
 def test_down_for_all_of_an_ablation(relay, cli, session_home, local_ray):

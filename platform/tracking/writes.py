@@ -1,0 +1,62 @@
+"""A write to MLflow as it waits in the outbox, and which writes can travel together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import time
+from typing import Any
+
+TAG_LENGTH = 5000  # what every MLflow store keeps
+POINTS_AT_ONCE = 500  # MLflow takes 1,000 points, parameters and tags at a time, and a batch must arrive whole
+
+# Names a run before MLflow has given it an id: a key, then what tells each child from its siblings.
+Address = list[Any]
+
+
+class Refused(Exception):
+    """Trying again cannot help, as when the run has been deleted."""
+
+
+@dataclass(frozen=True)
+class Write:
+    run: Address | None  # None: end the runs that killed drivers left open
+    opens: str | None = None  # the run's name
+    links: dict[str, Address] = field(default_factory=dict)  # tags that hold another run's id
+    tags: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    metrics: list[tuple[str, float, int]] = field(default_factory=list)  # key, value, and epoch or 0
+    starts: int | None = None  # of a run whose work began before it was opened, in milliseconds
+    ends: str | None = None  # one of delivery.STATUSES
+    milliseconds: int = field(default_factory=lambda: int(time() * 1000))
+
+
+@dataclass
+class Batch:
+    """Writes to one run, in their order. Only the first may open it or bring files, and only the last end it."""
+
+    writes: list[Write]
+    entries: list[Path]  # the folder of each in the outbox
+
+    def takes(self, write: Write) -> bool:
+        points = sum(len(each.metrics) for each in (*self.writes, write))
+        return not self.writes[-1].ends and write.opens is None and not write.links and points <= POINTS_AT_ONCE
+
+
+def batches(waiting: Iterable[tuple[Write, Path]]) -> list[Batch]:
+    """A write may overtake those to other runs, but none to a run below its own, and no search for orphans."""
+    made: list[Batch] = []
+    latest: dict[str, Batch] = {}  # by address
+    for write, entry in waiting:
+        batch = latest.get(repr(write.run))
+        if batch and batch.takes(write) and not (entry / "files").exists():
+            batch.writes.append(write)
+            batch.entries.append(entry)
+        else:
+            made.append(batch := Batch([write], [entry]))
+        if write.run is None:
+            latest.clear()
+            continue
+        for depth in range(1, len(write.run)):
+            latest.pop(repr(write.run[:depth]), None)
+        latest[repr(write.run)] = batch
+    return made
