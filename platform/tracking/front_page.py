@@ -46,7 +46,7 @@ def save_view(client: MlflowClient, experiment: str) -> None:
 
 def fill_in(client: MlflowClient, experiment: str) -> None:
     """Give the runs of earlier releases what the view shows."""
-    for run in _top_level(client, experiment):
+    for run in reversed(list(_top_level(client, experiment))):  # the list shows only the models logged last
         link_best_model(client, run)
         if "result" not in run.data.tags and run.info.status == "FINISHED" and (line := _result(client, run)):
             client.set_tag(run.info.run_id, "result", line[:TAG_LENGTH])

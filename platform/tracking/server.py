@@ -62,7 +62,8 @@ def _application(experiment: str, front: str) -> Any:
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = (
         "false"  # it needs more processes, for features that are not used
     )
-    from mlflow.server import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR, app
+    from mlflow.server import app
+    from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR
     from mlflow.server.fastapi_app import create_fastapi_app
 
     os.environ[BACKEND_STORE_URI_ENV_VAR] = tracking_uri()
