@@ -14,7 +14,7 @@ class ReadConfig(Config):
     text_field: str | None = option(None, "column that holds the text, if its name is not a usual one")
     on_error: Literal["fail", "skip"] = option("fail", "stop at a malformed record, or skip and count it")
     format: str | None = option(None, "how to read the files, as csv, ris or paragraphs; by default their content says")
-    separator: str | None = option(None, "what stands between the sentences of a text, if it is not <eos>")
+    separator: str | None = option(None, "what stands between the sentences of a text, if it is not `<eos>`")
 
     @classmethod
     def within(cls, values: Mapping[str, Any]) -> Self:

@@ -15,6 +15,7 @@ from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.reading.separators import as_given
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder import evaluate_harder
@@ -183,7 +184,7 @@ class Predictor:
         records = (
             text
             if isinstance(text, Record)
-            else Record(str(n), text if isinstance(text, str) else list(text), f"text {n}")
+            else Record(str(n), as_given(text) if isinstance(text, str) else list(text), f"text {n}")
             for n, text in enumerate(texts, 1)
         )
         while chunk := list(islice(records, RECORDS_AT_ONCE)):

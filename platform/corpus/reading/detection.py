@@ -8,11 +8,12 @@ from itertools import groupby
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading import arrow, separators
 from cohlab.platform.corpus.reading.delimited import looks_delimited
+from cohlab.platform.corpus.reading.exports.tagged import DASH, SPACE
 from cohlab.platform.corpus.reading.fetching import check_expansion
 from cohlab.platform.corpus.reading.file_lists import are_file_names
 from cohlab.platform.corpus.reading.files import File, open_stored
 from cohlab.platform.corpus.reading.json_lines import DECODER, UNDECODABLE
-from cohlab.platform.corpus.reading.labelled import looks_labelled
+from cohlab.platform.corpus.reading.labelled import labelled_layout
 from cohlab.platform.corpus.reading.parts import Format
 from cohlab.platform.corpus.reading.plain import bare_layout, is_wrapped, marked_layout
 from cohlab.platform.corpus.reading.titled import titled_layout
@@ -35,13 +36,17 @@ _BINARY = {
     b"PK\x03\x04": Format.XLSX,  # any other zip has been unpacked
 }
 _EXPORTS = {
-    Format.MEDLINE: re.compile(r"^PMID- *\d+ *\n[A-Z][A-Z ]{3}-", re.MULTILINE),
-    Format.RIS: re.compile(r"^TY ?[ \t]-[ \t].*\n+[A-Z][A-Z0-9] ?[ \t]-", re.MULTILINE),
+    Format.MEDLINE: re.compile(rf"^PMID{DASH}{SPACE}*\d+{SPACE}*\n+[A-Z](?:[A-Z]|{SPACE}){{3}}{DASH}", re.MULTILINE),
+    Format.RIS: re.compile(rf"^TY{SPACE}{{1,2}}{DASH}{SPACE}.*\n+[A-Z][A-Z0-9]{SPACE}{{1,2}}{DASH}", re.MULTILINE),
     Format.WEB_OF_SCIENCE: re.compile(r"\AFN .*\n+VR \d|^PT [A-Z]+ *\n+[A-Z][A-Z0-9] \S", re.MULTILINE),
     Format.BIBTEX: re.compile(r"^[ \t]*@\w+\s*[{(]([^,\n]*,\s*)?[\w-]+\s*=", re.MULTILINE),
 }
 _PUBMED_XML = re.compile(r"<(PubmedArticle(Set)?|PubmedBookArticle|MedlineCitation(Set)?)[\s>]")
-_SIND = re.compile(r"""\{\s*"(images|albums|annotations|info|type)"\s*:.*?"(album_id|story_id|vist_label)"\s*:""", re.S)
+_SIND = re.compile(
+    r"""\{\s*("(images|albums|annotations)"\s*:\s*\[\s*[\[{\]]|"info"\s*:\s*\{|"type"\s*:\s*"story-in)"""
+    r""".*?"(album_id|story_id|vist_label)"\s*:""",
+    re.DOTALL,
+)
 _CROSSREF = re.compile(r""""(container-)?title"\s*:\s*\[|"reference-count"\s*:""")
 
 
@@ -71,13 +76,13 @@ def _is_json(line: str) -> bool:
 
 
 def _json_format(text: str, suffix: str) -> Format:
-    if _SIND.match(text):
-        return Format.SIND
     if re.search(r'"DOI"\s*:', text) and _CROSSREF.search(text):
         return Format.CROSSREF
     lines = [line.rstrip() for line in text.split("\n", 50) if line.strip()]
     if len(lines) > 1 and _is_json(lines[0]):
         return Format.JSON_LINES
+    if _SIND.match(text):
+        return Format.SIND
     if lines[0].endswith(("[", "{", "},", "],")) or (lines[0].startswith("[") and "{" in lines[0][:20]):
         return Format.JSON
     # The first line is the only one, or is broken, or is longer than the head.
@@ -98,8 +103,8 @@ def _text_layout(text: str, name: str, reading: ReadConfig) -> Format:
             "and their files, and name each list after its split: train, dev or test."
         )
     separator = separators.as_meant(reading.separator)
-    if separator != "\t" and looks_labelled(lines):
-        return Format.LABELLED
+    if separator != "\t" and (labelled := labelled_layout(lines)):
+        return labelled
     if marked := marked_layout(found):
         return marked
     held = [line for line in filled if separators.holds(line, separator)]
@@ -107,7 +112,7 @@ def _text_layout(text: str, name: str, reading: ReadConfig) -> Format:
     if 4 * len(divided) >= len(filled):
         if len(found) > 1 and is_wrapped(found) and len(found) < len(filled) / 2:
             return Format.PARAGRAPHS
-        return titled_layout(found) or Format.DOCUMENT_LINES if separator != "\t" else Format.DOCUMENT_LINES
+        return (separator != "\t" and titled_layout(found)) or Format.DOCUMENT_LINES
     if 4 * len(held) >= len(filled):  # the mark ends each line
         return Format.SENTENCE_LINES
     return titled_layout(found) or bare_layout(found)

@@ -3,11 +3,11 @@
 import logging
 import shutil
 import tarfile
-import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from time import sleep
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
@@ -67,7 +67,7 @@ def requested(url: str) -> Iterator[Any]:
                 raise UserError(f"Cannot download {shown}: {said}{later}.")
             wait = max(wait, DELAY_SECONDS * 2 ** (attempt - 1))
             logging.getLogger("cohlab").info("Waiting %.0f seconds: %s", wait, said)
-            time.sleep(wait)
+            sleep(wait)
     except UserError:
         raise
     except requests.exceptions.ChunkedEncodingError:

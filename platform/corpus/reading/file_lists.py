@@ -20,7 +20,8 @@ _LINES_TRIED = 20
 
 
 def are_file_names(lines: list[str]) -> bool:
-    return all(_FILE_NAME.fullmatch(line) and line.count(" ") < 3 for line in lines[:-1] or lines)
+    spaces = 2 if len(lines) > 1 else 0
+    return all(_FILE_NAME.fullmatch(line) and line.count(" ") <= spaces for line in lines[:_LINES_TRIED])
 
 
 def _split(file: File) -> Split | None:
@@ -67,6 +68,9 @@ class Listing:
     splits: dict[File, list[Split | None]] = field(default_factory=dict)  # of each file that is named
     missing: list[str] = field(default_factory=list)  # each as the list that names it, and the name
 
+    def gives(self, split: Split) -> bool:
+        return any(split in each for each in self.splits.values())
+
     def add(self, file: File, index: _Index) -> None:
         self.lists.append(file)
         split = _split(file)
@@ -82,7 +86,7 @@ class Listing:
             if not found:
                 self.missing.append(f"{file.name} names {entry}")
             elif split not in (splits := self.splits.setdefault(found[0], [])):
-                splits[:] = [each for each in (*splits, split) if each] or [None]
+                splits[:] = [*filter(None, splits), split] if split else splits or [None]
 
 
 def find_lists(files: list[File]) -> Listing:

@@ -16,7 +16,7 @@ from cohlab.platform.corpus.reading.feeds import read_feed
 from cohlab.platform.corpus.reading.fields import plain as plain_name
 from cohlab.platform.corpus.reading.json_document import read_json_document
 from cohlab.platform.corpus.reading.json_lines import read_json_lines
-from cohlab.platform.corpus.reading.labelled import read_labelled
+from cohlab.platform.corpus.reading.labelled import read_labelled, read_pubmed_rct
 from cohlab.platform.corpus.reading.layouts import LAYOUTS
 from cohlab.platform.corpus.reading.parquet import read_parquet
 from cohlab.platform.corpus.reading.parts import Format, Part
@@ -52,7 +52,8 @@ READERS: dict[Format, Reader] = {
     Format.SIND: Reader("SIND", read_sind),
     Format.CHEN: _text("Chen et al. text", plain.read_chen),
     Format.PERMUTATIONS: _text("Barzilay-Lapata", read_permutations),
-    Format.LABELLED: _text("PubMed-RCT", read_labelled),
+    Format.PUBMED_RCT: _text("PubMed-RCT", read_pubmed_rct),
+    Format.LABELLED: _text("text, one labelled sentence a line", read_labelled),
     Format.TAGGED: _text("text, one tagged sentence a line", plain.read_blocks),
     Format.DOCUMENT_LINES: _text("text, one document a line", plain.read_document_lines),
     Format.SENTENCE_LINES: _text("text, one sentence a line", plain.read_blocks),

@@ -2,8 +2,8 @@
 
 import logging
 import shutil
-import time
 from pathlib import Path
+from time import sleep, time
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from cohlab.models.errors import UserError
@@ -24,8 +24,8 @@ _COMPLETE = ".complete"
 log = logging.getLogger("cohlab")
 
 
-class _Expired(UserError):
-    """The server no longer knows a resumption token."""
+class _CannotResume(UserError):
+    """The server no longer knows a resumption token, or the pages so far are damaged."""
 
 
 def _arguments(url: str) -> list[tuple[str, str]]:
@@ -73,7 +73,7 @@ def _failure(page: Page | None, before: Page | None) -> str | None:
 def _fetch(url: str, before: Page | None) -> tuple[bytes, Page | None]:
     for attempt in range(fetching.ATTEMPTS):
         if attempt or before:
-            time.sleep(fetching.DELAY_SECONDS * 2**attempt)
+            sleep(fetching.DELAY_SECONDS * 2**attempt)
         try:
             body = _body(url)
         except fetching.Interrupted as error:
@@ -102,9 +102,17 @@ def _path(folder: Path, number: int) -> Path:
     return folder / f"page-{number:06}.xml"
 
 
+def _paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("page-*.xml"))
+
+
 def _follow(url: str, folder: Path) -> None:
     """Go on from the last page in `folder`."""
-    pages = [page for path in sorted(folder.glob("page-*.xml")) if (page := xml_page(path.read_bytes()))]
+    pages = []
+    for number, path in enumerate(_paths(folder), 1):
+        if path != _path(folder, number) or not (kept := xml_page(path.read_bytes())) or not kept.whole:
+            raise _CannotResume("A page that was kept is damaged.")
+        pages.append(kept)
     tokens = {page.token for page in pages}
     while following := _next_url(url, pages):
         total = f" of {pages[0].total:,}" if pages[0].total else ""
@@ -113,7 +121,7 @@ def _follow(url: str, folder: Path) -> None:
         if page is None or page.error == "noRecordsMatch":  # how some servers end a list
             break
         if page.error:
-            kind = _Expired if page.error == "badResumptionToken" else UserError
+            kind = _CannotResume if page.error == "badResumptionToken" else UserError
             raise kind(f"{without_credentials(url)} answers page {len(pages) + 1} with an error reply ({page.error}).")
         if page.token and page.token in tokens and any(page.content == each.content for each in pages):
             raise UserError(f"The pages of {without_credentials(url)} go round in a circle.")
@@ -129,14 +137,14 @@ def _complete(url: str, folder: Path, first: bytes, counted: bool) -> None:
     if done.exists():
         discard_if_broken(folder)
     if done.exists():
-        if counted or time.time() - done.stat().st_mtime < UNCOUNTED_KEPT_SECONDS:
+        if counted or time() - done.stat().st_mtime < UNCOUNTED_KEPT_SECONDS:
             return None
         shutil.rmtree(folder)
-    if _path(folder, 1).exists():
+    if _paths(folder):
         try:
             return _follow(url, folder)
-        except _Expired:
-            log.info("The server has forgotten the earlier harvest; starting again")
+        except _CannotResume:
+            log.info("The earlier harvest cannot be resumed; starting again")
             shutil.rmtree(folder)
     write_bytes(_path(folder, 1), first)
     return _follow(url, folder)
@@ -169,4 +177,4 @@ def harvest(url: str) -> list[File]:
                 raise UserError(
                     f"{error} Run the command again to go on from there, or use the pages so far with data={folder}"
                 ) from None
-    return [local_file(path, f"{name}/{path.name}") for path in sorted(folder.glob("page-*.xml"))]
+    return [local_file(path, f"{name}/{path.name}") for path in _paths(folder)]

@@ -50,24 +50,11 @@ def bare_layout(found: list[list[str]]) -> Format:
     return Format.DOCUMENT_LINES if mostly_documents(lines) else Format.SENTENCE_LINES
 
 
-def blocks(
-    part: Part, most_lines: int, start: re.Pattern[str] | None = None
-) -> Iterator[tuple[str, list[str]] | Fault]:
-    """Runs of lines, ended by a blank one or by one that matches `start`.
-
-    A fault is yielded at once, and the rest of its run passed over.
-    """
-    started = 1
-
-    def run_of(numbered: tuple[int, str | Fault]) -> int:
-        nonlocal started
-        if isinstance(line := numbered[1], Fault):
-            return started
-        started += bool(start and start.match(line))
-        return started if line.strip() else 0
-
+def blocks(part: Part, most_lines: int) -> Iterator[tuple[str, list[str]] | Fault]:
+    """Runs of lines between blank ones. A fault is yielded at once, and the rest of its run passed over."""
     with open_content(part.file) as stream:
-        for filled, run in groupby(numbered_lines(stream, part.file), run_of):
+        lines = numbered_lines(stream, part.file)
+        for filled, run in groupby(lines, lambda each: isinstance(each[1], Fault) or bool(each[1].strip())):
             if not filled:
                 continue
             block: list[str] = []

@@ -23,6 +23,8 @@ from cohlab.platform.corpus.settings import ReadConfig
 
 _LOOK_AHEAD = 1000  # records
 
+log = logging.getLogger("cohlab")
+
 
 def _stopped_by(fault: Fault, read_any: bool, rest: Iterator[Item]) -> UserError:
     """A record may lack the column that the others have, and then the column's name is not to blame."""
@@ -54,7 +56,7 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
 
 def _read_source(source: Source, config: ReadConfig) -> Iterator[Record | Skipped]:
     for warning in source.warnings:
-        logging.getLogger("cohlab").warning(warning)
+        log.warning(warning)
     found = (item for part in source.parts for item in read_part(part, config))
     first = next(found, None)
     if first is None:

@@ -35,3 +35,8 @@ def holds(text: str | list[str], separator: str | None) -> bool:
 def divided(text: str | list[str], separator: str) -> list[str]:
     pieces = (piece for each in ([text] if isinstance(text, str) else text) for piece in pattern(separator).split(each))
     return [sentence for piece in pieces if (sentence := piece.strip())]
+
+
+def as_given(text: str) -> str | list[str]:
+    """A text that comes by itself, with no file around it to show whether <eos> is its separator."""
+    return divided(text, EOS) if holds(text, None) else text

@@ -22,6 +22,7 @@ from cohlab.platform.corpus.reading.permutations import ORDERING
 from cohlab.platform.corpus.reading.sampling import Sample, sample
 from cohlab.platform.corpus.reading.unsupported import NotData
 from cohlab.platform.corpus.reading.workbooks import cut_workbook
+from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.settings import ReadConfig
 
 MAX_NESTING = 3  # of archives in archives
@@ -32,6 +33,18 @@ def _natural_order(file: File) -> tuple[list[str | int], str]:
     """train-2 comes before train-10."""
     pieces = re.split(r"([0-9]+)", file.name)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], file.name
+
+
+class _Usual:
+    """The files of a folder whose suffix is a usual one for data."""
+
+    def __init__(self, found: list[str]) -> None:
+        self.stems = {*found, *(splitext(name)[0] for name in found)}
+        self.all_split = all(map(names.split_of, found))
+
+    def exclude(self, name: str) -> bool:
+        """Whether a file is another form of one of them, or stands outside their splits."""
+        return splitext(name)[0] in self.stems or (self.all_split and not names.split_of(name))
 
 
 @dataclass
@@ -54,17 +67,18 @@ class Survey:
         files = sorted(files, key=_natural_order)
         visible = [file for file in files if not names.is_hidden(file.name)]
         listing = find_lists(visible)
-        if any(any(splits) for splits in listing.splits.values()):
-            self.ignored += [file.name for file in files if file not in listing.splits and file not in listing.lists]
+        if any(map(listing.gives, SPLITS)):
             self.add_listed(listing, depth)
-            return
+            files = [file for file in files if file not in listing.splits and file not in listing.lists]
+            # With no list for train, the files that no list names are the rest of the corpus.
+            visible = [] if listing.gives("train") else [file for file in files if not names.is_hidden(file.name)]
         documents = {match["document"] for file in visible if (match := ORDERING.fullmatch(file.name))}
         data = [file for file in visible if not names.is_about_data(file.name) and file not in listing.lists]
-        usual = {splitext(file.name)[0] for file in data if names.has_data_suffix(file.name)}
-        chosen, candidates = chosen or (bool(self.reading.format) and not usual), set(data)
-        permuted = defaultdict(list)
+        usual = _Usual([file.name for file in data if names.has_data_suffix(file.name)])
+        chosen, candidates = chosen or (bool(self.reading.format) and not usual.stems), set(data)
+        shown, permuted = set(visible), defaultdict(list)
         for file in files:
-            if not names.is_hidden(file.name) and (file.name in documents or ORDERING.fullmatch(file.name)):
+            if file in shown and (file.name in documents or ORDERING.fullmatch(file.name)):
                 permuted[dirname(file.name)].append(file)
             elif not (file in candidates and self._add_if_data(file, depth, chosen, usual)):
                 self.ignored.append(file.name)
@@ -73,13 +87,12 @@ class Survey:
             label = READERS[Format.PERMUTATIONS].label
             self.parts.append(Part(folder or self.root, Format.PERMUTATIONS, label, split, size, tuple(members)))
 
-    def _add_if_data(self, file: File, depth: int, chosen: bool, usual: set[str]) -> bool:
-        """`usual` holds the names, less their suffix, of the files nearby whose suffix is a usual one for data."""
+    def _add_if_data(self, file: File, depth: int, chosen: bool, usual: _Usual) -> bool:
         if not chosen and not names.has_data_suffix(file.name):
             if not names.may_be_data(file.name):
                 return False
             # Beside other data it may be the original of a conversion, the paper's references or a table of results.
-            if usual and (splitext(file.name)[0] in usual or not self._holds_text(file, depth)):
+            if usual.stems and (usual.exclude(file.name) or not self._holds_texts(file, depth)):
                 return False
         try:
             self.add(file, depth)
@@ -89,13 +102,13 @@ class Survey:
             return False
         return True
 
-    def _holds_text(self, file: File, depth: int) -> bool:
+    def _holds_texts(self, file: File, depth: int) -> bool:
         trial = Survey(self.part_bytes, replace(self.reading, on_error="skip"))
         try:
             trial.add(file, depth)
         except UserError:
             return False
-        return not trial.samples or any(each.texts for each in trial.samples)
+        return not trial.samples or sum(each.texts for each in trial.samples) > 1
 
     def add_listed(self, listing: Listing, depth: int = 0) -> None:
         """The files that lists name, each in the splits of its lists."""

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
+from cohlab.platform.corpus.reading import separators
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item
 from cohlab.platform.corpus.reading.parts import Format, Part
 from cohlab.platform.corpus.reading.plain import END, blocks, is_wrapped, mostly_documents, read_document_lines
@@ -11,10 +13,12 @@ from cohlab.platform.corpus.records import Record
 
 _LONGEST_TITLE = 300
 _HEADING = re.compile(r"abstract\s*(:\s*|$)", re.IGNORECASE)
+_OTHER_FIELD = re.compile(r"(key ?words|authors?|url|link|doi|year|date|categor(y|ies))\s*:", re.IGNORECASE)
 
 
 def _may_be_title(line: str) -> bool:
-    return len(line) <= _LONGEST_TITLE and not (line.endswith(".") and mostly_documents([line]))
+    is_text = (line.endswith(".") and mostly_documents([line])) or separators.holds(line, None)
+    return len(line) <= _LONGEST_TITLE and not is_text
 
 
 def _is_title(line: str) -> bool:
@@ -26,8 +30,13 @@ def _heading(block: list[str]) -> int | None:
     return next((place for place, line in enumerate(block) if _HEADING.match(line)), None)
 
 
+def _ends_with_text(block: list[str]) -> bool:
+    """Whether the last line is a whole text, below short ones such as its title and authors."""
+    return all(map(_is_title, block[:-1])) and len(block[-1]) > 1.5 * max(map(len, block[:-1]), default=0)
+
+
 def _is_titled(block: list[str], many: bool) -> bool:
-    """Among many documents, a title may end with a full stop."""
+    """Only several documents can show that a line with a full stop, or one that is nearly full, is a title."""
     if len(block) < 2:
         return False
     title, body = block[0], block[1:]
@@ -36,8 +45,9 @@ def _is_titled(block: list[str], many: bool) -> bool:
     if not (_may_be_title(title) if many else _is_title(title)) or not mostly_documents([" ".join(body)]):
         return False
     # A wrapped line is followed by a word that would not have fitted on it.
-    ends_early = len(title) + 1 + len(body[0].split()[0]) < max(map(len, body))
-    return ends_early and (len(body) == 1 or (is_wrapped([body]) and not END.search(title)))
+    ends_early = len(title) + 1 + len(body[0].split()[0]) < max(map(len, body)) * (1 if many else 0.8)
+    is_one_text = len(body) == 1 or _ends_with_text(block) or (is_wrapped([body]) and not END.search(title))
+    return ends_early and is_one_text and _apart(body[:1])
 
 
 def _most(found: list[bool]) -> bool:
@@ -46,7 +56,7 @@ def _most(found: list[bool]) -> bool:
 
 def titled_layout(found: list[list[str]]) -> Format | None:
     """`found` holds the runs of lines between blank ones."""
-    if _most([_is_titled(block, len(found) > 2) for block in found]):
+    if _most([_is_titled(block, len(found) > 1) for block in found]):
         return Format.TITLED
     lines = [line for block in found for line in block]
     cells = [line.split("\t") for line in lines]
@@ -74,7 +84,10 @@ def read_titled(part: Part) -> Iterator[Item]:
             continue
         where, lines = block
         if (place := _heading(lines)) is not None:
-            lines = [_HEADING.sub("", lines[place], count=1), *lines[place + 1 :]]
+            rest = takewhile(lambda line: not _OTHER_FIELD.match(line), lines[place + 1 :])
+            lines = [_HEADING.sub("", lines[place], count=1), *rest]
+        elif len(lines) > 2 and _ends_with_text(lines):
+            lines = lines[-1:]
         elif len(lines) > 1 or _may_be_title(lines[0]):
             lines = lines[1:]
         yield Record(part.default_id(number), " ".join(lines).strip(), where)
@@ -95,7 +108,10 @@ def read_alternating(part: Part) -> Iterator[Item]:
 
 
 def read_last_cells(part: Part) -> Iterator[Item]:
+    """The first line shows how many cells there are; any more tabs belong to the text."""
+    tabs = 0
     for item in read_document_lines(part):
         if isinstance(item, Record):
-            item = replace(item, text=str(item.text).rpartition("\t")[2])
+            tabs = tabs or str(item.text).count("\t")
+            item = replace(item, text=str(item.text).split("\t", tabs)[-1])
         yield item

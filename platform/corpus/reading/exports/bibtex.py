@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from cohlab.platform.corpus.reading.exports.entries import entries
+from cohlab.platform.corpus.reading.entries import entries
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
@@ -22,6 +22,15 @@ _MARKUP = re.compile(
     | [{}]""",
     re.VERBOSE,
 )
+_NOT_IN_PYLATEXENC = {
+    "less": "<",
+    "greater": ">",
+    "bar": "|",
+    "quotedbl": '"',
+    "underscore": "_",
+    "braceleft": "{",
+    "braceright": "}",
+}
 
 
 @lru_cache(maxsize=4096)
@@ -29,7 +38,7 @@ def _symbol(latex: str) -> str:
     from pylatexenc.latex2text import LatexNodes2Text
 
     try:
-        return LatexNodes2Text().latex_to_text(latex) or latex
+        return LatexNodes2Text().latex_to_text(latex) or _NOT_IN_PYLATEXENC.get(latex.removeprefix(r"\text"), latex)
     except (IndexError, AttributeError, TypeError):  # a macro that takes arguments
         return latex
 
@@ -51,7 +60,8 @@ def _record(entry: Any, field: str, where: str, default_id: str) -> Item:
 
 
 def read_bibtex(part: Part, text_field: str | None) -> Iterator[Item]:
-    from bibtexparser import model, parse_string
+    from bibtexparser import model
+    from bibtexparser.entrypoint import parse_string
 
     logging.getLogger("bibtexparser").setLevel(logging.ERROR)  # what it warns of is reported below, with its line
     number = 0

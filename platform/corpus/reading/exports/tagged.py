@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cohlab.platform.corpus.reading.exports.entries import entries
+from cohlab.platform.corpus.reading.entries import entries
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
 
+SPACE, DASH = r"[ \t\xa0]", r"[-\u2013]"  # as they are after a web page or a word processor, too
+
 # How MEDLINE writes the headings of a structured abstract. They would give position away.
 _HEADING = re.compile(r"(?:^|(?<=\S) )[A-Z]{3,}+[A-Z,&/() -]{0,60}+: ")
-_RIS_TAG = re.compile(r"^([A-Z][A-Z0-9]) ?[ \t]-(?: |\t|$)")
-_MEDLINE_TAG = re.compile(r"^(?=.{4}-)([A-Z]{2,4}) *- ?")
+_RIS_TAG = re.compile(rf"^([A-Z][A-Z0-9]){SPACE}{{1,2}}{DASH}(?:{SPACE}|$)")
+_MEDLINE_TAG = re.compile(rf"(?=.{{4}}{DASH})([A-Z]{{2,4}}){SPACE}*{DASH}")
 
 
 def _without_headings(text: str) -> str:
@@ -84,6 +86,6 @@ class Tagged:
                 yield Record(identifier or part.default_id(number), self.tidy(text), where)
 
 
-RIS = Tagged(_ris_parser, re.compile(r"TY ?[ \t]-"), ("AB", "N2"), ("DO", "AN", "ID"))
+RIS = Tagged(_ris_parser, re.compile(rf"TY{SPACE}{{1,2}}{DASH}"), ("AB", "N2"), ("DO", "AN", "ID"))
 WEB_OF_SCIENCE = Tagged(_wos_parser, re.compile(r"PT \S"), ("AB",), ("UT", "DI"))
-MEDLINE = Tagged(_medline_parser, re.compile(r"PMID-"), ("AB",), ("PMID",), closed=False, tidy=_without_headings)
+MEDLINE = Tagged(_medline_parser, re.compile(f"PMID{DASH}"), ("AB",), ("PMID",), closed=False, tidy=_without_headings)
