@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from cohlab.platform.evaluation.report import report
     from cohlab.platform.training.predictor import Ordering, Predictor, Score
     from cohlab.platform.workflows.ablate import AblateResult
+    from cohlab.platform.workflows.compare import CompareResult
     from cohlab.platform.workflows.evaluate import EvaluateResult
     from cohlab.platform.workflows.explain import ExplainResult
+    from cohlab.platform.workflows.export import ExportResult
     from cohlab.platform.workflows.prepare import PrepareResult
     from cohlab.platform.workflows.reproduce import ReproduceResult
     from cohlab.platform.workflows.results import Lines
@@ -38,8 +40,10 @@ __all__ = [
     "Score",
     "UserError",
     "ablate",
+    "compare",
     "evaluate",
     "explain",
+    "export",
     "load",
     "order",
     "prepare",
@@ -81,6 +85,16 @@ def ablate(model: Any = None, data: Any = None, **keys: Any) -> "AblateResult":
     return _call("ablate", model=model, data=data, **keys)
 
 
+def compare(runs: Any = None, **keys: Any) -> "CompareResult":
+    """Compare finished runs on the same documents."""
+    return _call("compare", runs=runs, **keys)
+
+
+def export(run: Any = None, to: Any = None, **keys: Any) -> "ExportResult":
+    """Write a trained model as a folder that stands alone."""
+    return _call("export", run=run, to=to, **keys)
+
+
 def evaluate(run: Any = None, data: Any = None, **keys: Any) -> "EvaluateResult":
     """Score a trained model on a corpus."""
     return _call("evaluate", run=run, data=data, **keys)
@@ -115,10 +129,10 @@ def load(run_id: Any, **changes: Any) -> "Predictor":
     """The model of a run or a result. `changes` are decoding fields such as `beam_width`, or `model_file`."""
     from cohlab.platform.cli.hosting import as_a_guest
 
-    with _turn(), as_a_guest("cohlab.platform.tracking.saved_models"):
-        from cohlab.platform.tracking import saved_models
+    with _turn(), as_a_guest("cohlab.platform.tracking.exported"):
+        from cohlab.platform.tracking.exported import open_run
 
-        return saved_models.load(str(plain(run_id)), **plain(changes))
+        return open_run(str(plain(run_id))).predictor(**plain(changes))
 
 
 @contextmanager

@@ -64,11 +64,6 @@ class ModelRun:
             return read_json(path)
 
 
-def load(run_id: str, **changes: Any) -> Predictor:
-    """The model of a run. `changes` are decoding fields such as `beam_width`, or `model_file`; see `Predictor`."""
-    return ModelRun(run_id).predictor(**changes)
-
-
 class _Pyfunc:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor

@@ -30,6 +30,12 @@ def _file(folder: Path, source: Source) -> Path:
     return folder.joinpath("code", *above, f"{last}/{INIT}" if source.is_package else f"{last}.py")
 
 
+def main_file(code: dict[str, Any]) -> Path:
+    """Where the model's own file lies within a stored model."""
+    module, path = code["modules"][0]
+    return _file(Path(), Source(module, Path(path), ""))
+
+
 def store_code(name: str, config: Config, folder: Path) -> dict[str, Any]:
     """Write a user's code below `folder`, and record it as trusted. Returns what the model's description must add."""
     if not (plugin := plugin_of(name, config)):

@@ -1,8 +1,8 @@
 """The `ablate` command."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 from cohlab.platform.ablation import tuning
 from cohlab.platform.ablation.ablation import first_seeds, run_design, seeded
@@ -14,8 +14,6 @@ from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.evaluation.comparison import seeds_for_significance
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
-from cohlab.platform.reports.ablation_table import AblationTable
-from cohlab.platform.reports.tables import Block
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import winner_of
@@ -24,32 +22,10 @@ from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
 from cohlab.platform.workflows import setup
 from cohlab.platform.workflows.dry_run import DryRunResult, Plan
+from cohlab.platform.workflows.paired import PairedResult, unchanged, warn
 from cohlab.platform.workflows.requests import Request
-from cohlab.platform.workflows.results import TableResult
 
 FEW_DOCUMENTS = 20
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class PairedResult(TableResult):
-    """What `ablate` and `compare` share."""
-
-    run: str
-    metric: str
-    split: str
-    corpus: str
-    seeds: int
-    documents: int
-    rows: list[dict[str, Any]]  # the baseline first
-    by_length: list[dict[str, Any]]
-    within: float
-    warnings: list[str]
-
-    @classmethod
-    def of(cls, table: AblationTable, run: str, **more: Any) -> Self:
-        keys = {key: value for key, value in asdict(table).items() if key in cls.__dataclass_fields__}
-        blocks: list[Block] = [*table.sections(), *table.notes, "", f"Open the report: cohlab ui run={run}"]
-        return cls(**keys, **more, run=run, table=table, blocks=blocks, records=keys["rows"])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -121,21 +97,6 @@ def _few_documents(data: setup.TrainingData, settings: AblationSettings) -> list
     if settings.split == "test" or settings.folds or count >= FEW_DOCUMENTS:
         return []
     return [f"{count} dev documents are too few to tell variants apart; folds=3 cross-validates on train."]
-
-
-def unchanged(table: AblationTable) -> list[str]:
-    return [
-        f"{each.variant} gave the baseline's results exactly; it may have no bearing on {table.metric} here, "
-        f"or {table.documents:,} documents may be too few to show it."
-        for each in table.rows[1:]
-        if each.ci == [0, 0]
-    ]
-
-
-def warn(messages: list[str]) -> list[str]:
-    for each in messages:
-        logging.getLogger("cohlab").warning(each)
-    return messages
 
 
 def _plan(

@@ -1,5 +1,6 @@
 """Find the job of the model that another builds on."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import torch
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import checked_name, model_type
+from cohlab.models.loading.registry import checked_name, model_names, model_type
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.storage import write_bytes, write_json
 from cohlab.platform.training.inventory import WEIGHTS, hold
@@ -35,17 +36,22 @@ def base_job(named: str | None, corpus: Corpus, seed: int) -> Job | None:
     """A model's name stands for its default configuration. A job that has been trained is not trained again."""
     if named is None:
         return None
-    if RUN_ID.fullmatch(named):
+    if RUN_ID.fullmatch(named) or _is_folder(named):
         return _of_run(named, corpus)
     kind = model_type(named)
     _check(named, named, kind.config_type())
     return Job(checked_name(named), kind.config_type(), corpus.path, kind.metric, seed)
 
 
-def _of_run(run_id: str, corpus: Corpus) -> Job:
-    from cohlab.platform.tracking.saved_models import ModelRun
+def _is_folder(named: str) -> bool:
+    """A folder that happens to have a model's name is not meant."""
+    return named.lower() not in model_names() and os.path.isdir(os.path.expanduser(named))
 
-    run = ModelRun(run_id)
+
+def _of_run(run_id: str, corpus: Corpus) -> Job:
+    from cohlab.platform.tracking.exported import open_run
+
+    run = open_run(run_id)
     logged = run.config()
     if logged["corpus"] != corpus.fingerprint:
         raise UserError(f"model.base={run_id} was trained on another corpus. Give the data.* keys of that run.")

@@ -10,7 +10,6 @@ from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.reproduction.settings import ReproductionSettings
 from cohlab.platform.search.settings import SearchSettings
-from cohlab.platform.training.settings import TrainSettings
 from cohlab.platform.workflows import settings
 from cohlab.platform.workflows.requests import Keys, Request
 
@@ -33,7 +32,9 @@ COMMANDS = {
     for each in (
         Command("prepare", "Turn a corpus into its cached, training-ready form.", Keys(Config, DataConfig)),
         Command(
-            "train", "Train one configuration, and score it on dev and test.", Keys(TrainSettings, DataConfig, "all")
+            "train",
+            "Train one configuration, and score it on dev and test.",
+            Keys(settings.RepeatSettings, DataConfig, "all"),
         ),
         Command(
             "tune",
@@ -45,6 +46,12 @@ COMMANDS = {
             "Find which parts of a model matter, by how much, and how sure that is.",
             Keys(AblationSettings, DataConfig, "all", dict.fromkeys(varying(), data_value)),
         ),
+        Command(
+            "compare",
+            "Compare finished runs on the same documents.",
+            Keys(settings.CompareSettings, settings.CorpusData),
+        ),
+        Command("export", "Write a trained model as a folder that stands alone.", Keys(settings.ExportSettings)),
         Command(
             "evaluate",
             "Score a trained model on a corpus.",

@@ -5,12 +5,19 @@ from typing import Literal
 
 from cohlab.models.config import Config, option
 from cohlab.models.errors import UserError
+from cohlab.platform.ablation.settings import WITHIN
 from cohlab.platform.corpus.settings import SplitConfig
+from cohlab.platform.training.settings import TrainSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepeatSettings(TrainSettings):
+    config: str | None = option(None, "the config.yaml of an exported run, to repeat it; other keys override it")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Config):
-    run: str | None = option(None, "the MLflow run id that `train` or `tune` printed")
+    run: str | None = option(None, "the run id that `train` or `tune` printed, or an exported folder")
     model: str | None = option(
         None, "for a model of your own, a file to run in place of its stored code, or `stored` to trust that code"
     )
@@ -52,6 +59,27 @@ class ExplainSettings(InputSettings):
 @dataclass(frozen=True, kw_only=True)
 class ExplainData(CorpusData):
     source: str | None = option(None, "a corpus to divide as `prepare` does, in place of input=")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(Config):
+    runs: str | None = option(None, "run ids or exported folders, as A,B,B:search=greedy; the first is the baseline")
+    split: Literal["train", "dev", "test", "all"] = option("test", "the documents to score")
+    metric: Literal["tau", "pmr", "position_accuracy", "discrimination"] | None = option(
+        None, "what is compared; by default the first run's objective"
+    )
+    within: float = option(0.01, WITHIN, low=0, high=2)
+    on_overlap: Literal["fail", "skip"] = option("fail", "stop at documents that a run trained on, or leave them out")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(RunSettings):
+    to: str | None = option(None, "the folder to write, which must be new or empty")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.to is None:
+            raise UserError("to= is needed: a new folder.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,12 @@ from cohlab.platform.reports.summaries import score_records
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
-from cohlab.platform.training.settings import TrainSettings
 from cohlab.platform.workflows import setup
 from cohlab.platform.workflows.finishing import finalize
+from cohlab.platform.workflows.repeating import Recorded
 from cohlab.platform.workflows.requests import Request, Update
 from cohlab.platform.workflows.results import Result
+from cohlab.platform.workflows.settings import RepeatSettings
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -27,15 +28,19 @@ class TrainResult(Result):
     warnings: list[str]
 
 
-def train(request: Request[TrainSettings]) -> TrainResult:
+def train(request: Request[RepeatSettings]) -> TrainResult:
+    recorded = Recorded.read(request.settings.config) if request.settings.config else None
+    request = recorded.under(request) if recorded else request
     settings, config = request.settings, setup.config_for(request)
     resources = setup.resources_for(settings, alone=True)
     data = setup.TrainingData.prepared(request.data)
     job = data.job(settings.model, config, settings)
+    warnings = recorded.check(job.corpus, data.settings) if recorded else []
     with Tracker.session() as tracker, request.progress("epoch") as update:
         tested = finalize(job, resources, data.settings, tracker.open_job, partial(_show_epoch, update))
     records = score_records("test", tested.test, tested.dev)
-    return TrainResult(**tested.keys(), blocks=tested.blocks(settings.folds, tested.run), records=records)
+    keys = tested.keys() | {"warnings": tested.keys()["warnings"] + warnings}
+    return TrainResult(**keys, blocks=tested.blocks(settings.folds, tested.run), records=records)
 
 
 def _show_epoch(update: Update, job: Job, epoch: Epoch) -> None:

@@ -13,13 +13,14 @@ from cohlab.platform.corpus.reading import locate, read_records
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig, SplitConfig
 from cohlab.platform.store.storage import home
+from cohlab.platform.tracking.exported import open_run
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.workflows.requests import Request
 
 
 def open_model(request: Request[Any]) -> tuple[ModelRun, Predictor]:
-    run, decoding = ModelRun(request.settings.run), request.model
+    run, decoding = open_run(request.settings.run), request.model
     if decoding:  # Hydra loads only if there is a value to read
         from cohlab.platform.search.grammar import single_values
 

@@ -1,0 +1,76 @@
+"""Hashes by which documents, and a whole prepared corpus, are known again without keeping their text."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b, file_digest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cohlab.platform.corpus.prepared import Corpus, map_table
+from cohlab.platform.corpus.records import SPLITS, Split
+
+Marks = NDArray[np.uint64]
+
+
+def marks(documents: pa.Array | Sequence[Sequence[str]]) -> Marks:
+    """Of each document's letters and digits. Its id, case, spacing, punctuation and division play no part."""
+    sentences = documents if isinstance(documents, pa.Array) else pa.array(documents, pa.list_(pa.string()))
+    bare = pc.replace_substring_regex(pc.utf8_lower(pc.binary_join(sentences, "")), r"[^\pL\pN]+", "")
+    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in bare.to_pylist()), "<u8")
+
+
+def _chunks(corpus: Corpus, split: Split) -> list[pa.Array]:
+    return map_table(corpus.path / f"{split}.text.arrow")["sentences"].chunks
+
+
+def _marks_of(corpus: Corpus, *splits: Split) -> Marks:
+    return np.concatenate([marks(chunk) for split in splits for chunk in _chunks(corpus, split)])
+
+
+def training_marks(corpus: Corpus) -> Marks:
+    """What `prepare` held out stays held out, even if it differs from a training document only in punctuation."""
+    return np.setdiff1d(_marks_of(corpus, "train"), _marks_of(corpus, "dev", "test"))
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    found = blake2b(digest_size=8)
+    for each in parts:
+        found.update(each)
+    return found.hexdigest()
+
+
+def description(corpus: Corpus) -> dict[str, Any]:
+    """What a training depends on, part by part, so that a difference can be named."""
+    with (corpus.path / "embeddings.npy").open("rb") as stream:
+        vectors = file_digest(stream, "blake2b").digest()
+    sentences = (
+        text.encode() + b"\0"
+        for split in SPLITS
+        for chunk in _chunks(corpus, split)
+        for text in pc.binary_join(chunk, "\n").to_pylist()
+    )
+    return {
+        "documents": corpus.manifest["documents"],
+        "texts": {split: _digest([np.sort(_marks_of(corpus, split)).tobytes()]) for split in SPLITS},
+        "sentences": _digest(sentences),
+        "vocabulary": _digest(each.encode() + b"\0" for each in corpus.vocabulary),
+        "vectors": _digest([vectors]),
+    }
+
+
+def difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """The first cause, in the order of preparation, for which two descriptions differ."""
+    for split in SPLITS:
+        if (before := was["documents"][split]) != (after := now["documents"][split]):
+            return f"{split} has {after:,} documents, and had {before:,}"
+    if changed := [split for split in SPLITS if was["texts"][split] != now["texts"][split]]:
+        return f"the text of some documents in {' and '.join(changed)} has changed"
+    causes = {
+        "sentences": "the same texts are in another order, or are punctuated or divided into sentences differently",
+        "vocabulary": "the same sentences give another vocabulary",
+        "vectors": "the word vectors differ",
+    }
+    return next((cause for part, cause in causes.items() if was[part] != now[part]), None)

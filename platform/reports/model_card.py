@@ -1,0 +1,60 @@
+"""The README of an exported model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cohlab.platform.reports import formats
+from cohlab.platform.reports.tables import Section
+
+OPENING = "# Model card\n\nA cohlab model that orders sentences and scores coherence. config.yaml has its settings."
+USAGE = """```
+cohlab order run=FOLDER input=texts.txt     # or score, evaluate, explain
+cohlab train config=FOLDER/config.yaml      # train it again
+```
+
+In Python: `cohlab.load("FOLDER").order(texts)`.
+"""
+
+
+@dataclass(frozen=True)
+class _Card:
+    config: dict[str, Any]  # that of config.yaml
+    description: dict[str, Any]  # that of model.json
+
+    @property
+    def caption(self) -> str:
+        return f"{self.config['model'].rpartition('/')[2]}, trained on {self.config['corpus']['name']}"
+
+    def sections(self) -> list[Section]:
+        test, documents = self.config["test"], self.config["corpus"].get("documents", {})
+        facts = [[f"{split} documents", count] for split, count in documents.items()]
+        facts += [[name, str(self.config[name])] for name in ("metric", "seed", "run")]
+        facts += [[name, self.config["versions"].get(name)] for name in ("cohlab", "commit", "torch")]
+        scores = [
+            [name, value, "[{:.3f}, {:.3f}]".format(*test["intervals"][name])]
+            for name, value in test["metrics"].items()
+        ]
+        tables = [
+            Section(self.caption, ["fact", "value"], [each for each in facts if each[1] is not None]),
+            Section(f"Scores on {test['documents']:,} test documents", ["metric", "score", "95% interval"], scores),
+        ]
+        return [each._replace(rows=each.cells()) for each in tables]
+
+    @property
+    def notes(self) -> list[str]:
+        found = [f"Warning: {each}" for each in self.config["warnings"]]
+        found.append("The scores are of one seed; their intervals cover documents only. Other text may score lower.")
+        if "code" in self.description or "code" in self.description.get("base", {}):
+            found.append("This folder holds Python code, in code/ or base/code/, which runs when it is used. Read it.")
+        if (encoder := self.description["featurizer"].get("sentence_vectors")) not in (None, "mean"):
+            found.append(f"It also needs the sentence encoder {encoder}, which is not in this folder.")
+        if parser := self.description["featurizer"].get("parser"):
+            found.append(f"It also needs the parser {parser}, which is not in this folder.")
+        return found
+
+    def records(self) -> list[list[Any]]:
+        return [list(row) for section in self.sections() for row in section.rows]
+
+
+def model_card(config: dict[str, Any], description: dict[str, Any]) -> str:
+    return "\n\n".join([OPENING, formats.markdown(_Card(config, description)).rstrip(), USAGE])

@@ -1,0 +1,103 @@
+"""The `export` command."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from cohlab.models.errors import UserError
+from cohlab.models.loading import plugins
+from cohlab.platform.corpus import marks
+from cohlab.platform.reports.model_card import model_card
+from cohlab.platform.reports.tables import Section
+from cohlab.platform.store.damage import reading
+from cohlab.platform.store.storage import atomically, entries, read_json, write_json
+from cohlab.platform.tracking.exported import CONFIG, FORMAT, TRAINED_ON, ExportedRun
+from cohlab.platform.tracking.saved_models import ModelRun
+from cohlab.platform.training.inventory import MODEL_REMEDY
+from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.training.stored_code import STORED, main_file, store_code
+from cohlab.platform.workflows.origins import own_corpus
+from cohlab.platform.workflows.paired import warn
+from cohlab.platform.workflows.requests import Request
+from cohlab.platform.workflows.results import Result
+from cohlab.platform.workflows.settings import ExportSettings
+from cohlab.platform.workflows.using import open_model, training_warnings
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ExportResult(Result):
+    """The rows are the files."""
+
+    path: str
+    files: list[dict[str, Any]]
+    warnings: list[str]
+
+    @property
+    def run(self) -> str:
+        """So that the result serves wherever a run does."""
+        return self.path
+
+
+def export(request: Request[ExportSettings]) -> ExportResult:
+    settings = request.settings
+    (run, model), target = open_model(request), Path(os.path.expanduser(str(settings.to))).resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise UserError(f"{target} exists, and nothing is overwritten. Give to= a new or empty folder.")
+    if target == Path.cwd() or (isinstance(run, ExportedRun) and target.is_relative_to(run.folder.resolve())):
+        raise UserError(f"{target} is in use. Give to= a new folder, outside the one that is exported.")
+    warnings = list(training_warnings(run, model))
+    with atomically(target) as draft:
+        if isinstance(run, ExportedRun):
+            shutil.copytree(run.folder, draft)
+        else:
+            _copy_model(run, model, draft, other_code=settings.model not in (None, STORED))
+            warnings += _describe(run, draft, warnings)
+    warn(warnings)
+    files = [{"file": each.name, "bytes": each.size} for each in sorted(entries(target))]
+    listing = Section(f"Exported to {target}", ["file", "bytes"], [list(each.values()) for each in files])
+    blocks = [listing, f"Use it: cohlab order run={target} input=FILE"]
+    return ExportResult(path=str(target), files=files, warnings=warnings, blocks=blocks, records=files)
+
+
+def _copy_model(run: ModelRun, model: Predictor, folder: Path, other_code: bool) -> None:
+    """With the code that `model` runs: a model of the first release holds none, and `model=` may name other code."""
+    with run.files.artifact("model/data/cohlab") as stored:
+        shutil.copytree(stored, folder)
+    description = read_json(folder / "model.json")
+    if plugins.is_file(model.name) and (other_code or "code" not in description):
+        shutil.rmtree(folder / "code", ignore_errors=True)
+        code = store_code(model.name, model.model.config, folder)
+        write_json(folder / "model.json", description | {"model": model.name} | code)
+
+
+def _describe(run: ModelRun, folder: Path, warnings: list[str]) -> list[str]:
+    """Write the files that say what the model is. Returns warnings of its own."""
+    with run.files.artifact("test/report.json") as path, reading(path, MODEL_REMEDY):
+        test = read_json(path)
+    logged, data, corpus = run.config(), run.data_settings(), own_corpus(run)
+    description = read_json(folder / "model.json")
+    name = description["model"]
+    config = {
+        "format": FORMAT,
+        "model": main_file(description["code"]).as_posix() if plugins.is_file(name) else name,
+        **{name: logged[name] for name in ("metric", "seed", "workers")},
+        "params": logged["config"],
+        "data": data,
+        "corpus": {"name": corpus.name if corpus else data["source"], "fingerprint": logged["corpus"]}
+        | (marks.description(corpus) if corpus else {}),
+        "run": run.id,
+        "test": {name: test[name] for name in ("documents", "metrics", "intervals")},
+        "warnings": warnings,
+        "versions": logged["versions"],
+    }
+    (folder / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
+    (folder / "README.md").write_text(model_card(config, description), "utf-8")
+    if corpus:
+        np.save(folder / TRAINED_ON, marks.training_marks(corpus))
+        return []
+    return ["The run's corpus is gone, so `compare` cannot check which documents this model was trained on."]

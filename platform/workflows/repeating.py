@@ -1,0 +1,86 @@
+"""`train config=FILE`: the request that repeats an exported run, and the checks that it really is the same."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cohlab.models.errors import UserError, unknown
+from cohlab.models.loading import plugins
+from cohlab.models.loading.registry import model_type
+from cohlab.platform.corpus import marks
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.search.grammar import written
+from cohlab.platform.tracking.exported import CONFIG, SECTIONS, read_config
+from cohlab.platform.tracking.provenance import versions
+from cohlab.platform.workflows.paired import warn
+from cohlab.platform.workflows.requests import Request, parsed
+from cohlab.platform.workflows.settings import RepeatSettings
+
+RECORDS = ("format", "run", "warnings")  # entries of the file that are not settings
+NUMERIC = ("cohlab", "torch", "numpy")  # packages whose version may change a training's numbers
+PREPARING = ("cohlab", "gensim", "nltk", "sentencex")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    path: Path
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, named: str) -> "Recorded":
+        path = Path(os.path.expanduser(named))
+        path = path / CONFIG if os.path.isdir(path) else path
+        return cls(path, read_config(path))
+
+    def under(self, request: Request[RepeatSettings]) -> Request[RepeatSettings]:
+        """The keys that were typed win over the file's."""
+        options = {name: spec for name, spec in RepeatSettings.options().items() if name not in ("config", "preset")}
+        own = {name: value for name, value in self.content.items() if name not in (*SECTIONS, *RECORDS)}
+        for name in own.keys() - options.keys():
+            raise unknown(f"entry in {self.path}", str(name), [*options, *SECTIONS])
+        if plugins.is_file(own["model"]):
+            own["model"] = str(self.path.parent / os.path.expanduser(own["model"]))
+        typed = {name: value for name, value in request.settings.values().items() if name in request.given}
+        settings = RepeatSettings.from_values(own | typed)
+        kinds = model_type(settings.model).config_type.options()
+        # YAML 1.1 reads 1e-3 as text.
+        params = {
+            name: parsed(f"model.{name}", value, kinds[name]) if name in kinds and kinds[name].kind is float else value
+            for name, value in self.content["params"].items()
+        }
+        data = DataConfig.from_values(self.content["data"] | request.data, "data.").values()
+        return replace(request, settings=settings, model=params | request.model, data=data)
+
+    def check(self, corpus: Corpus, data: dict[str, Any]) -> list[str]:
+        """Another corpus is refused; other versions of the libraries give warnings."""
+        self._check_corpus(corpus, data)
+        return warn([f"{each}, so the numbers may differ." for each in self._other_versions(NUMERIC)])
+
+    def _check_corpus(self, corpus: Corpus, data: dict[str, Any]) -> None:
+        """Its content decides, so the same documents in another place or format are the same corpus."""
+        was = self.content["corpus"]
+        if not was or (was.get("fingerprint") == corpus.fingerprint and "texts" not in was):
+            return
+        settings = [
+            f"data.{name} is {written(value)}, and was {written(self.content['data'][name])}"
+            for name, value in data.items()
+            if value != self.content["data"].get(name, value)
+        ]
+        try:
+            cause = marks.difference(was, marks.description(corpus)) if "texts" in was else "its fingerprint differs"
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"'corpus' in {self.path} is not as `cohlab export` wrote it.") from error
+        if cause:
+            raise UserError(
+                f"The corpus differs from the one in {self.path}: "
+                f"{'; '.join([cause, *(settings or self._other_versions(PREPARING))])}. Give the run's own with data=; "
+                "or, to train on this one, remove 'corpus' from a copy of the file."
+            )
+
+    def _other_versions(self, packages: tuple[str, ...]) -> list[str]:
+        was, now = self.content["versions"], versions()
+        return [
+            f"{name} is {now[name]}, and was {was[name]}" for name in packages if was.get(name, now[name]) != now[name]
+        ]
