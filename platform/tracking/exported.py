@@ -52,7 +52,8 @@ class ExportedRun(ModelRun):
         return read_config(self.folder / CONFIG)
 
     def predictor(self, /, **changes: Any) -> Predictor:
-        return Predictor(self.folder, **changes | {"trusted": True})
+        changes["trusted"] = True
+        return Predictor(self.folder, **changes)
 
     def data_settings(self) -> dict[str, Any]:
         if "source" not in self.content["data"]:

@@ -13,7 +13,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.platform.corpus import marks
 from cohlab.platform.reports.model_card import model_card
-from cohlab.platform.reports.tables import Section
+from cohlab.platform.reports.tables import Block, Section
 from cohlab.platform.store.damage import reading
 from cohlab.platform.store.storage import atomically, entries, read_json, write_json
 from cohlab.platform.tracking.exported import CONFIG, FORMAT, TRAINED_ON, ExportedRun
@@ -60,7 +60,7 @@ def export(request: Request[ExportSettings]) -> ExportResult:
     warn(warnings)
     files = [{"file": each.name, "bytes": each.size} for each in sorted(entries(target))]
     listing = Section(f"Exported to {target}", ["file", "bytes"], [list(each.values()) for each in files])
-    blocks = [listing, f"Use it: cohlab order run={target} input=FILE"]
+    blocks: list[Block] = [listing, f"Use it: cohlab order run={target} input=FILE"]
     return ExportResult(path=str(target), files=files, warnings=warnings, blocks=blocks, records=files)
 
 

@@ -33,7 +33,7 @@ def model_values(name: str, request: Request[Any]) -> dict[str, Any]:
     return values
 
 
-def config_for(request: Request[TrainSettings]) -> Config:
+def config_for(request: Request[Any]) -> Config:
     name = request.settings.model
     return model_type(name).config_type.from_values(single_values(model_values(name, request)), "model.")
 
