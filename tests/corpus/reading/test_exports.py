@@ -174,6 +174,7 @@ def test_a_saved_data_set_is_read_without_its_caches(save, tmp_path):
     [
         (r"{B}ERT gains 5\% or 6% in R\&D.", "BERT gains 5% or 6% in R&D."),
         (r"\emph{Na\"{\i}ve} {\it G\"odel} and Erd\H{o}s", "Naïve Gödel and Erdős"),
+        (r"\textcolor{red}{Hot} and \textcolor alone", r"\textcolor{red}{Hot} and \textcolor alone"),
         (r"a {\textless} $x_{1}$ by \model{} \cite{a}", r"a < $x_{1}$ by \model \cite{a}"),
     ],
 )

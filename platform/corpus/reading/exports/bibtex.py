@@ -17,7 +17,7 @@ _MARKUP = re.compile(
     r"""(?P<symbol>\\(?:[%&_\#$\{\}]|[`'^"~=.]\s?(?:\{\\?\w\}|\\?\w)|[cuvHkrdb](?:\{\\?\w\}|\ \w)))
     | \\(?:emph|text(?:it|bf|sc|tt|rm|sf|sl|superscript|subscript)?|underline|mbox|url)(?=\{)
     | \\(?:em|it|bf|sc|tt|rm)\b\s*
-    | (?P<named>\\(?:text[a-z]+|ss|ae|AE|oe|OE|aa|AA|[oOlLi]|l?dots)\b)
+    | (?P<named>\\(?:text[a-z]+|ss|ae|AE|oe|OE|aa|AA|[oOlLi]|l?dots)\b(?!\{[^}]))
     | (?P<kept>\$[^$]{1,500}\$|\\[A-Za-z]+(?:\{[^{}]{1,200}\})*)
     | [{}]""",
     re.VERBOSE,
@@ -39,7 +39,7 @@ def _symbol(latex: str) -> str:
 
     try:
         return LatexNodes2Text().latex_to_text(latex) or _NOT_IN_PYLATEXENC.get(latex.removeprefix(r"\text"), latex)
-    except (IndexError, AttributeError, TypeError):  # a macro that takes arguments
+    except (LookupError, AttributeError, TypeError):  # a macro that takes arguments
         return latex
 
 
