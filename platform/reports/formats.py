@@ -31,13 +31,14 @@ body { color: var(--ink); background: var(--paper) }
 .table { overflow-x: auto; margin: 1em 0 }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 caption { text-align: left; font-size: 15px; font-weight: 600; padding-bottom: .4em }
-caption span { display: block; position: sticky; left: 0; width: min(100vw - 3em, 70em); overflow-wrap: anywhere }
+caption span { display: block; position: sticky; left: 0; max-width: calc(100vw - 3em); overflow-wrap: anywhere }
 th, td { padding: .25em .45em; text-align: right; border-bottom: 1px solid var(--rule) }
 td { white-space: nowrap }
-th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 8.5em }
+th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 9.2em }
 th:first-child, td:first-child { position: sticky; left: 0; background: var(--paper) }
 td:nth-last-child(2) { white-space: normal }
 img { display: block; max-width: 100%; margin: 1em 0; background: #fff; border-radius: 4px }
+@media (max-width: 30em) { table { font-size: 13px } }
 """
 
 

@@ -13,7 +13,7 @@ FEW = 10  # lengths with fewer documents are drawn hollow
 def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tuple[str, Figure]]:
     for metric, title in TITLES.items():
         figure = Figure((6, 3.8))
-        axes = figure.add_axes((0.125, 0.125, 0.85, 0.79))  # fitting the margins would draw it twice
+        axes = figure.add_axes((0.135, 0.125, 0.84, 0.79))  # fitting the margins would draw it twice
         many = [row for row in by_length if row["documents"] >= FEW]
         few = [row for row in by_length if row["documents"] < FEW]
         axes.plot([row["sentences"] for row in many], [row[metric] for row in many], "o-", color="C0")
