@@ -1,6 +1,7 @@
 """Values and sweeps in Hydra's override grammar, as typed on the command line or written in a space."""
 
 import math
+import re
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,6 +13,17 @@ from hydra.errors import HydraException
 from cohlab.models.errors import UserError
 
 MAX_CHOICES = 1000
+RAY_SPELLINGS = {
+    "uniform": "interval({})",
+    "loguniform": "tag(log, interval({}))",
+    "quniform": "range({})",
+    "randint": "range({})",
+    "qrandint": "range({})",
+    "lograndint": "tag(log, interval({}))",
+    "choice": "choice({})",
+    "grid_search": "choice({})",
+}
+FORMS = "choice(1, 2), range(2, 10, 2), interval(0, 1) or tag(log, interval(1e-4, 1e-2))"
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ Sweep = Choice | Interval
 
 def parse(key: str, text: str) -> Any:
     """A plain value, a `Choice` (`a,b`, `choice(a,b)`, `range(1,5)`) or an `Interval` (`interval(0,1)`)."""
+    _refuse_other_spellings(key, text)
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
         if not override.is_sweep_override():
@@ -38,6 +51,7 @@ def parse(key: str, text: str) -> Any:
         sweep = override.value()
         if isinstance(sweep, IntervalSweep):
             return _interval(key, sweep)
+        _check_listed(key, text, sweep)
         source = sweep.range() if isinstance(sweep, RangeSweep) else override.sweep_iterator()
         values = [getattr(each, "text", each) for each in islice(source, MAX_CHOICES + 1)]
     except (HydraException, ValueError, ArithmeticError) as error:
@@ -45,6 +59,24 @@ def parse(key: str, text: str) -> Any:
             raise
         raise UserError(f"Cannot read {key}={text}: {str(error).splitlines()[0]}") from error
     return choice(key, values)
+
+
+def _refuse_other_spellings(key: str, text: str) -> None:
+    call = re.fullmatch(r"\s*((?:\w+\.)*)(\w+)\((\[?)(.*?)\]?\)\s*", text[:1000])
+    if call and (call[1] or (call[2] in RAY_SPELLINGS and (call[3] or call[2] != "choice"))):
+        form = RAY_SPELLINGS[call[2]].format(call[4]) if call[2] in RAY_SPELLINGS else FORMS
+        raise UserError(f"Cannot read {key}={text}, which is another library's spelling. Write {form}.")
+
+
+def _check_listed(key: str, text: str, sweep: Any) -> None:
+    """Hydra drops both of these without a word."""
+    if sweep.tags:
+        ends = f"{sweep.start:g}, {sweep.stop:g}" if isinstance(sweep, RangeSweep) else "LOW, HIGH"
+        raise UserError(f"{key}={text}: log is a tag for an interval. Write tag(log, interval({ends})), or drop it.")
+    if isinstance(sweep, RangeSweep) and (sweep.start % 1 or sweep.stop % 1 or sweep.stop <= sweep.start + 1.0):
+        ends = f"{sweep.start:g}, {sweep.stop:g}"
+        if not re.search(r"step|,.*,", text):
+            raise UserError(f"{key}={text} takes steps of 1. Write interval({ends}), or range({ends}, STEP).")
 
 
 def choice(key: str, values: list[Any]) -> Choice:
@@ -64,7 +96,12 @@ def _interval(key: str, sweep: Any) -> Interval:
 
 
 def written(value: Any) -> str:
-    """A plain value as it would be typed."""
+    """A value or a sweep as it would be typed."""
+    if isinstance(value, Choice):
+        return f"choice({','.join(map(written, value.values))})"
+    if isinstance(value, Interval):
+        interval = f"interval({value.low},{value.high})"
+        return f"tag(log,{interval})" if value.log else interval
     if value is None:
         return "null"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -19,10 +19,28 @@ class _Loader(yaml.BaseLoader):
     """Leaves every scalar as text for Hydra's grammar (YAML 1.1 does not read 1e-3 as a number)."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        if node.flow_style:
+            node.value = _rejoined(node.value)
         names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         if repeated := [name for name, count in names.items() if count > 1]:
             raise yaml.MarkedYAMLError(problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark)
         return super().construct_mapping(node, deep)
+
+
+def _rejoined(pairs: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[yaml.Node, yaml.Node]]:
+    """Within braces YAML cuts a sweep at its commas, and takes the pieces for keys that have no value."""
+    joined: list[tuple[yaml.Node, yaml.Node]] = []
+    for key, value in pairs:
+        last = joined[-1][1] if joined else None
+        if (
+            isinstance(last, yaml.ScalarNode)
+            and isinstance(key, yaml.ScalarNode)
+            and value.start_mark.index == value.end_mark.index
+        ):
+            last.value += f",{key.value}"
+        else:
+            joined.append((key, value))
+    return joined
 
 
 def read_yaml(path: Path | str) -> Any:
@@ -98,3 +116,12 @@ def entry(key: str, written: Any) -> Any:
     if isinstance(written, list) and all(isinstance(each, str) for each in written):
         return choice(key, [parse(key, each) for each in written])
     raise UserError(f"{key} must be a value, a list, or a sweep such as choice(1, 2) or interval(0, 1).")
+
+
+def own_entries(model: str, given: str | None) -> set[str]:
+    """The fields whose entries in `space=` the user wrote, rather than copied from the model's YAML."""
+    if given is None:
+        return set()
+    built_in = {} if plugin_of(model) else ModelYaml.of_model(model).space
+    entries = {name.removeprefix("model."): each for name, each in written_space(model, given).items()}
+    return {name for name, each in entries.items() if each != built_in.get(name)}

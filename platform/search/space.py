@@ -1,7 +1,7 @@
 """A search space: the fields that vary, their values, and when each applies."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from graphlib import CycleError, TopologicalSorter
 from math import prod
@@ -12,7 +12,7 @@ import numpy as np
 from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.evaluation.metrics import METRICS
-from cohlab.platform.search.grammar import Choice, Interval, Sweep
+from cohlab.platform.search.grammar import Choice, Interval, Sweep, written
 from cohlab.platform.search.model_yaml import entry
 
 if TYPE_CHECKING:
@@ -43,6 +43,11 @@ class Dimension:
         spaced = (np.geomspace if sweep.log else np.linspace)(sweep.low, sweep.high, GRID_POINTS).tolist()
         return sorted({round(each) for each in spaced}) if self.whole else spaced
 
+    def holds(self, value: Any) -> bool:
+        if isinstance(self.sweep, Choice):
+            return value in self.sweep.values
+        return value is not None and self.sweep.low <= value <= self.sweep.high
+
     def nearest(self, value: Any) -> Any:
         if isinstance(self.sweep, Interval):
             inside = min(max(value or 0, self.sweep.low), self.sweep.high)
@@ -59,10 +64,10 @@ class Space:
     dimensions: dict[str, Dimension]  # each after those that it depends on
 
     @classmethod
-    def build(cls, defaults: Config, metric: str, written: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Space":
-        """`written` is a file's `space`. Of `overrides`, a sweep replaces its field's entry and a value fixes it."""
+    def build(cls, defaults: Config, metric: str, given: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Space":
+        """`given` is a file's `space`. Of `overrides`, a sweep replaces its field's entry and a value fixes it."""
         options = defaults.options()
-        entries = {name.removeprefix("model."): _read(name, each) for name, each in written.items()}
+        entries = {name.removeprefix("model."): _read(name, each) for name, each in given.items()}
         entries |= {name: (value, {}) for name, value in overrides.items()}
         fixed = {name: value for name, (value, _) in entries.items() if not isinstance(value, Sweep)}
         base, dimensions = defaults.from_values(defaults.values() | fixed, "model."), {}
@@ -91,12 +96,33 @@ class Space:
         return chosen
 
     def default(self) -> dict[str, Any]:
-        """The default configuration, or the nearest one that the space holds."""
+        return self.nearest({})
+
+    def nearest(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The point for the default configuration with these `values`, or the nearest that the space holds."""
         chosen: dict[str, Any] = {}
         for name, dimension in self.dimensions.items():
             if self._applies(name, chosen):
-                chosen[name] = dimension.nearest(getattr(self.base, name))
+                chosen[name] = dimension.nearest(values.get(name, getattr(self.base, name)))
         return chosen
+
+    def locate(self, values: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The point that is this very configuration, if the space holds it."""
+        chosen = self.nearest(values)
+        found = self.base.values() | chosen
+        return chosen if all(found.get(name) == value for name, value in values.items()) else None
+
+    def check_conditions(self, names: Iterable[str], typed: Container[str]) -> None:
+        """Refuse a `when` of these fields that can never hold, unless the objective or a `typed` key rules it out."""
+        for name in self.dimensions.keys() & names:
+            for other, values in self.dimensions[name].when.items():
+                if other == "metric" or other in typed or getattr(self.base, other) in values:
+                    continue
+                if other not in self.dimensions or not any(map(self.dimensions[other].holds, values)):
+                    raise UserError(
+                        f"The `when` of model.{name} can never hold: model.{other} is never {written(values[0])}. "
+                        f"Add `{other}: {written(values[0])}` to the space, or search that value too."
+                    )
 
     def config(self, chosen: Mapping[str, Any]) -> Config:
         return self.base.from_values({**self.base.values(), **chosen}, "model.")
@@ -146,20 +172,20 @@ class Space:
         return self.base.values() | searched
 
 
-def _read(name: str, written: Any) -> tuple[Any, dict[str, Choice]]:
-    if not isinstance(written, dict):
-        return entry(name, written), {}
-    conditions = written.get("when", {})
-    if "values" not in written or written.keys() - {"values", "when"} or not isinstance(conditions, dict):
+def _read(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
+    if not isinstance(given, dict):
+        return entry(name, given), {}
+    conditions = given.get("when", {})
+    if "values" not in given or given.keys() - {"values", "when"} or not isinstance(conditions, dict):
         raise UserError(
-            f"The search space's {name} has {', '.join(written) or 'nothing'}. Write choice(1, 2), "
+            f"The search space's {name} has {', '.join(given) or 'nothing'}. Write choice(1, 2), "
             "interval(0, 1) or tag(log, interval(1e-4, 1e-2)), alone or as {values: ..., when: {field: value}}."
         )
     when = {other.removeprefix("model."): entry(other, each) for other, each in conditions.items()}
     if any(isinstance(each, Interval) for each in when.values()):
         raise UserError(f"The `when` of {name} must list values; it cannot hold an interval.")
     listed = {other: each if isinstance(each, Choice) else Choice((each,)) for other, each in when.items()}
-    return entry(name, written["values"]), listed
+    return entry(name, given["values"]), listed
 
 
 def _condition(options: Mapping[str, Option], name: str, listed: Choice) -> tuple[Any, ...]:

@@ -35,6 +35,7 @@ def test_hydras_grammar(text, expected):
         "filters: [50, 100]\nlearning_rate: [1e-3, 2e-3]\n",
         "\ufeffspace:\r\n\r\n  model.filters: choice(50, 100)\r\n  learning_rate: 1e-3,2e-3\r\n",
         '{"filters": [50, 100], "learning_rate": {"values": [0.001, 0.002]}}',
+        "{filters: choice(50, 100), learning_rate: {values: 1e-3, 2e-3, when: {metric: choice(tau, pmr)}}}",
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, text):
@@ -55,7 +56,15 @@ def test_a_file_as_people_save_it(tmp_path, text):
         ("filters: interval(1.5, 9)", "whole number"),
         ("dropout: interval(0.5, 0.1)", "must rise"),
         ("dropout: tag(log, interval(0, 0.5))", "above 0"),
-        ("dropout: uniform(0, 1)", "Cannot read dropout"),
+        ("dropout: uniform(0, 1)", r"Write interval\(0, 1\)"),
+        ("dropout: tune.loguniform(1e-4, 1e-2)", r"Write tag\(log, interval\(1e-4, 1e-2\)\)"),
+        ("filters: ray.tune.choice([8, 16])", r"Write choice\(8, 16\)"),
+        ("filters: choice([8, 16])", r"Write choice\(8, 16\)"),
+        ("filters: hp.normal(8, 1)", r"Write choice\(1, 2\), range"),
+        ("filters: tag(log, range(8, 65, 8))", r"Write tag\(log, interval\(8, 65\)\)"),
+        ("filters: tag(log, choice(8, 16))", "a tag for an interval"),
+        ("dropout: range(0.2, 0.6)", r"Write interval\(0.2, 0.6\)"),
+        ("dropout: range(0, 1)", r"Write interval\(0, 1\)"),
         ("dropout: {low: 0, high: 1}", "Write choice"),
         ("dropout: {values: [0, 0.1], when: {encodr: cnn}}", "model.encoder"),
         ("dropout: {values: [0, 0.1], when: {metric: taus}}", "Did you mean 'tau'"),
@@ -67,6 +76,22 @@ def test_a_file_as_people_save_it(tmp_path, text):
 def test_a_broken_space_is_explained(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         from_file(tmp_path, text)
+
+
+def test_a_sweep_in_braces_keeps_its_commas(tmp_path):
+    space = from_file(tmp_path, "dropout: {values: tag(log, interval(0.1, 0.5)), when: {clique_size: choice(2, 3, 3)}}")
+    assert (space.dimensions["dropout"].sweep, space.dimensions["dropout"].when) == (
+        Interval(0.1, 0.5, True),
+        {"clique_size": (2, 3)},
+    )
+
+
+@pytest.mark.parametrize("encoder", ["", "encoder: [cnn, cbow]"])
+def test_a_condition_that_can_never_hold_is_refused(tmp_path, encoder):
+    space = from_file(tmp_path, "filters: {values: [8, 16], when: {encoder: lstm}}\n" + encoder)
+    space.check_conditions(["filters"], typed={"encoder"})
+    with pytest.raises(UserError, match=r"`when` of model\.filters can never hold: model\.encoder is never lstm"):
+        space.check_conditions(["filters"], typed=())
 
 
 def test_conditions_hold_in_every_trial_and_grid_point(tmp_path):
