@@ -29,6 +29,7 @@ from cohlab.platform.store.storage import home
 
 EPOCHS = 8
 SEARCH = ["model=cbow", "data=lee", f"epochs={EPOCHS}", "model.patience=0", "model.batch_size=64", "study=killed"]
+TRIALS_ALONE = ["finalists=1", "gain=false"]  # so that `audit` finds one run for each trial and no other
 STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
@@ -37,7 +38,7 @@ class Driver:
 
     def __init__(self, words: Sequence[str], folder: Path) -> None:
         self.out, self.err = folder / "stdout", folder / "stderr"
-        line = [sys.executable, "-m", "platform.tune", *words, "format=json"]
+        line = [sys.executable, "-m", "platform.tune", *words, *TRIALS_ALONE, "format=json"]
         environment = os.environ | {"COHLAB_CHECKPOINT_SECONDS": "0"}
         heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job passes on that it ignores it
         with self.out.open("w") as out, self.err.open("w") as err:

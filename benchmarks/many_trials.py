@@ -9,6 +9,7 @@ import argparse
 import gc
 import os
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +26,6 @@ from cohlab.platform.execution.session import ray_session
 from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.trials import Status
 from cohlab.platform.store.storage import home
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
@@ -65,14 +65,15 @@ def run_study(corpus: Path, epochs: int, watch: Any, **settings: Any) -> dict[st
     space = Space.build(model_type("cbow").config_type(), "tau", SPACE, TRIVIAL | {"epochs": epochs})
     job = Job("cbow", space.config(space.default()), corpus, "tau")
     with Tracker.session() as tracker:
-        return search(job, space, SearchSettings(**settings), Resources(), tracker, watch).counts
+        return search(
+            job, space, SearchSettings(**settings), Resources(), tracker, lambda unit: nullcontext(watch)
+        ).counts
 
 
 def trial_costs(corpus: Path, trials: int) -> None:
     window, warm, marks = trials // 10, 10, {}  # the first trials wait for the actors to start
 
-    def watch(status: Status) -> None:
-        ended = sum(status.ended.values())
+    def watch(ended: int, total: int | None, detail: str) -> None:
         if ended not in marks and ended % window == warm % window:
             marks[ended] = Mark.now()
             if ended > warm:
@@ -95,7 +96,7 @@ def epoch_cost(corpus: Path) -> None:
     marks: list[Mark] = []
     reports = 0
 
-    def watch(status: Status) -> None:
+    def watch(ended: int, total: int | None, detail: str) -> None:
         nonlocal reports
         reports += 1
         if reports in (LONG_EPOCHS // 2, LONG_EPOCHS * 5 // 2):

@@ -16,6 +16,8 @@ from typing import Any
 
 from commands import CORES, timed, training_seconds
 
+ALONE = ["gain=false", "finalists=1"]  # the recipe has neither
+
 
 def worker(config: dict[str, Any]) -> None:
     import ray.train
@@ -85,7 +87,7 @@ def main() -> None:
         os.environ["COHLAB_HOME"], home = folder, Path(folder)
         timed("prepare")
         ours, _ = timed(
-            "tune", f"trials={arguments.trials}", f"epochs={arguments.epochs}", "sampler=grid", "pruner=none"
+            "tune", f"trials={arguments.trials}", f"epochs={arguments.epochs}", "sampler=grid", "pruner=none", *ALONE
         )
         print(f"cohlab: {ours:.0f} s, {training_seconds(home) / ours / CORES:.0%} of core time in epochs", flush=True)
         start = perf_counter()

@@ -109,13 +109,14 @@ def html_blocks(blocks: Sequence[Block]) -> str:
     return "\n".join(parts)
 
 
-def html(table: PaperTable, pictures: Mapping[str, bytes]) -> str:
-    """One file that needs no other: `pictures` are PNGs by description."""
+def html(table: PaperTable, pictures: Mapping[str, bytes], lead: str | None = None) -> str:
+    """One file that needs no other: `pictures` are PNGs by description. A `lead` opens it, under a heading."""
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(table.caption)}</title><style>{STYLE}</style>",
-        html_blocks([*table.sections(), *table.notes]),
+        f"<h2>{escape(table.caption)}</h2><p><b>{escape(lead)}</b></p>" if lead else "",
+        html_blocks([*table.sections(), *(each for each in table.notes if each != lead)]),
     ]
     parts += [
         f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'

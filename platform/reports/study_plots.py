@@ -4,88 +4,117 @@ Optuna's own leave out pruned trials, which are most of a search, and every tria
 conditional field. Here a pruned trial counts with the best score that it reached.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import optuna
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from optuna.distributions import BaseDistribution, CategoricalDistribution
-from optuna.trial import FrozenTrial, TrialState
+
+from cohlab.platform.reports.tables import short
+
+MOST_TICKS = 8
 
 
-def study_figures(trials: list[FrozenTrial], metric: str) -> Iterator[tuple[str, Figure]]:
-    scored = [each for each in trials if each.state in (TrialState.COMPLETE, TrialState.PRUNED) and each.values]
-    fields = {name: kind for each in scored for name, kind in each.distributions.items()}
-    yield "search_history.png", _history(scored, metric)
-    if fields:
-        yield "parameter_importance.png", _importance(scored, metric)
-        yield "parallel_coordinates.png", _parallel(scored, fields, metric)
+class Point(NamedTuple):
+    """A trial that has a score."""
+
+    number: int
+    score: float
+    complete: bool
+    params: Mapping[str, Any]
+    cost: float | None
 
 
-def _history(trials: list[FrozenTrial], metric: str) -> Figure:
-    figure = Figure((7, 4), layout="constrained")
+def _axes(width: float = 7, height: float = 3.6, **labels: str) -> tuple[Figure, Axes]:
+    """Fixed margins, since a constrained layout draws every figure twice."""
+    figure = Figure((width, height))
+    figure.subplots_adjust(0.85 / width, 0.6 / height, 1 - 0.2 / width, 1 - 0.4 / height)
     axes = figure.subplots()
-    for state, marker in ((TrialState.PRUNED, "x"), (TrialState.COMPLETE, "o")):
-        numbers = [each.number for each in trials if each.state == state]
-        scores = [each.values[0] for each in trials if each.state == state]
-        axes.plot(numbers, scores, marker, label=state.name.lower())
-    axes.step(numbers, np.maximum.accumulate(scores), where="post", color="0.4", label="best so far")
-    axes.set(title="Search history", xlabel="trial", ylabel=f"dev {metric}")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(**labels)
+    return figure, axes
+
+
+def learning_curves(curves: Mapping[str, Sequence[float]], objective: str) -> Figure:
+    figure, axes = _axes(title="Learning curves", xlabel="epoch", ylabel=objective)
+    for name, scores in curves.items():
+        axes.plot(range(1, len(scores) + 1), scores, ".-", label=name)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
     return figure
 
 
-def _importance(trials: list[FrozenTrial], metric: str) -> Figure:
-    figure = Figure((7, 4), layout="constrained")
-    axes = figure.subplots()
-    axes.set(title=f"Parameter importance for dev {metric}, from {len(trials)} trials", xlabel="share")
-    if len({each.values[0] for each in trials}) < 2:
-        axes.text(0.5, 0.5, "Needs two trials with different scores", ha="center")
-        return figure
-    study = optuna.create_study(direction="maximize")
-    study.add_trials(
-        optuna.trial.create_trial(params=each.params, distributions=each.distributions, value=each.values[0])
-        for each in trials
+def history(points: Sequence[Point], objective: str) -> Figure:
+    figure, axes = _axes(title="Search history", xlabel="trial", ylabel=objective)
+    for complete, marker, label in ((False, "x", "pruned"), (True, "o", "complete")):
+        if own := [each for each in points if each.complete == complete]:
+            axes.plot([each.number for each in own], [each.score for each in own], marker, label=label)
+    best = np.maximum.accumulate([each.score for each in own])
+    axes.step([each.number for each in own], best, where="post", color="0.4", label="best so far")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(frameon=False)
+    return figure
+
+
+def importance(shares: Mapping[str, float], intervals: Mapping[str, list[float]], trials: int) -> Figure:
+    label = "share of the scores' variance" + ", with 95% interval" * bool(intervals)
+    figure, axes = _axes(
+        7, 1.3 + 0.3 * len(shares), title=f"What each field explains, in {trials} trials", xlabel=label
     )
-    shares = optuna.importance.get_param_importances(study)
-    axes.bar_label(axes.barh(list(shares)[::-1], list(shares.values())[::-1]), fmt="%.2f", padding=2)
-    axes.margins(x=0.1)
+    figure.subplots_adjust(left=0.25)
+    errors = np.abs([np.subtract(intervals[name], share) for name, share in shares.items()]).T if intervals else None
+    axes.barh(list(shares), list(shares.values()), xerr=errors, capsize=3)
+    axes.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5))
     return figure
 
 
-def _parallel(trials: list[FrozenTrial], fields: dict[str, BaseDistribution], metric: str) -> Figure:
-    figure = Figure((max(7, 1.2 * len(fields) + 2), 4.5), layout="constrained")
-    axes = figure.subplots()
-    scores = [each.values[0] for each in trials]
+def front(points: Sequence[Point], best: Sequence[int], objective: str, cost: str, limit: float | None) -> Figure:
+    """`best` are the numbers of the trials on the front, cheapest first."""
+    figure, axes = _axes(title="Score against cost", xlabel=cost, ylabel=objective)
+    known = {each.number: (each.cost, each.score) for each in points if each.cost is not None}
+    axes.plot(*zip(*known.values(), strict=True), "o", color="0.7", label="trials")
+    axes.step(*zip(*(known[each] for each in best), strict=True), "o-", where="post", label="the front")
+    for number in best:
+        axes.annotate(str(number), known[number], (4, -11), textcoords="offset points", size=8)
+    if limit is not None:
+        axes.axvline(limit, color="black", linestyle=":", label="max_cost")
+    if 0 < 30 * min(known.values())[0] < max(known.values())[0]:
+        axes.set_xscale("log")
+    axes.legend(frameon=False)
+    return figure
+
+
+def parallel(points: Sequence[Point], logarithmic: Mapping[str, bool], objective: str) -> Figure:
+    """`logarithmic` has each field."""
+    figure, axes = _axes(max(7, 1.2 * len(logarithmic) + 2), 4.2, title="Parallel coordinates")
+    figure.subplots_adjust(left=0.08, bottom=0.18)
+    scores = [each.score for each in points]
     colours = ScalarMappable(Normalize(min(scores), max(scores)), colormaps["viridis"])
-    for trial in sorted(trials, key=lambda each: each.values[0]):
-        heights = [
-            _height(kind, trial.params[name]) if name in trial.params else np.nan for name, kind in fields.items()
-        ]
-        axes.plot(heights, ".-", color=colours.to_rgba(trial.values[0]), alpha=0.8)
-    for place, kind in enumerate(fields.values()):
+    heights = {
+        name: _heights({each.params[name] for each in points if name in each.params}, log)
+        for name, log in logarithmic.items()
+    }
+    for point in sorted(points, key=lambda each: each.score):
+        line = [own[point.params[name]] if name in point.params else np.nan for name, own in heights.items()]
+        axes.plot(line, ".-", color=colours.to_rgba(point.score), alpha=0.8)
+    for place, own in enumerate(heights.values()):
         axes.axvline(place, color="0.3", linewidth=0.8)
-        for value in _ticks(kind):
-            label = f" {value:.3g}" if isinstance(value, float) else f" {value}"
-            axes.text(place, _height(kind, value), label, size=8, va="bottom", parse_math=False)
-    axes.set_xticks(range(len(fields)), list(fields), rotation=20)
-    axes.set(title="Parallel coordinates", yticks=[], ylim=(-0.05, 1.08))
-    figure.colorbar(colours, ax=axes, label=f"dev {metric}")
+        values = list(own)
+        for value in values if len(values) <= MOST_TICKS else (values[0], values[-1]):
+            axes.text(place, own[value], f" {short(value)}", size=8, va="bottom", parse_math=False)
+    axes.set_xticks(range(len(heights)), list(heights), rotation=20)
+    axes.set(yticks=[], ylim=(-0.05, 1.08))
+    figure.colorbar(colours, ax=axes, label=objective)
     return figure
 
 
-def _ticks(kind: Any) -> list[Any]:
-    return list(kind.choices) if isinstance(kind, CategoricalDistribution) else [kind.low, kind.high]
-
-
-def _height(kind: Any, value: Any) -> float:
-    if isinstance(kind, CategoricalDistribution):
-        return kind.to_internal_repr(value) / max(1, len(kind.choices) - 1)
-    low, high, value = np.log([kind.low, kind.high, value]) if kind.log else (kind.low, kind.high, value)
-    return (value - low) / (high - low)
+def _heights(values: set[Any], log: bool) -> dict[Any, float]:
+    """From 0 to 1, rising: numbers by their size, and anything else evenly."""
+    numeric = all(type(each) in (int, float) for each in values)
+    ordered = sorted(values, key=None if numeric else str)
+    places = (np.log(ordered) if log else np.array(ordered, float)) if numeric else np.arange(len(ordered))
+    return dict(zip(ordered, (places - places[:1]) / (np.ptp(places) or 1) if ordered else (), strict=True))

@@ -1,15 +1,11 @@
 """Tables that several commands show."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 from cohlab.platform.reports.tables import Section
 
-if TYPE_CHECKING:
-    from optuna.trial import FrozenTrial
-
 LONGEST_SHOWN = 12
-TRIALS_SHOWN = 5
 
 
 def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = None, dev_name: str = "dev") -> Section:
@@ -42,15 +38,3 @@ def breakdown(report: dict[str, Any]) -> Iterator[Section]:
         if rows:
             rest = f" (the first {LONGEST_SHOWN}; format=json has all)" if len(rows) > LONGEST_SHOWN else ""
             yield Section(f"By {title}{rest}", list(rows[0]), [list(row.values()) for row in rows[:LONGEST_SHOWN]])
-
-
-def best_trials(caption: str, objective: str, ranked: "Sequence[FrozenTrial]", means: Mapping[int, float]) -> Section:
-    """Side by side, a column each, so that any number of fields fits a terminal."""
-    best = ranked[:TRIALS_SHOWN]
-    rows: list[list[Any]] = [[objective, *(each.value for each in best)]]
-    if means:
-        rows.append(["mean over seeds", *(means.get(each.number) for each in best)])
-    for name in dict.fromkeys(name for each in best for name in each.params):
-        values = (each.params.get(name) for each in best)
-        rows.append([name, *(f"{value:.3g}" if isinstance(value, float) else value for value in values)])
-    return Section(caption, ["trial", *(str(each.number) for each in best)], rows)

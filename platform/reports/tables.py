@@ -38,3 +38,12 @@ def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}"
     return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def short(value: Any) -> str:
+    """A setting or a cost, which may be of any size."""
+    return (
+        f"{value:.3g}"
+        if isinstance(value, float) and abs(value) < 1000
+        else cell(round(value) if isinstance(value, float) else value)
+    )

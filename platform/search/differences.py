@@ -35,17 +35,4 @@ def _of_corpus(was: Mapping[str, Any] | None, now: Mapping[str, Any] | None) -> 
 
 
 def _changed(key: str, was: Any, now: Any) -> str:
-    return f"{key} was {_typed(was)} and is now {_typed(now)}"
-
-
-def _typed(value: Any) -> str:
-    """A value or sweep of `Space.describe`, as on the command line."""
-    if not isinstance(value, dict) or "when" not in value:
-        return written(value)
-    if "values" in value:
-        sweep = f"choice({','.join(map(written, value['values']))})"
-    else:
-        sweep = f"interval({value['low']},{value['high']})"
-        sweep = f"tag(log,{sweep})" if value["log"] else sweep
-    conditions = [f"{name}={','.join(map(written, values))}" for name, values in value["when"].items()]
-    return f"{sweep} when {' and '.join(conditions)}" if conditions else sweep
+    return f"{key} was {written(was)} and is now {written(now)}"

@@ -18,6 +18,7 @@ class WeightRetention:
     def __init__(self, study_key: str, count: int) -> None:
         self.holder, self.count = holder_of(study_key), count
         self._held: dict[str, Location] = {}
+        self.wanted: set[str] = set()  # the keys of jobs that stay whatever their rank
         self._best: dict[str, tuple[float, ...]] = {}  # the ranks, by job key
 
     @property
@@ -44,7 +45,7 @@ class WeightRetention:
 
     def settle(self, busy: Iterable[Job] = ()) -> bool:
         """Let go of all but the best and the `busy`. False if some are still locked; the next call tries again."""
-        spare = self._held.keys() - self._best.keys() - {job.key for job in busy}
+        spare = self._held.keys() - self._best.keys() - self.wanted - {job.key for job in busy}
         freed = [key for key in spare if inventory.let_go(self._held[key], self.holder)]
         for key in freed:
             del self._held[key]

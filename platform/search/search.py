@@ -2,30 +2,29 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
-from statistics import fmean
 from typing import Any
 from uuid import uuid4
 
-from optuna.trial import FrozenTrial, TrialState
-
-from cohlab.platform.execution.jobs import run_jobs, train_bases
+from cohlab.platform.execution.jobs import train_bases
+from cohlab.platform.execution.machine import on_cluster
+from cohlab.platform.execution.progress import Progress, unseen
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
-from cohlab.platform.reports.study_plots import study_figures
+from cohlab.platform.search import finalists
+from cohlab.platform.search.finalists import Finals
+from cohlab.platform.search.records import Goal, TrialRecord
 from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import Study
-from cohlab.platform.search.trials import Status, Trials
-from cohlab.platform.search.tuner import run_trials
+from cohlab.platform.search.study import Stop, Study
+from cohlab.platform.search.trials import Trials
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import home, naming_a_full_disk
 from cohlab.platform.tracking.tracker import Run, Tracker
-from cohlab.platform.training import inventory, outcomes
+from cohlab.platform.training import costs, inventory, outcomes
 from cohlab.platform.training.job import Job
 
 logger = logging.getLogger("cohlab")
@@ -37,14 +36,18 @@ class NoTrialFinished(RunFailed):
 
 @dataclass(frozen=True)
 class SearchResult:
-    """The outcome of a search, chosen without the test split."""
+    """Chosen without the test split."""
 
     study: str
     parent: Run
+    goal: Goal
+    trials: list[TrialRecord]  # those that apply to the space, by number
     counts: dict[str, int]
-    ranked: list[FrozenTrial]  # the complete trials, the winner first
-    seed_means: dict[int, float]  # by trial number, for the finalists
+    stopped: Stop
+    ranked: list[TrialRecord]  # those that can win, the winner first
+    finals: Finals | None
     job: Job
+    retention: WeightRetention  # for further runs, whose weights need not stay
 
 
 def search(
@@ -53,7 +56,7 @@ def search(
     settings: SearchSettings,
     resources: Resources,
     tracker: Tracker,
-    watch: Callable[[Status], None] = lambda status: None,
+    progress: Progress = unseen,
     under: Run | None = None,
     data: dict[str, Any] | None = None,
 ) -> SearchResult:
@@ -67,88 +70,95 @@ def search(
     identity = {key: template.identity[key] for key in ("model", "corpus", "metric", "seed", "folds", "workers")}
     with naming_a_full_disk(home()), Study.open(name, space, settings, identity, data) as study:
         parent = tracker.open(name, kind="study", parent=under, key=study.key)
-        model = study.optuna.user_attrs["identity"]["model"]  # as first logged: MLflow lets no parameter change
+        model = study.stored.notes["identity"]["model"]  # as first logged: MLflow lets no parameter change
         parent.log_params({**identity, "model": model, "corpus": corpus.name, "study": name})
         parent.log_dict({"settings": settings.values(), "space": space.describe()}, "study.json")
         _announce(study, template, named=settings.study is not None)
-        retention = _keeper(study, template, max(settings.keep, settings.finalists))
+        _add_costs(study, template, resources)
+        retention = _retention(study, template)
         with ray_session() if study.remaining else nullcontext():
-            if study.remaining:
-                train_bases([template], resources)
-                run_trials(Trials(study, template, parent, retention, settings.seconds, watch), resources)
+            stopped = _run_trials(study, template, resources, parent, retention, progress)
             retention.settle_all()
-            if not (ranked := study.ranked()):
-                why = _why_none_finished(study)
-                parent.end("failed", why)
+            if not (ranked := study.goal.ranked(study.trials)):
+                parent.end("failed", why := _why_none_can_win(study))
                 raise NoTrialFinished(why)
-            jobs = _finalists(ranked, template, space, settings.finalists)
-            means = _seed_means(jobs, settings, resources, parent, retention) if len(jobs) > 1 else {}
-        ranked.sort(key=lambda each: -means.get(each.number, -2.0))
+            jobs, finals = finalists.choose(study, ranked, template), None
+            if (settings.finalists or 1) > 1 and len(jobs) > 1:
+                finals = finalists.confirm(study, jobs, resources, parent, retention, progress)
+                ranked.sort(key=lambda each: -finals.means.get(each.number, -2.0))
         winner = jobs[ranked[0].number]
         inventory.hold(winner.folder)  # for good, even if the study is extended and finds a better one
+        retention.wanted.clear()
         retention.settle_all()
         chosen = {"model": winner.model, "config": winner.config.values(), "metric": winner.metric, "data": data}
-        study.optuna.set_user_attr("winner", chosen)
-        for file_name, figure in study_figures(study.trials(), template.metric):
-            parent.log_figure(figure, file_name)
+        study.stored.optuna.set_user_attr("winner", chosen)
         parent.log_metrics({f"trials_{state}": count for state, count in study.counts().items()})
-        return SearchResult(name, parent, study.counts(), ranked, means, winner)
+        trials = sorted(study.trials, key=lambda each: each.number)
+        return SearchResult(
+            name, parent, study.goal, trials, study.counts(), stopped, ranked, finals, winner, retention
+        )
+
+
+def _run_trials(
+    study: Study, template: Job, resources: Resources, parent: Run, retention: WeightRetention, progress: Progress
+) -> Stop:
+    if not study.remaining:
+        return study.stop or "trials"
+    from cohlab.platform.search.tuner import run_trials
+
+    train_bases([template], resources)
+    with progress("trial") as update:
+        run_trials(trials := Trials(study, template, parent, retention, update), resources)
+    return "target" if study.stop == "target" else trials.stopped or "trials"
 
 
 def _announce(study: Study, template: Job, named: bool) -> None:
-    if study.started:
-        ended = study.started - len(study.unfinished)
+    if study.stored.count:
+        ended = len(study.ended)
         logger.info(f"The study '{study.name}' goes on: {ended} trials have ended, {len(study.unfinished)} are open.")
+        if aside := study.stored.count - len(study.trials):
+            logger.info(f"{aside} more lie outside this space. They are set aside, and do not count toward trials=.")
     elif not named:
         logger.info(f"If this search is interrupted, add study={study.name} to go on with it.")
-    if study.optuna.user_attrs.get("code") not in (None, *(each.code for each in template.code_keys)):
+    if study.stored.optuna.user_attrs.get("code") not in (None, *(each.code for each in template.code_keys)):
         logger.warning("The model's or the loop's code has changed since this study's earlier trials.")
-    study.optuna.set_user_attr("code", template.identity["code"])
+    study.stored.optuna.set_user_attr("code", template.identity["code"])
 
 
-def _keeper(study: Study, template: Job, count: int) -> WeightRetention:
-    retention = WeightRetention(study.key, count)
-    if study.started:
+def _add_costs(study: Study, template: Job, resources: Resources) -> None:
+    """To trials that ended before this cost was asked for. A cluster's driver is no machine to time them on."""
+    cost = study.goal.cost
+    if not cost or not (lacking := [each for each in study.ended if each.state == "complete" and each.cost is None]):
+        return
+    for each in lacking:
+        job = replace(template, config=study.space.config(each.params))
+        if (outcomes.is_trained(job) and not on_cluster()) if costs.needs_weights(cost) else outcomes.history(job):
+            each.cost = costs.measure(job, cost, resources.device)
+    if unknown := sum(each.cost is None for each in lacking):
+        logger.warning(f"{unknown} earlier trials have no {cost}, so they are not on the front. A new study has all.")
+    study.recall()
+
+
+def _retention(study: Study, template: Job) -> WeightRetention:
+    retention = WeightRetention(study.key, max(study.settings.keep, study.settings.finalists or 1))
+    if (study.settings.finalists or 1) > 1:  # the default may yet win
+        retention.wanted.add(template.key)
+    if study.stored.count:
         retention.recall(template)
-    for each in study.ranked():
+    for each in study.goal.ranked(study.trials):
         if retention.full:
             break
-        job = replace(template, config=study.space.config(each.params))
-        retention.rank(job, study.rank(each.number, each.user_attrs["metrics"]))
+        retention.rank(replace(template, config=study.space.config(each.params)), study.goal.rank(each))
     return retention
 
 
-def _why_none_finished(study: Study) -> str:
-    reasons = Counter(each.user_attrs["reason"] for each in study.trials(TrialState.FAIL, TrialState.PRUNED))
+def _why_none_can_win(study: Study) -> str:
+    goal = study.goal
+    if known := [each.cost for each in study.trials if each.cost is not None]:
+        return (
+            f"No trial of the study '{study.name}' has {goal.cost} within max_cost={goal.max_cost:g}; the lowest is "
+            f"{min(known):g}. Raise max_cost= or trials=, with study={study.name}."
+        )
+    reasons = Counter(each.reason or f"its {goal.cost} is not known" for each in study.ended)
     told = [f"{reason} ({count} of {reasons.total()} trials)" for reason, count in reasons.most_common(3)]
     return f"No trial of the study '{study.name}' finished: {'; '.join(told)}"
-
-
-def _finalists(ranked: list[FrozenTrial], template: Job, space: Space, count: int) -> dict[int, Job]:
-    """The best `count` different configurations, by trial number."""
-    numbers: dict[Job, int] = {}
-    for each in ranked:
-        if len(numbers) < count:
-            numbers.setdefault(replace(template, config=space.config(each.params)), each.number)
-    return {number: job for job, number in numbers.items()}
-
-
-def _seed_means(
-    jobs: dict[int, Job], settings: SearchSettings, resources: Resources, parent: Run, retention: WeightRetention
-) -> dict[int, float]:
-    """Each finalist's mean dev score over the seeds. One that fails on any seed is out."""
-    seeded = {number: [replace(job, seed=job.seed + n) for n in range(settings.seeds)] for number, job in jobs.items()}
-    fresh = {job: number for number, each in seeded.items() for job in each}
-    failed = set()
-    for job in fresh:
-        retention.hold(job)
-    for outcome in run_jobs(list(fresh), resources, ["dev"], holder=retention.holder):
-        if outcome.job not in jobs.values():  # the first seed has its trial's run
-            parent.child(f"trial {fresh[outcome.job]} seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
-        if outcome.error:
-            failed.add(outcome.job)
-    return {
-        number: fmean(outcomes.results(job, "dev").value(job.metric) for job in each)
-        for number, each in seeded.items()
-        if not failed.intersection(each)
-    }

@@ -1,70 +1,53 @@
-"""The stored Optuna study. It is the record of a search: running on it again resumes or extends it."""
+"""A search as it stands: its trials so far, which one comes next, and whether it is over."""
 
-import json
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, cycle, islice
-from typing import Any
-from uuid import uuid4
+from typing import Any, Literal
 
 import optuna
-from optuna.trial import FrozenTrial, Trial, TrialState
 
-from cohlab.models.errors import UserError
 from cohlab.platform.search import database
-from cohlab.platform.search.database import STATES
-from cohlab.platform.search.differences import differences
+from cohlab.platform.search.advisor import RANDOM_TRIALS, Advisor
+from cohlab.platform.search.records import ENDINGS, Goal, State, TrialRecord
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.store.relocation import followed_sources
-from cohlab.platform.store.storage import check_format, digest
+from cohlab.platform.search.stored_study import StoredStudy, best_configs
 from cohlab.platform.training.loop import Epoch
 
-FORMAT = 1
-RANDOM_TRIALS = 6  # before TPE has enough to go by
+Stop = Literal["trials", "time", "plateau", "target", "exhausted"]
 
-
-def winner_of(name: str) -> dict[str, Any]:
-    """The `model` and `config` that a finished study chose, with its `data` settings and `metric`."""
-    with database.reading(name) as found:
-        notes = next((study.user_attrs for study, _ in found), {})
-    if "winner" not in notes:
-        raise UserError(f"There is no finished study named '{name}' {database.where()}.")
-    check_format(f"The study '{name}'", notes.get("format"), FORMAT)
-    data = notes["winner"]["data"]
-    return notes["winner"] | {"data": data and followed_sources(data)}
+COVERED_POINTS = 1000  # a space of choices with no more than these, nor more than the trials, is simply covered
 
 
 class Study:
-    def __init__(
-        self,
-        name: str,
-        held: database.Locked,
-        space: Space,
-        settings: SearchSettings,
-        identity: dict[str, Any],
-        data: dict[str, Any] | None,
-    ) -> None:
-        self.name, self.space, self.storage, self._check_lock = name, space, held.storage, held.check
-        self.optuna = optuna.create_study(
-            storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
-        )
-        self._claim(identity | {f"model.{key}": value for key, value in space.describe().items()}, data)
+    def __init__(self, stored: StoredStudy, space: Space, settings: SearchSettings) -> None:
+        self.name, self.stored, self.space, self.settings = stored.name, stored, space, settings
         # Tells this study from one of the same name in another home that has the same MLflow or storage.
-        self.key: str = self.optuna.user_attrs["key"]
-        trials = self.optuna.get_trials(deepcopy=False)
-        self.optuna.sampler = _sampler(settings, seed=settings.seed + len(trials))  # or it would draw the same again
-        self.optuna.pruner = _pruner(settings)
-        self.unfinished = [each.number for each in trials if each.state == TrialState.RUNNING]
-        self.started = sum(each.state != TrialState.WAITING for each in trials)
-        self.queued = len(trials) - self.started
-        planned, self.budget = _planned(space, settings)
-        tried = {digest(each.system_attrs.get("fixed_params") or each.params) for each in trials}
-        self.planned = deque(each for each in planned if digest(each) not in tried)
+        self.key: str = stored.notes["key"]
+        self.goal = Goal(space.metric, settings.cost, settings.max_cost)
+        self.trials = list(stored.records(self.goal))
+        self.unfinished = sorted((each for each in self.trials if each.state == "open"), key=lambda each: each.number)
+        self.ended = [each for each in self.trials if each.state != "open"]
+        planned, self._covers = _planned(space, settings)
+        tried = {_point(each.params) for each in self.trials}
+        self.planned = deque(each for each in planned if _point(each) not in tried)
         # Then a later trial may well differ from an ended one in decoding alone, and need its weights.
         self.has_twins = space.searches_decoding and (space.finite or settings.sampler == "grid")
+        self._asked: dict[TrialRecord, optuna.Trial] = {}
+        self.recall()
+
+    def recall(self) -> None:
+        """Bring the sampler, the pruner and the count of trials without a gain up to the ended trials."""
+        # The seed moves on, or the sampler would draw the same again.
+        self.advisor = Advisor(self.space, self.settings, self.goal, self.settings.seed + self.stored.count)
+        self._leaders: list[TrialRecord] = []  # each was a gain when it ended
+        self._since_gain = 0
+        for each in self.ended:
+            self.advisor.recall(each)
+            self._count(each)
 
     @classmethod
     @contextmanager
@@ -76,103 +59,93 @@ class Study:
         identity: dict[str, Any],
         data: dict[str, Any] | None = None,
     ) -> Iterator["Study"]:
-        """`identity` is what a resumed study must have kept, beside its space. `data` explains another corpus."""
+        """`identity` is what a resumed study must have kept. `data` explains another corpus."""
         with database.locked(name) as held:
-            yield cls(name, held, space, settings, identity, data)
+            yield cls(StoredStudy(name, held, space, identity, data), space, settings)
 
-    def _claim(self, identity: dict[str, Any], data: dict[str, Any] | None) -> None:
-        notes, identity = self.optuna.user_attrs, json.loads(json.dumps(identity))
-        if "identity" not in notes:
-            if self.optuna.get_trials(deepcopy=False):
-                raise UserError(f"The study '{self.name}' {database.where()} is not cohlab's. Choose another name.")
-            # The identity comes last, so a kill before it leaves a study that is claimed anew.
-            for key, value in {"format": FORMAT, "key": uuid4().hex, "data": data, "identity": identity}.items():
-                self.optuna.set_user_attr(key, value)
-            return
-        check_format(f"The study '{self.name}'", notes["format"], FORMAT)
-        if found := differences(notes["identity"], identity, (notes.get("data"), data)):
-            raise UserError(
-                f"The study '{self.name}' was started otherwise: {'; '.join(found)}. "
-                "Repeat its settings, or choose another study name."
-            )
+    @property
+    def best(self) -> float | None:
+        return max(map(self.goal.score, self._leaders), default=None)
+
+    @property
+    def stop(self) -> Stop | None:
+        """Why no new trial is to start."""
+        best, settings = self.best, self.settings
+        if best is not None and settings.target is not None and best >= settings.target:
+            return "target"
+        if self._covers and not self.planned:
+            return "exhausted"
+        if settings.plateau and self._since_gain >= settings.plateau:
+            return "plateau"
+        return "trials" if len(self.trials) >= settings.trial_budget else None
 
     @property
     def remaining(self) -> int:
-        return len(self.unfinished) + max(0, self.budget - self.started)
+        """At most."""
+        fresh = 0 if self.stop else self.settings.trial_budget - len(self.trials)
+        return len(self.unfinished) + (min(fresh, len(self.planned)) if self._covers else fresh)
 
-    def next_trial(self) -> tuple[Trial, dict[str, Any]]:
-        """A trial that an earlier run left unfinished, or else a new one; and its values."""
-        self._check_lock()
+    def next_trial(self) -> TrialRecord:
+        """One that an earlier command left open, or else a new one."""
         if self.unfinished:
-            study_id = self.storage.get_study_id_from_name(self.name)
-            trial = Trial(
-                self.optuna,
-                self.storage.get_trial_id_from_study_id_trial_number(study_id, self.unfinished.pop(0)),
-            )
+            self.stored.check_lock()
+            record = self.unfinished.pop(0)
+            asked = self.advisor.ask(record.params)
         else:
-            if self.queued:
-                self.queued -= 1
-            elif self.planned:
-                self.optuna.enqueue_trial(self.planned.popleft())
-            trial = self.optuna.ask()
-            self.started += 1
-        return trial, self.space.suggest(trial)
+            asked = self.advisor.ask(self.planned.popleft() if self.planned else None)
+            self.trials.append(record := self.stored.add(asked.params, asked.distributions))
+        self._asked[record] = asked
+        return record
 
-    def should_prune(self, trial: Trial, epochs: Sequence[Epoch]) -> bool:
+    def is_default(self, trial: TrialRecord) -> bool:
+        return trial.params == self.space.default()
+
+    def should_prune(self, trial: TrialRecord, epochs: Sequence[Epoch]) -> bool:
         """Record `epochs`. The default configuration, which the others are measured against, is never pruned."""
-        for epoch in epochs:
-            trial.report(epoch.best, epoch.number)
-        return trial.number > 0 and trial.should_prune()
+        trial.curve |= {each.number: each.best for each in epochs}
+        behind = [self.advisor.is_behind(self._asked[trial], each.number, each.best) for each in epochs]
+        return behind[-1] and not self.is_default(trial)
 
-    def finish(self, trial: Trial, state: TrialState, metrics: dict[str, float] | None, reason: str | None) -> None:
-        self._check_lock()
-        trial.set_user_attr("metrics" if metrics else "reason", metrics or reason)
-        self.optuna.tell(trial, metrics[self.space.metric] if metrics else None, state)
+    def finish(self, trial: TrialRecord, state: State, reason: str | None = None) -> None:
+        """A complete trial has been given its `metrics`, and its `cost` if one is sought."""
+        trial.state, trial.reason = state, reason
+        self.stored.finish(trial, self.goal)
+        self.advisor.tell(self._asked.pop(trial), trial)
+        self.ended.append(trial)
+        self._count(trial)
 
-    def trials(self, *states: TrialState) -> list[FrozenTrial]:
-        return self.optuna.get_trials(deepcopy=False, states=states or None)
-
-    def ranked(self) -> list[FrozenTrial]:
-        """The complete trials, best first."""
-        complete = self.trials(TrialState.COMPLETE)
-        return sorted(complete, key=lambda each: self.rank(each.number, each.user_attrs["metrics"]))
-
-    def rank(self, number: int, metrics: dict[str, float]) -> tuple[float, ...]:
-        """Lower is better. Ties, common on a few documents, go to the higher tau."""
-        return -metrics[self.space.metric], -metrics["tau"], number
+    def _count(self, trial: TrialRecord) -> None:
+        self._since_gain += 1
+        if self.goal.improves(trial, self._leaders):
+            self._leaders.append(trial)
+            self._since_gain = 0
 
     def counts(self) -> dict[str, int]:
-        return {name: len(self.trials(state)) for state, name in STATES.items()}
+        counted = Counter(each.state for each in self.ended)
+        return {state: counted[state] for state in ENDINGS}
 
 
-def _planned(space: Space, settings: SearchSettings) -> tuple[list[dict[str, Any]], int]:
-    """The first trials, which no sampler chooses, and the number of trials in all."""
-    budget = settings.trial_budget
-    # A space small enough to cover is covered first, whichever the sampler.
-    if settings.sampler != "grid" and not (space.finite and space.size <= min(budget, 1000)):
-        return [space.default()], budget
-    grid = space.grid(settings.seed)
-    return grid, budget if settings.trials and settings.sampler != "grid" else min(budget, len(grid))
+def _point(params: dict[str, Any]) -> frozenset[tuple[str, Any]]:
+    return frozenset(params.items())
+
+
+def _planned(space: Space, settings: SearchSettings) -> tuple[list[dict[str, Any]], bool]:
+    """The first trials, which no sampler chooses; and whether they are all that there is to try."""
+    first = {_point(default := space.default()): default}
+    for values in best_configs(settings.start_from) if settings.start_from else ():
+        if len(first) < RANDOM_TRIALS:  # in place of the random ones
+            first.setdefault(_point(point := space.nearest(values)), point)
+    small = space.finite and space.size <= min(settings.trial_budget, COVERED_POINTS)
+    if settings.sampler != "grid" and not small:
+        return list(first.values()), False
+    return list((first | {_point(each): each for each in space.grid(settings.seed)}).values()), True
 
 
 def example_trials(space: Space, settings: SearchSettings, distinct: int) -> list[dict[str, Any]]:
     """What a search might try: its planned trials, then up to `distinct` random ones in turn."""
-    planned, budget = _planned(space, replace(settings, time=None))
+    settings = replace(settings, time=None, plateau=None)
+    planned, covers = _planned(space, settings)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(settings.seed))
-    drawn = [space.suggest(study.ask()) for _ in range(distinct)]
-    return list(islice(chain(planned, cycle(drawn)), budget))
-
-
-def _sampler(settings: SearchSettings, seed: int) -> optuna.samplers.BaseSampler:
-    if settings.sampler == "tpe":
-        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
-    return optuna.samplers.RandomSampler(seed=seed)  # a grid's points are all queued
-
-
-def _pruner(settings: SearchSettings) -> optuna.pruners.BasePruner:
-    if settings.pruner == "median":
-        return optuna.pruners.MedianPruner(n_startup_trials=2, n_warmup_steps=settings.grace)
-    if settings.pruner == "asha":
-        return optuna.pruners.SuccessiveHalvingPruner(min_resource=settings.grace, reduction_factor=3)
-    return optuna.pruners.NopPruner()
+    advisor = Advisor(space, settings, Goal(space.metric), settings.seed)
+    drawn = [] if covers else [advisor.ask().params for _ in range(distinct)]
+    return list(islice(chain(planned, cycle(drawn)), settings.trial_budget))

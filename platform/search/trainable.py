@@ -9,12 +9,12 @@ from ray import tune
 
 from cohlab.platform.execution.worker import carry_out
 from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
-from cohlab.platform.training import outcomes
+from cohlab.platform.training import costs, outcomes
 from cohlab.platform.training.loop import Epoch
 
 
 class TrialActor(tune.Trainable):
-    """Each step reports `epochs`; the last one adds the dev metrics as `outcome`, or an `error`.
+    """Each step reports `epochs`; the last one adds the dev metrics and any cost as `outcome`, or an `error`.
 
     A `StorageFailed` is no fault of the trial's. It is reported as `halt`, which stops the search.
     """
@@ -22,8 +22,9 @@ class TrialActor(tune.Trainable):
     spoilt = False  # after a CUDA error, every later use of the GPU in this process fails
 
     def setup(self, config: dict[str, Any]) -> None:
-        self.job, self.resources = config["job"], config["resources"]
-        self.epochs = carry_out(self.job, self.resources)
+        self.job, self.resources, self.cost = config["job"], config["resources"], config["cost"]
+        self.weights = costs.needs_weights(self.cost)
+        self.epochs = carry_out(self.job, self.resources, weights=self.weights)
 
     def step(self) -> dict[str, Any]:
         if self.spoilt:
@@ -32,10 +33,12 @@ class TrialActor(tune.Trainable):
         try:
             with naming_a_broken_disk():
                 epochs += islice(self.epochs, 1)
-                if epochs and outcomes.must_train(self.job, ["dev"]):
+                if epochs and outcomes.must_train(self.job, ["dev"], self.weights):
                     return {"epochs": epochs}
                 epochs += self.epochs
                 metrics = outcomes.results(self.job, "dev", self.resources.device).metrics()
+                if self.cost:
+                    metrics["cost"] = costs.measure(self.job, self.cost, self.resources.device)
         except StorageFailed as error:
             return {"epochs": epochs, "halt": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on

@@ -40,8 +40,8 @@ class _Searcher(Searcher):
         self.trials, self.resources = trials, resources
 
     def suggest(self, trial_id: str) -> Any:
-        job = self.trials.create(trial_id)
-        return Searcher.FINISHED if job is None else {"job": job, "resources": self.resources}
+        job, cost = self.trials.create(trial_id), self.trials.study.goal.cost
+        return Searcher.FINISHED if job is None else {"job": job, "resources": self.resources, "cost": cost}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass

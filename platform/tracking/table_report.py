@@ -14,10 +14,12 @@ from cohlab.platform.store.storage import write_json
 from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
 
 
-def log_table(run: Run, table: PaperTable, figures: Mapping[str, Figure], as_json: Mapping[str, Any]) -> None:
+def log_table(
+    run: Run, table: PaperTable, figures: Mapping[str, Figure], as_json: Mapping[str, Any], lead: str | None = None
+) -> None:
     pictures = {name: _png(figure) for name, figure in figures.items()}
     texts = {
-        "report.html": formats.html(table, pictures),
+        "report.html": formats.html(table, pictures, lead),
         "table.md": formats.markdown(table),
         "table.csv": formats.comma_separated(table),
         "table.tex": formats.latex(table),

@@ -16,7 +16,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import winner_of
+from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job

@@ -8,6 +8,7 @@ from typing import Any
 from cohlab.platform.execution.forecast import cost, wall_seconds
 from cohlab.platform.execution.resources import Resources, available
 from cohlab.platform.reports.tables import Section
+from cohlab.platform.search.finalists import rematch
 from cohlab.platform.search.grammar import written
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
@@ -62,11 +63,13 @@ class Plan:
                 f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={written(value)}"
                 for key, value in chosen.items()
             )
-            share = 1 if settings.pruner == "none" or number < 2 else 0.5
+            share = 1 if settings.pruner == "none" or settings.cost or number < 2 else 0.5
             self.add(name, replace(template, config=space.config(chosen)), "dev", share, settings.grace)
         default = replace(template, config=space.config(trials[0]))  # stands in for trials that are not known yet
-        for number in range(settings.finalists * (settings.seeds - 1) if settings.finalists > 1 else 0):
-            self.add(f"{prefix}a finalist", replace(default, seed=default.seed + 1 + number), "dev")
+        finalists = min(len(trials), (settings.finalists or 1) + 1) if (settings.finalists or 1) > 1 else 0
+        fresh = [each for each in rematch(default, settings.seeds, settings.folds == 0) if each != default]
+        for number in range(finalists * len(fresh) if finalists > 1 else 0):
+            self.add(f"{prefix}a finalist", replace(fresh[0], seed=default.seed + 1 + number), "dev")
         if default.folds:
             self.add(f"{prefix}the winner on all of train", default.on_all_of_train(default.epochs), "dev")
 

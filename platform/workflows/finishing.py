@@ -1,7 +1,8 @@
 """Take a chosen configuration to its end: trained, scored on test, and logged as a usable model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median_high
 from typing import Any
 
 from cohlab.platform.evaluation.report import report
@@ -13,6 +14,7 @@ from cohlab.platform.reports.tables import Block
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import outcomes
+from cohlab.platform.training.inventory import USER
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 
@@ -41,11 +43,10 @@ def finalize(
     data: dict[str, Any],
     open_run: Callable[[Job], Run],
     watch: Watch = lambda job, epoch: None,
+    seeds: int = 1,
 ) -> TestedModel:
     """`data` holds the `data.*` settings, kept so that `evaluate` can find the corpus again."""
-    job = chosen
-    if chosen.folds:
-        job = chosen.on_all_of_train(_succeeding(chosen, resources, ["dev"], False, watch)[-1].best_number)
+    job = after_folds(chosen, resources, seeds, watch)
     run = open_run(job)
 
     def log(job: Job, epoch: Epoch) -> None:
@@ -64,8 +65,18 @@ def finalize(
     return TestedModel(run, job, dev, test)
 
 
+def after_folds(job: Job, resources: Resources, seeds: int, watch: Watch = lambda job, epoch: None) -> Job:
+    """The job itself; or for a cross-validation, one on all of train for as many epochs as its `seeds` found best."""
+    if not job.folds:
+        return job
+    repeats = (replace(job, seed=job.seed + number) for number in range(seeds))
+    return job.on_all_of_train(
+        median_high(_succeeding(each, resources, ["dev"], False, watch)[-1].best_number for each in repeats)
+    )
+
+
 def _succeeding(job: Job, resources: Resources, parts: list[outcomes.Part], weights: bool, watch: Watch) -> list[Epoch]:
-    (outcome,) = run_jobs([job], resources, parts, weights=weights, watch=watch)
+    (outcome,) = run_jobs([job], resources, parts, weights=weights, holder=USER if weights else None, watch=watch)
     if (error := outcome.failure) is None:
         return outcome.history
     if isinstance(error, Diverged):

@@ -1,26 +1,18 @@
 """What a workflow is asked for: checked settings, from keys as typed or as given in Python."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args
 
 from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.declared import model_options
+from cohlab.platform.execution.progress import Progress, unseen
 
 S = TypeVar("S", bound=Config)
 
 ALIASES = {"data": "data.source", "vectors": "data.vectors", "epochs": "model.epochs"}
 SHORT = {long: short for short, long in ALIASES.items()}
-
-Update = Callable[[int, int | None, str], None]  # done, total, detail
-Progress = Callable[[str], AbstractContextManager[Update]]  # opens a display that counts in this unit
-
-
-@contextmanager
-def unseen(unit: str) -> Iterator[Update]:
-    yield lambda done, total, detail: None
 
 
 @dataclass(frozen=True)

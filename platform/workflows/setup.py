@@ -12,6 +12,7 @@ from cohlab.platform.corpus.reading.names import PUBLISHED
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.preparing import prepare, with_parses
 from cohlab.platform.execution.resources import Resources, available, plan
+from cohlab.platform.search.finalists import TINY_DEV
 from cohlab.platform.search.grammar import single_values
 from cohlab.platform.store.credentials import without_credentials
 from cohlab.platform.store.storage import IN_HOME
@@ -19,8 +20,6 @@ from cohlab.platform.training.job import Job
 from cohlab.platform.training.settings import TrainSettings
 from cohlab.platform.workflows.bases import base_job
 from cohlab.platform.workflows.requests import Request
-
-FEW_DEV_DOCUMENTS = 20
 
 logger = logging.getLogger("cohlab")
 
@@ -72,7 +71,7 @@ class TrainingData:
             corpus.path,
             objective(name, settings),
             settings.seed,
-            settings.folds,
+            settings.folds or None,
             settings.workers,
             base=base_job(kind.builds_on(config), corpus, settings.seed),
         )
@@ -80,7 +79,7 @@ class TrainingData:
         return job
 
     def warn_of_small_dev(self, settings: TrainSettings) -> None:
-        if (count := self.corpus.manifest["documents"]["dev"]) < FEW_DEV_DOCUMENTS and not settings.folds:
+        if (count := self.corpus.manifest["documents"]["dev"]) < TINY_DEV and not settings.folds:
             logger.warning(f"{count} dev documents are too few to choose by; folds=3 cross-validates on train.")
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from cohlab.platform.execution.progress import Update
 from cohlab.platform.reports.summaries import score_records
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
@@ -11,7 +12,7 @@ from cohlab.platform.training.loop import Epoch
 from cohlab.platform.workflows import setup
 from cohlab.platform.workflows.finishing import finalize
 from cohlab.platform.workflows.repeating import Recorded
-from cohlab.platform.workflows.requests import Request, Update
+from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
 from cohlab.platform.workflows.settings import RepeatSettings
 

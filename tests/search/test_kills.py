@@ -85,7 +85,9 @@ def test_a_study_outlives_its_drivers_and_shares_its_home(start, cli, session_ho
     assert driver.until(lambda: "goes on" in driver.log)
     for each in alive(actors):
         each.resume()
-    status, _, err = cli("tune", *SMALL, "epochs=3", "trials=3", "study=beside", "format=json")
+    status, _, err = cli(
+        "tune", *SMALL, "epochs=3", "trials=3", "study=beside", "finalists=1", "gain=false", "format=json"
+    )
     assert status == 0, err
     assert sum(driver.result()["trials"].values()) == TRIALS
     wait_for_end(family)

@@ -17,7 +17,7 @@ from cohlab.platform.search.grammar import Choice
 from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import winner_of
+from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training import inventory, outcomes
@@ -33,6 +33,7 @@ def tune(job, sweeps, cpus=1, **settings):
     with Tracker.session() as tracker:
         found = search(job, space, SearchSettings(**settings), resources, tracker)
         final = score_winner(found, resources, {})
+        found.parent.end("complete")
     query = f"tags.mlflow.parentRunId = '{found.parent.id}'"
     return found, final, tracker.client.search_runs([tracker.experiment], query)
 
@@ -48,18 +49,19 @@ def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):
     assert with_weights() == {first.job.key}
     assert sum(first.counts.values()) == 4
     found, final, children = tune(
-        job, sweeps, study="states / a&b", sampler="grid", grace=1, finalists=2, seeds=2, keep=1
+        job, sweeps, study="states / a&b", sampler="grid", grace=1, finalists=2, seeds=2, keep=1, folds=0
     )
-    finalists = {replace(job, config=replace(job.config, **each.params)).key for each in found.ranked[:2]}
-    assert with_weights() == {first.job.key, *finalists}  # a winner stays, and so do as many as are finalists
-    assert len(list(home.glob("runs/*/dev-*.parquet"))) == found.counts["complete"] + 2
+    finalists = {replace(job, config=replace(job.config, **each.params)).key for each in found.ranked[:3]}
+    assert {first.job.key, found.job.key} <= with_weights() <= {first.job.key, *finalists}  # a winner stays
+    assert 0 in found.finals.means  # the default
+    assert len(list(home.glob("runs/*/dev-*.parquet"))) == found.counts["complete"] + len(found.finals.means)
     assert not list(home.glob("runs/*/checkpoint.pt"))
 
     assert found.parent.id == first.parent.id
     assert found.counts["failed"] == 1
     assert found.counts["pruned"] >= 1
     trials = {run.info.run_name: run for run in children if "seed" not in run.info.run_name}
-    assert (len(trials), len(children)) == (11, 13)
+    assert (len(trials), len(children)) == (11, 11 + len(found.finals.means))
     assert len({run.data.params["learning_rate"] for run in trials.values()}) == 11
     assert trials["trial 0"].data.params["learning_rate"] == "0.3"
     for state, status in (("complete", "FINISHED"), ("pruned", "KILLED"), ("failed", "FAILED")):
@@ -69,10 +71,8 @@ def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):
 
     client = found.parent.client
     assert [each.step for each in client.get_metric_history(final.run.id, "train_loss")] == list(range(1, 9))
-    assert found.seed_means[found.ranked[0].number] == max(found.seed_means.values())
+    assert found.finals.means[found.ranked[0].number] == max(found.finals.means.values())
     assert winner_of("states / a&b")["config"] == final.job.config.values()
-    plots = {"search_history.png", "parameter_importance.png", "parallel_coordinates.png"}
-    assert plots <= {each.path for each in client.list_artifacts(found.parent.id)}
 
 
 def test_a_study_over_beam_width_trains_once_and_tests_the_winner_alone(toy_corpus, home):
@@ -86,7 +86,7 @@ def test_after_folds_the_winner_trains_on_all_of_train(toy_corpus):
     found, final, _ = tune(toy.job("cbow", toy_corpus, folds=2), {"hidden_size": (8, 16)}, time="0.01s")
     assert found.counts["complete"] == 1  # the time was up at once, but a study always gets its first trial
     assert (final.job.folds, final.job.config.epochs) == (None, outcomes.history(found.job)[-1].best_number)
-    assert final.dev["tau"] == found.ranked[0].value
+    assert final.dev["tau"] == found.ranked[0].metrics["tau"]
     assert final.test["metrics"]["tau"] > 0.5
 
 

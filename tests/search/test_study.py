@@ -16,7 +16,6 @@ from urllib.parse import quote
 import optuna
 import pytest
 import toy
-from optuna.trial import TrialState
 
 from cohlab.models.errors import UserError
 from cohlab.platform.execution.resources import Resources
@@ -26,7 +25,8 @@ from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import Study, winner_of
+from cohlab.platform.search.stored_study import winner_of
+from cohlab.platform.search.study import Study
 from cohlab.platform.search.trials import Trials
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
@@ -82,28 +82,94 @@ def space(**sweeps):
     return Space.build(toy.config("cbow"), "tau", {}, sweeps or {"dropout": Interval(0, 0.5)})
 
 
+def complete(study, score=None):
+    """End the next trial with this score, or with its dropout as that."""
+    trial = study.next_trial()
+    trial.metrics = {"tau": trial.params["dropout"] if score is None else score}
+    study.finish(trial, "complete")
+    return trial
+
+
 def test_a_trial_left_open_is_taken_up_again_and_the_budget_extends(either):
     with Study.open("open", space(), SearchSettings(trials=2), {}) as study:
-        study.finish(study.next_trial()[0], TrialState.COMPLETE, {"tau": 0.4}, None)
-        trial, values = study.next_trial()
+        complete(study, 0.4)
+        trial = study.next_trial()
     with Study.open("open", space(), SearchSettings(trials=2), {}) as study:
         assert study.remaining == 1
-        again, same = study.next_trial()
-        assert (again.number, same) == (trial.number, values)
-        study.finish(again, TrialState.COMPLETE, {"tau": 0.5}, None)
-        assert study.remaining == 0
+        again = complete(study, 0.5)
+        assert (again.number, again.params) == (trial.number, trial.params)
+        assert (study.remaining, study.stop) == (0, "trials")
     with Study.open("open", space(), SearchSettings(trials=5), {}) as study:
         assert study.remaining == 3
-        assert study.next_trial()[1] != values
+        assert study.next_trial().params != trial.params
+
+
+def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either):
+    def go_on(**sweeps):
+        with Study.open("changes", space(**sweeps), SearchSettings(), {}) as study:
+            kept = {each.number for each in study.trials}
+            while not study.stop:
+                complete(study, 0.5)
+            assert study.stop == "exhausted"
+            return kept, sorted(tuple(each.params.values()) for each in study.trials)
+
+    assert go_on(dropout=Choice((0.1, 0.2)), layers=1) == (set(), [(0.1,), (0.2,)])
+    assert go_on(dropout=Choice((0.1, 0.2, 0.3)), layers=1) == ({0, 1}, [(0.1,), (0.2,), (0.3,)])
+    assert go_on(dropout=0.2, layers=Choice((1, 2))) == ({1}, [(1,), (2,)])
+    assert go_on(dropout=Choice((0.1, 0.3)), layers=1) == ({0, 2}, [(0.1,), (0.3,)])
+    with Study.open("changes", space(dropout=Interval(0.15, 0.5), layers=1), SearchSettings(trials=9), {}) as study:
+        assert ({each.number for each in study.trials}, study.remaining) == ({1, 2}, 7)
+        assert all(0.15 <= complete(study).params["dropout"] <= 0.5 for _ in range(7))
+
+
+@pytest.mark.parametrize(
+    ("settings", "scores", "reason"),
+    [
+        ({"plateau": 2}, [0.3, 0.2, 0.4, 0.4, 0.1], "plateau"),
+        ({"target": 0.4}, [0.3, 0.2, 0.4], "target"),
+        ({"target": 0.9, "trials": 2}, [0.3, 0.2], "trials"),
+    ],
+)
+def test_it_stops_for_its_reason_even_if_resumed_at_every_trial(home, settings, scores, reason):
+    for score in scores:
+        with Study.open("stops", space(), SearchSettings(**settings), {}) as study:
+            assert study.stop is None
+            complete(study, score)
+    assert (study.stop, study.remaining) == (reason, 0)
+
+
+def test_a_warm_start_tries_the_best_of_another_corpus_first(home):
+    with Study.open("first", space(), SearchSettings(sampler="random"), {"corpus": "a"}) as study:
+        best = sorted((complete(study).params["dropout"] for _ in range(12)), reverse=True)
+    narrower = space(dropout=Interval(0, best[1]))
+    with Study.open("second", narrower, SearchSettings(start_from="first"), {"corpus": "b"}) as study:
+        assert [complete(study).params["dropout"] for _ in range(4)] == [0, *best[1:4]]
+
+
+def test_the_sampler_knows_of_max_cost(home):
+    """The score rises with the cost, so a sampler that did not would draw ever dearer trials."""
+
+    def drawn(name, **limit):
+        with Study.open(name, space(), SearchSettings(trials=30, **limit), {}) as study:
+            for _ in range(30):
+                trial = study.next_trial()
+                trial.metrics, trial.cost = {"tau": trial.params["dropout"]}, trial.params["dropout"]
+                study.finish(trial, "complete")
+            return sum(each.cost <= 0.2 for each in study.trials[10:]), study.best
+
+    (within, best), (unlimited, _) = drawn("limit", cost="order_ms", max_cost=0.2), drawn("none")
+    assert within >= 12 > 6 >= unlimited
+    assert 0.17 < best <= 0.2
 
 
 @pytest.mark.parametrize("pruner", ["median", "asha"])
 def test_pruning_remembers(home, pruner):
     def pruned(name, score):
         with Study.open(name, space(), SearchSettings(pruner=pruner, grace=1), {}) as study:
-            trial, _ = study.next_trial()
+            trial = study.next_trial()
             verdict = study.should_prune(trial, [Epoch(1, 1.0, score, score, 1, 1.0)])
-            study.finish(trial, TrialState.COMPLETE, {"tau": score}, None)
+            trial.metrics = {"tau": score}
+            study.finish(trial, "complete")
             return verdict
 
     assert [pruned("rising", score) for score in (0.5, 0.6, 0.1, 0.7)] == [False, False, True, False]
@@ -139,8 +205,6 @@ SWEEPS = {"layers": Choice((1, 2)), "learning_rate": Interval(0.001, 0.1, True)}
         ({"corpus": "b"}, {"source": "accidents"}, {}, "data was lee and is now accidents"),
         ({"corpus": "b"}, {"limit": 100}, {}, "data.limit was null and is now 100"),
         ({"corpus": "b"}, {}, {}, "the content of lee has changed"),
-        ({}, {}, {"layers": Choice((1, 2, 3))}, "model.layers was choice(1,2) and is now choice(1,2,3)"),
-        ({}, {}, {"learning_rate": 0.5}, "model.learning_rate was tag(log,interval(0.001,0.1)) and is now 0.5"),
         ({"seed": 1}, {}, {"epochs": 9}, "seed was 0 and is now 1; model.epochs was 4 and is now 9"),
         ({"model": "cnn"}, {}, {"epochs": 9}, "model was cbow and is now cnn"),
     ],
@@ -185,14 +249,14 @@ def test_open_trials_that_wait_for_a_place_keep_their_checkpoints(toy_corpus, ho
     with Tracker.session() as tracker:
         parent = tracker.open("waiting", kind="study")
         with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
-            trials = Trials(study, template, parent, WeightRetention(study.key, 1), None, lambda status: None)
+            trials = Trials(study, template, parent, WeightRetention(study.key, 1), lambda *shown: None)
             checkpoints = [trials.create(key).folder / "checkpoint.pt" for key in "abc"]
         for each in checkpoints:
             each.touch()
         with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
             retention = WeightRetention(study.key, 1)
             retention.recall(template)
-            trials = Trials(study, template, parent, retention, None, lambda status: None)
+            trials = Trials(study, template, parent, retention, lambda *shown: None)
             trials.create("a")
             trials.end("a", [], {"tau": 0.5}, None)
     assert [each.exists() for each in checkpoints[1:]] == [True, True]
@@ -218,13 +282,13 @@ def test_a_wrong_address_is_explained_without_the_password(postgres, monkeypatch
 def test_a_driver_that_has_lost_its_lock_stops(postgres):
     def search_through_a_restart():
         with Study.open("restarted", space(), SearchSettings(trials=2), {}) as study:
-            trial, _ = study.next_trial()
+            trial = study.next_trial()
             postgres[1]("pg_ctl", "restart", "-t", "300", "-l", "log")
-            study.storage.engine.dispose()  # Optuna's own connections are made anew; the lock's is not
-            study.finish(trial, TrialState.COMPLETE, {"tau": 0.5}, None)
+            study.stored.storage.engine.dispose()  # Optuna's own connections are made anew; the lock's is not
+            study.finish(trial, "failed", "unseen")
 
     with pytest.raises(StorageFailed, match="The same command goes on once it is back") as failure:
         search_through_a_restart()
     assert SECRET not in str(failure.value)
     with Study.open("restarted", space(), SearchSettings(trials=2), {}) as study:
-        assert study.unfinished == [0]
+        assert [each.number for each in study.unfinished] == [0]

@@ -12,7 +12,7 @@ from alembic import command
 from released_home import query, snapshot
 
 from cohlab.platform.search import database as studies
-from cohlab.platform.search.study import winner_of
+from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.store import upgrades
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.store.upgrades import Migration, current_format, open_home

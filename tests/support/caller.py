@@ -21,6 +21,7 @@ from cohlab.platform.cli.hosting import as_a_guest
 from cohlab.platform.testing import toy
 
 TEXTS, SMALL = toy.texts(40), {"word2vec_passes": 1}
+ALONE = {"finalists": 1, "gain": False}
 SEARCH = {"space": {"hidden_size": [4, 8, 12]}, "trials": 3, "epochs": 1, "study": "cut", "data_options": SMALL}
 
 
@@ -80,10 +81,10 @@ with patch.object(ray, "init", wraps=ray.init) as starts:
     thread.join()
     starts.reset_mock()
     try:
-        cohlab.tune("cbow", TEXTS, **SEARCH)
+        cohlab.tune("cbow", TEXTS, **SEARCH, **ALONE)
     except KeyboardInterrupt:
         found["interrupted"] = state()
-    found["trials"] = cohlab.tune("cbow", TEXTS, **SEARCH).trials
+    found["trials"] = cohlab.tune("cbow", TEXTS, **SEARCH, **ALONE).trials
     found["trained"] = cohlab.train("cbow", TEXTS, epochs=1, seed=1, data_options=SMALL).test
     with as_a_guest("sklearn"):  # as the models that read parses do
         LinearRegression().fit([[0], [1]], [0, 1])

@@ -105,7 +105,7 @@ def test_down_to_the_end_of_train_then_the_next_command_delivers(relay, cli, ses
 
 def test_down_for_all_of_a_search(relay, cli, session_home, local_ray):
     relay.armed, relay.is_back = True, lambda: queued(session_home, '"winner"')
-    status, out, err = cli("tune", *SMALL, "trials=3", "study=outage", "format=json")
+    status, out, err = cli("tune", *SMALL, "trials=3", "study=outage", "finalists=1", "gain=false", "format=json")
     assert status == 0, err
     assert err.index("MLflow is not taking writes") < err.index("MLflow is taking writes again")
     assert audit("outage", 3, []) > 3 * 5 * 3

@@ -29,7 +29,17 @@ def tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
     trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", folder / "trace"]
     prefix = [*ONLY_LOOPBACK, *trace] if can_trace() else []
-    done = toy.command("tune", "model=dcm", "trials=3", "epochs=3", "format=json", prefix=prefix, cwd=folder)
+    done = toy.command(
+        "tune",
+        "model=dcm",
+        "trials=3",
+        "epochs=3",
+        "finalists=1",
+        "gain=false",
+        "format=json",
+        prefix=prefix,
+        cwd=folder,
+    )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout), done.stderr, folder
 
@@ -124,7 +134,18 @@ def test_an_ablation_of_the_winner_starts_from_its_settings(tuned, cli):
 
 
 def test_a_dry_run_of_a_preset_and_of_a_time_budget(cli):
-    plan = json.loads(cli("tune", "trials=2", "preset=paper", "data.dimensions=64", "dry_run=true", "format=json")[1])
+    plan = json.loads(
+        cli(
+            "tune",
+            "trials=2",
+            "finalists=1",
+            "gain=false",
+            "preset=paper",
+            "data.dimensions=64",
+            "dry_run=true",
+            "format=json",
+        )[1]
+    )
     assert [each["name"] for each in plan["runs"] if "learning_rate" in each["name"]] == []
     assert len(plan["runs"]) == 2
     plan = json.loads(

@@ -155,7 +155,17 @@ def test_an_edit_counts_between_calls_and_not_during_one(project, local_ray):
 
 def test_a_study_goes_on_in_a_moved_project(project, cli, local_ray):
     projects.with_helper(first := project("first"))
-    words = ["tune", "model=mine.py", "space=none", "model.batch_size=16,32", "epochs=1", "study=moves", "format=json"]
+    words = [
+        "tune",
+        "model=mine.py",
+        "space=none",
+        "model.batch_size=16,32",
+        "epochs=1",
+        "study=moves",
+        "finalists=1",
+        "gain=false",
+        "format=json",
+    ]
     before = json.loads(cli(*words)[1])
     first.rename(first.with_name("moved"))
     project("moved")

@@ -1,0 +1,100 @@
+"""How much of the variation of a search's scores each field explains.
+
+The scores are fitted by a sum of one term for each field: a mean for each choice, or a parabola over numbers. A
+field's share is its term's variance, less what noise alone would give it, over that of all terms and of the rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohlab.platform.search.grammar import Choice
+from cohlab.platform.search.records import Goal, TrialRecord
+from cohlab.platform.search.space import Dimension, Space
+
+FEWEST_TRIALS = 10
+SPARE_TRIALS = 6  # beyond the numbers that are fitted
+DRAWS = 1000
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Importance:
+    shares: dict[str, float]  # the largest first; what is missing to 1 is noise and interactions
+    intervals: dict[str, list[float]]  # 95%; none if the fit leaves nothing to judge the noise by
+    trials: int
+
+
+def final_scores(trials: Sequence[TrialRecord], goal: Goal) -> dict[TrialRecord, float]:
+    """A pruned trial gets what it had reached, and what the complete ones gained after that epoch."""
+    scores = {each: goal.score(each) for each in trials if each.state == "complete"}
+    curves = [each.curve for each in scores if each.curve]
+    for each in trials:
+        if each.state == "pruned" and each.curve and curves:
+            epoch = max(each.curve)
+            gains = (curve[max(curve)] - curve.get(epoch, curve[max(curve)]) for curve in curves)
+            scores[each] = each.curve[epoch] + fmean(gains)
+    return scores
+
+
+def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Importance | None:
+    """None if there are too few trials to tell, or their scores are all the same."""
+    scored = final_scores(trials, goal)
+    distinct = list({frozenset(each.params.items()): each for each in scored}.values())  # a repeat is no evidence
+    scores = np.array([scored[each] for each in distinct])
+    if len(scored) < FEWEST_TRIALS or np.ptp(scores) < 1e-9:
+        return None
+    terms = {
+        name: _columns(dimension, distinct, name)
+        for name, dimension in space.dimensions.items()
+        if any(name in each.params for each in distinct)
+    }
+    design = np.column_stack([np.ones(len(scores)), *terms.values()])
+    if len(scored) < design.shape[1] + SPARE_TRIALS or np.linalg.matrix_rank(design) < design.shape[1]:
+        return None
+    solver, spare = np.linalg.pinv(design), len(scores) - design.shape[1]
+    fitted = design @ (solver @ scores)
+    noise = np.square(scores - fitted).sum() / max(spare, 1)
+    samples = np.column_stack(
+        [scores, fitted[:, None] + np.random.default_rng(0).normal(0, noise**0.5, (len(scores), DRAWS))]
+    )
+    weights = solver @ samples
+    noises = np.square(samples - design @ weights).sum(0) / max(spare, 1)
+    variances, start = [], 1
+    for columns in terms.values():
+        own = slice(start, start := start + columns.shape[1])
+        by_chance = noises * np.square(columns @ solver[own]).sum() / len(scores)
+        variances.append(((columns @ weights[own]).var(0) - by_chance).clip(min=0))
+    shares = np.array(variances) / (np.sum(variances, axis=0) + noises).clip(min=1e-30)
+    found = sorted(zip(terms, shares, strict=True), key=lambda pair: -pair[1][0])
+    intervals = {name: _interval(own[0], own[1:]) for name, own in found if spare}
+    return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored))
+
+
+def _interval(share: float, draws: Floats) -> list[float]:
+    """The draws' spread, about the estimate: they are drawn about the fit, which holds its own noise too."""
+    low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975])
+    return np.clip([share - max(middle - low, high - middle), share + max(middle - low, high - middle)], 0, 1).tolist()
+
+
+def _columns(dimension: Dimension, trials: Sequence[TrialRecord], name: str) -> Floats:
+    """Centred where the field applies, and zero elsewhere: that difference is the doing of the field it depends on."""
+    applies = np.array([name in each.params for each in trials])
+    values, sweep = [each.params[name] for each in trials if name in each.params], dimension.sweep
+    levels = list(dict.fromkeys(values))
+    if all(type(each) in (int, float) for each in levels):
+        if isinstance(sweep, Choice):  # by their places, as they are often spaced by factors
+            numbers = np.searchsorted(sorted(sweep.values), values).astype(float)
+        else:
+            numbers = np.log(values) if sweep.log else np.array(values, float)
+        scaled = (numbers - numbers.mean()) / (numbers.std() or 1)
+        own = np.vander(scaled, min(3, len(levels)), increasing=True)[:, 1:]
+    else:
+        own = np.array([[each == level for level in levels[1:]] for each in values], float)
+    columns = np.zeros((len(trials), own.shape[1]))
+    columns[applies] = own - own.mean(0)
+    return columns

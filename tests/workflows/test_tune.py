@@ -1,0 +1,78 @@
+"""What a search says of its worth, through the command."""
+
+import html
+import json
+import shlex
+
+import pytest
+import toy
+
+from cohlab.platform.tracking.tracker import Tracker
+
+SMALL = ["data.dimensions=8", "data.word2vec_passes=1", "space=none"]
+PAIRWISE = ["model=pairwise", "model.encoder=cbow", "model.batch_size=16", "model.exhaustive_up_to=0", "epochs=1"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, local_ray):
+    """With a dev set that is large enough to choose by, and with one that is not."""
+    found = {}
+    for name, dev in (("large", 100), ("tiny", 5)):
+        folder = found[name] = tmp_path_factory.mktemp(name)
+        for seed, (split, count) in enumerate({"train": 120, "dev": dev, "test": 60}.items()):
+            texts = toy.texts(count, seed + 20, sizes=(3, 6))
+            (folder / f"{split}.jsonl").write_text("\n".join(json.dumps({"sentences": each}) for each in texts))
+    return found
+
+
+@pytest.fixture
+def tune(cli, data):
+    def run(corpus, *words):
+        status, out, err = cli("tune", f"data={data[corpus]}", *SMALL, *words, "format=json")
+        assert status == 0, err
+        return json.loads(out)
+
+    return run
+
+
+def test_the_gain_is_over_the_default_and_the_reports_command_repeats_the_search(tune, cli, data, tmp_path):
+    words = ["model=linear", "model.bigrams=0", "model.trigrams=0", "model.penalty=1e9,1", "model.unigrams=1,100"]
+    found = tune("large", *words, "study=gains")
+    assert (found["params"]["unigrams"], found["stopped"], found["importance"]) == (100, "exhausted", None)
+    alone = json.loads(cli("train", f"data={data['large']}", *SMALL[:2], *words[:3], "format=json")[1])
+    assert found["gain"]["delta"] == pytest.approx(found["test"]["tau"] - alone["test"]["tau"], abs=1e-3)
+
+    tracker = Tracker()
+    (run,) = tracker.client.search_runs([tracker.experiment], "run_name = 'gains'")
+    assert (run.data.metrics["gain"], run.data.tags["verdict"]) == (found["gain"]["delta"], found["gain"]["verdict"])
+    tracker.client.download_artifacts(run.info.run_id, "", str(tmp_path))
+    assert {"learning_curve.png", "search_history.png"} <= {each.name for each in tmp_path.iterdir()}
+    assert not (tmp_path / "parameter_importance.png").exists()
+
+    command = (tmp_path / "report.html").read_text().partition("To repeat it: ")[2].partition("</p>")[0]
+    _, *again = shlex.split(html.unescape(command))
+    status, out, err = cli(*again, "format=json")
+    assert status == 0, err
+    assert [json.loads(out)[key] for key in ("params", "gain", "test")] == [
+        found[key] for key in ("params", "gain", "test")
+    ]
+
+
+def test_a_field_that_cannot_change_the_metric_gains_exactly_nothing_on_the_folds_of_a_tiny_dev(tune):
+    found = tune("tiny", *PAIRWISE, "metric=discrimination", "model.beam_width=2,3", "seeds=2", "study=inert")
+    assert [found["gain"][key] for key in ("delta", "ci", "p", "verdict")] == [0, [0, 0], 1, "negligible"]
+    assert found["params"]["patience"] == 0  # the winner was trained again, on all of train
+
+
+def test_the_front_and_its_limit(tune, cli, data):
+    words = [*PAIRWISE, "model.hidden_size=2,64", "cost=parameters", "finalists=1", "gain=false", "study=costs"]
+    found = tune("large", *words)
+    cheap, dear = found["front"]
+    assert (cheap["params"], found["params"]["hidden_size"], found["gain"]) == ({"hidden_size": 2}, 64, None)
+    assert (cheap["cost"] < dear["cost"], cheap["score"] < dear["score"]) == (True, True)
+    limited = tune("large", *words, f"max_cost={cheap['cost']}")
+    assert (limited["params"]["hidden_size"], limited["front"]) == (2, [cheap])
+    status, _, err = cli("tune", f"data={data['large']}", *SMALL, *words, "max_cost=1")
+    assert (status, f"the lowest is {cheap['cost']:g}" in err) == (1, True), err
+    timed = tune("large", *PAIRWISE, "model.beam_width=1,64", "cost=order_ms", "finalists=1", "gain=false")
+    assert min(each["cost"] for each in timed["front"]) > 0
