@@ -1,0 +1,70 @@
+"""The search that a user would write by hand: Optuna in several processes, our loop, and MLflow's own functions.
+
+    python benchmarks/plain_optuna.py CORPUS_FOLDER TRIALS_JSON
+
+The trials are given, so that it does the very trainings of the search that it is compared with.
+"""
+
+import json
+import os
+import sys
+from multiprocessing import get_context
+from pathlib import Path
+
+from cohlab.platform.store.storage import home
+
+# isort: split
+import mlflow
+import optuna
+from commands import CORES
+
+from cohlab.models.dcm import DcmConfig
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.job import Job
+
+METRIC = "discrimination"
+
+
+def job_of(trial: optuna.Trial | optuna.trial.FrozenTrial) -> Job:
+    return Job("dcm", DcmConfig(**trial.user_attrs["config"]), Path(sys.argv[1]), METRIC)
+
+
+def objective(trial: optuna.Trial) -> float:
+    job = job_of(trial)
+    with mlflow.start_run(run_name=f"trial {trial.number}"):
+        mlflow.log_params(job.config.values())
+        for epoch in carry_out(job, Resources()):
+            mlflow.log_metrics({"loss": epoch.loss or 0, "score": epoch.score}, epoch.number)
+        metrics = outcomes.results(job, "dev").metrics()
+        mlflow.log_metrics(metrics)
+    return metrics[METRIC]
+
+
+def open_study() -> optuna.Study:
+    mlflow.set_tracking_uri(f"sqlite:///{home()}/mlflow.db")
+    mlflow.set_experiment("by hand")
+    storage = f"sqlite:///{home()}/optuna.db"
+    return optuna.create_study(storage=storage, study_name="by hand", direction="maximize", load_if_exists=True)
+
+
+def work() -> None:
+    study = open_study()
+    while study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING]):
+        study.optimize(objective, n_trials=1, catch=[KeyError])  # another process may have taken the last
+
+
+if __name__ == "__main__":
+    os.chdir(home())
+    study = open_study()
+    for config in json.loads(Path(sys.argv[2]).read_bytes()):
+        study.enqueue_trial({}, user_attrs={"config": config})
+    others = [get_context("spawn").Process(target=work) for _ in range(CORES - 1)]
+    for each in others:
+        each.start()
+    work()
+    for each in others:
+        each.join()
+    with mlflow.start_run(run_name="winner"):
+        mlflow.log_metrics(outcomes.results(job_of(study.best_trial), "test").metrics())
