@@ -79,6 +79,8 @@ def run_design(
         group.log_metrics({name: value for name, value in figures.items() if value is not None})
         group.set_tags({"verdict": row.verdict})
         group.end("failed" if row.error else "complete", row.error)
+    if means := {group: row.mean for group, row in zip(groups, table.rows, strict=True) if row.mean is not None}:
+        parent.name_best(max(means, key=means.__getitem__))
     return Ablated(table, variants, len(runs.trained))
 
 

@@ -47,6 +47,7 @@ def _forest(table: AblationTable) -> Figure:
     if table.within:
         axes.axvspan(-table.within, table.within, color=COLOURS["negligible"], alpha=0.12, linewidth=0)
         label += f"; shaded: within {table.within:g}"
+    axes.locator_params(axis="x", nbins=6)
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=label)
     figure.suptitle(table.caption, parse_math=False, size=11)

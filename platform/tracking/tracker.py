@@ -215,6 +215,10 @@ class Run:
         """Let this run's id stand for `winner`'s model."""
         self._write(links={"winner": winner.address})
 
+    def name_best(self, best: "Run") -> None:
+        """For the list of results to link to."""
+        self._write(links={"best_run": best.address})
+
     def end(self, state: str, why: str | None = None) -> None:
         self._write(ends=state, tags={"reason": why} if why else {})
         self.tracker.running.pop(digest(self.address), None)

@@ -145,7 +145,11 @@ def test_the_page_and_the_notes_hold_what_the_terminal_says(ablated, artifacts):
     page = html.unescape((artifacts / "report.html").read_text())
     assert all(each in page for each in [*ablated["warnings"], "[diverges] failed", "within 0.01 of zero"])
     assert all("too few" in (artifacts / name).read_text() for name in ("table.md", "table.tex"))
-    assert Tracker().client.get_run(ablated["run"]).data.tags["result"].endswith("1 failed")
+    client = Tracker().client
+    tags = client.get_run(ablated["run"]).data.tags
+    assert tags["result"].endswith("1 failed")
+    best = max(ablated["rows"], key=lambda each: each["mean"] or -1)
+    assert client.get_run(tags["best_run"]).info.run_name == best["variant"]
 
 
 def test_automatic_seeds_stop_on_time_and_go_on_later(ablated, cli, words):
