@@ -100,7 +100,7 @@ def parallel(points: Sequence[Point], logarithmic: Mapping[str, bool], objective
     }
     for point in sorted(points, key=lambda each: each.score):
         line = [own[point.params[name]] if name in point.params else np.nan for name, own in heights.items()]
-        axes.plot(line, ".-", color=colours.to_rgba(point.score), alpha=0.8)
+        axes.plot(line, ".-", color=colours.to_rgba(np.array(point.score)), alpha=0.8)
     for place, own in enumerate(heights.values()):
         axes.axvline(place, color="0.3", linewidth=0.8)
         values = list(own)

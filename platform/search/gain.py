@@ -61,9 +61,9 @@ def compared(winner: Sequence[np.ndarray], default: Sequence[np.ndarray], denomi
     verdict = "cannot tell" if found.p >= ALPHA else "helps" if found.delta > 0 else "hurts"
     if np.array_equal(winner, default):
         verdict = "negligible"
-    means = (fmean(each.sum() / denominators.sum() for each in side) for side in (winner, default))
+    ours, theirs = (fmean(each.sum() / denominators.sum() for each in side) for side in (winner, default))
     needs = _needs(found) if verdict == "cannot tell" else None
-    return Gain(found.delta, found.interval, found.p, verdict, found.documents, found.seeds, *means, needs)
+    return Gain(found.delta, found.interval, found.p, verdict, found.documents, found.seeds, ours, theirs, needs)
 
 
 def _needs(found: Difference) -> dict[str, int] | None:

@@ -73,9 +73,10 @@ def _check_listed(key: str, text: str, sweep: Any) -> None:
     if sweep.tags:
         ends = f"{sweep.start:g}, {sweep.stop:g}" if isinstance(sweep, RangeSweep) else "LOW, HIGH"
         raise UserError(f"{key}={text}: log is a tag for an interval. Write tag(log, interval({ends})), or drop it.")
-    if isinstance(sweep, RangeSweep) and (sweep.start % 1 or sweep.stop % 1 or sweep.stop <= sweep.start + 1.0):
-        ends = f"{sweep.start:g}, {sweep.stop:g}"
-        if not re.search(r"step|,.*,", text):
+    if isinstance(sweep, RangeSweep) and not re.search(r"step|,.*,", text):
+        start, stop = sweep.start or 0, sweep.stop or 0
+        if start % 1 or stop % 1 or stop == start + 1:
+            ends = f"{start:g}, {stop:g}"
             raise UserError(f"{key}={text} takes steps of 1. Write interval({ends}), or range({ends}, STEP).")
 
 
