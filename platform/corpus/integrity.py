@@ -39,4 +39,6 @@ def tokens_flaws(folder: Location) -> list[Flaw]:
 
 
 def _flaws(folder: Location, *needed: str) -> list[Flaw]:
-    return flaws(folder, dict.fromkeys([*needed, *(each.name for each in entries(folder))]))
+    """A hidden file is another program's: macOS puts a `._NAME` beside each file that it copies."""
+    others = (each.name for each in entries(folder) if not each.name.startswith("."))
+    return flaws(folder, dict.fromkeys([*needed, *others]))

@@ -24,6 +24,9 @@ PICKS = "picks.json"  # lists the other files of weights that the run has
 RELEASED = "released"  # stands in for weights that were removed
 HOLDS = "holds"  # an empty file for each study that wants the weights kept
 USER = "user"  # the holder of what was asked for by name
+_RESULTS = ("dev-*.parquet", "crossed-*.parquet", "test-*.parquet")
+# What training writes. Any other file in a job's folder is someone else's, and says nothing of the job.
+_WRITTEN = (IDENTITY, HISTORY, CHECKPOINT, PICKS, RELEASED, WEIGHTS, "weights-*.pt", *_RESULTS)
 
 MODEL_FILES = ("model.json", "vocabulary.json", "embeddings.npy", WEIGHTS)  # of a saved model
 MODEL_REMEDY = (
@@ -56,7 +59,7 @@ def _identity(folder: Location) -> dict[str, Any]:
 
 def run_flaws(folder: Location) -> list[Flaw]:
     """The files that are cut short, and those that are missing though others are there that are written later."""
-    names = {each.name for each in entries(folder) if "/" not in each.name and not each.name.startswith(".")}
+    names = {each.name for each in entries(folder) if any(fnmatchcase(each.name, own) for own in _WRITTEN)}
     has_results = any(name.endswith(".parquet") for name in names)
     needed = set(names)
     if has_results or names & {WEIGHTS, CHECKPOINT, RELEASED, HISTORY}:
@@ -76,7 +79,8 @@ def stored_runs(root: Location | None = None) -> list[StoredRun]:
     folder, files = (root or storage()) / "runs", defaultdict(list)
     for each in entries(folder):
         key, _, name = each.name.partition("/")
-        files[key].append(each._replace(name=name))
+        if name and not key.startswith("."):
+            files[key].append(each._replace(name=name))
     return sorted((_run(folder / key, own) for key, own in files.items()), key=lambda run: run.modified)
 
 

@@ -1,13 +1,24 @@
 """Bring a job's folder with a damaged file back to a state from which the job goes on by itself."""
 
 import logging
+import shutil
+from datetime import datetime
 from io import BytesIO
+from pathlib import Path
 
 import torch
 
 from cohlab.platform.store.damage import Flaw
 from cohlab.platform.store.locks import locked
-from cohlab.platform.store.storage import entries, write_bytes, write_json
+from cohlab.platform.store.storage import (
+    atomically,
+    copy_from,
+    entries,
+    home,
+    naming_a_full_disk,
+    write_bytes,
+    write_json,
+)
 from cohlab.platform.training.inventory import CHECKPOINT, HISTORY, IDENTITY, PICKS, RELEASED, WEIGHTS, run_flaws
 from cohlab.platform.training.job import Job
 
@@ -21,11 +32,15 @@ def repair(job: Job) -> None:
 
 
 def repair_locked(job: Job) -> None:
-    for flaw in sorted(run_flaws(job.folder), key=lambda each: each.path.name == HISTORY):  # it reads the checkpoint
-        logging.getLogger("cohlab").warning(f"{flaw}, so {_repair(job, flaw)}.")
+    backup = home() / "backups" / f"runs-{job.key}-damaged-{datetime.now():%Y%m%d-%H%M%S}"
+    found = sorted(run_flaws(job.folder), key=lambda each: each.path.name == HISTORY)  # it reads the checkpoint
+    for flaw in found:
+        logging.getLogger("cohlab").warning(f"{flaw}, so {_repair(job, flaw, backup)}.")
+    if found and backup.exists():
+        logging.getLogger("cohlab").warning(f"The files that this replaces are kept in {backup}.")
 
 
-def _repair(job: Job, flaw: Flaw) -> str:
+def _repair(job: Job, flaw: Flaw, backup: Path) -> str:
     """Returns what follows for the user."""
     folder, name = job.folder, flaw.path.name
     if name == IDENTITY:
@@ -33,26 +48,32 @@ def _repair(job: Job, flaw: Flaw) -> str:
         return "it is written again"
     if name == HISTORY and (folder / CHECKPOINT).exists():
         state = torch.load(BytesIO((folder / CHECKPOINT).read_bytes()), map_location="cpu", weights_only=True)
-        _remove(job, ".parquet", RELEASED, WEIGHTS)
+        _set_aside(job, backup, ".parquet", RELEASED, WEIGHTS)
         write_json(flaw.path, state["history"])
         return "it is rebuilt from the checkpoint"
     if name == HISTORY:
-        _remove(job, ".parquet", RELEASED, ".pt", PICKS, HISTORY)
+        _set_aside(job, backup, ".parquet", RELEASED, ".pt", PICKS, HISTORY)
         return "its job is trained again"
     if name == CHECKPOINT:
-        _remove(job, CHECKPOINT)
+        _set_aside(job, backup, CHECKPOINT)
         return "its job starts again from the first epoch"
     if name.endswith(".parquet"):
         flaw.path.unlink(missing_ok=True)
         return "these results are computed again"
     write_bytes(folder / RELEASED, b"")
-    _remove(job, WEIGHTS, PICKS, name)
+    _set_aside(job, backup, WEIGHTS, PICKS, name)
     return "its job is trained again when its weights are needed"
 
 
-def _remove(job: Job, *endings: str) -> None:
+def _set_aside(job: Job, backup: Path, *endings: str) -> None:
     """In this order, so that a repair that is cut short leaves the flaw to be found again."""
-    names = [each.name for each in entries(job.folder)]
     for ending in endings:
-        for name in (each for each in names if each.endswith(ending)):
-            (job.folder / name).unlink(missing_ok=True)
+        for name in [each.name for each in entries(job.folder) if each.name.endswith(ending) and "/" not in each.name]:
+            if isinstance(path := job.folder / name, Path):
+                with naming_a_full_disk(backup):
+                    backup.mkdir(parents=True, exist_ok=True)
+                    shutil.move(path, backup / name)
+            else:
+                with atomically(backup / name) as draft:
+                    copy_from(path, draft)
+                path.unlink(missing_ok=True)

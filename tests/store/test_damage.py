@@ -56,6 +56,14 @@ def test_a_corpus_is_rebuilt_with_its_fingerprint(released, harm):
     assert not folder.exists()
 
 
+def test_the_files_that_macos_adds_to_a_copy_are_no_damage(released):
+    for path in [each for each in released.path.rglob("*") if each.is_file()]:
+        path.with_name(f"._{path.name}").write_bytes(b"\x00\x05\x16\x07")
+    assert not damaged(released)
+    assert released.repeat("prepare")["cached"]
+    assert released.orders_as_released()
+
+
 def test_a_rebuilt_corpus_keeps_the_word_vectors_that_its_runs_were_trained_with(released):
     (embeddings,) = released.path.glob("corpora/*/embeddings.npy")
     embeddings.write_bytes(other := embeddings.read_bytes()[:-4] + bytes(4))

@@ -12,6 +12,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import carry_out
 from cohlab.platform.store.damage import Damaged
 from cohlab.platform.training import inventory, outcomes
+from cohlab.platform.training.repair import repair
 
 PARTS = ["dev", "crossed"]
 
@@ -43,6 +44,28 @@ def test_every_file_of_a_trained_job(toy_corpus, home, notices, harm):
         assert not inventory.run_flaws(job.folder)
         untold = harm is remove and name.endswith((".parquet", "picks.json"))  # as if they had never been stored
         assert untold or f"{job.folder / name} is " in notices.text
+
+
+@pytest.mark.parametrize("name", ["history.json", "picks.json", "weights.pt"])
+def test_a_repair_deletes_no_weights(toy_corpus, home, notices, name):
+    job = toy.job("cbow", toy_corpus, epochs=1)
+    numbers(job)
+    cut(job.folder / name)
+    weights = (job.folder / "weights.pt").read_bytes()
+    repair(job)
+    (backup,) = home.glob("backups/*")
+    assert (backup / "weights.pt").read_bytes() == weights
+    assert f"kept in {backup}" in notices.text
+
+
+def test_a_file_that_training_did_not_write_is_no_damage(toy_corpus, home):
+    job = toy.job("cbow", toy_corpus, epochs=1)
+    numbers(job)
+    for name in ("notes.json", "mine.parquet", "._weights.pt", "../.DS_Store"):
+        (job.folder / name).write_text("not ours")
+    assert toy.complete(job, Resources(), PARTS, weights=True).reused
+    assert (job.folder / "notes.json").exists()
+    assert [each.key for each in inventory.stored_runs()] == [job.key]
 
 
 def test_lost_weights_cost_no_training_while_results_will_do(toy_corpus, home):
