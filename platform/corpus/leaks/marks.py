@@ -24,6 +24,7 @@ _ANY_NUMBER = ("start", "end", "sentence")
 _WORD = re.compile(f"{_LETTER}+")
 _OTHER = re.compile(r"\d+|[^\w\s]+|_")
 _NUMBER = re.compile(r"\d+")
+_LONE_NUMBER = re.compile(r"\b\d+\b")
 _WORD_AFFIXES = (2, 3, 4)
 _SENTENCE_AFFIXES = (1, 2, 3, 4, 6, 8, 12)
 _LONGEST_NAME = 60
@@ -74,12 +75,14 @@ class Occurrences:
         before, agreeing = _shared([each.string[: each.start()][::-1] for each in self._found])
         found = [self._found[index] for index in agreeing]
         after, agreeing = _shared([each.string[each.end() :] for each in found])
-        first = found[agreeing[0]]
+        found = [found[index] for index in agreeing]
+        spellings = Counter(each.string[each.start() - before : each.end()] for each in found)
+        first = max(found, key=lambda each: spellings[each.string[each.start() - before : each.end()]])
         sentence, start, end = first.string, first.start() - before, first.end() + after
         # Letters that the neighbouring words happen to share are no part of it.
-        if start and sentence[start - 1 : start + 1].isalpha() and " " in sentence[start : first.start()]:
+        if start and sentence[start - 1 : start + 1].isalnum() and " " in sentence[start : first.start()]:
             start = sentence.index(" ", start)
-        if sentence[end : end + 1] and sentence[end - 1 : end + 1].isalpha() and " " in sentence[first.end() : end]:
+        if sentence[end : end + 1] and sentence[end - 1 : end + 1].isalnum() and " " in sentence[first.end() : end]:
             end = sentence.rindex(" ", 0, end)
         return sentence, start, end
 
@@ -95,8 +98,8 @@ class Occurrences:
 
 
 def _shared(texts: list[str]) -> tuple[int, list[int]]:
-    """The length of the start that most of the texts share, any digit matching any other; and those that do."""
-    masked = [re.sub(r"\d", "0", each[:_LONGEST_NAME]) for each in texts]
+    """The length of the start that most of the texts share, in any case and with any number; and those that do."""
+    masked = [_LONE_NUMBER.sub(lambda number: "0" * len(number[0]), each[:_LONGEST_NAME]).lower() for each in texts]
     size, agreeing = 0, list(range(len(texts)))
     while True:
         ((start, count),) = Counter(masked[index][: size + 1] for index in agreeing).most_common(1)

@@ -13,7 +13,7 @@ from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault
 from cohlab.platform.corpus.reading.layouts import LAYOUTS, Misfit
 from cohlab.platform.corpus.records import Record
 
-TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstracttext")
+TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstracttext", "abstractnote")
 ID_NAMES = ("id", "arxivid", "paperid", "docid", "documentid", "articleid", "entryid", "identifier", "index")
 CATEGORY_NAMES = ("categories", "category", "tags", "terms", "subjects", "primarycategory")
 MOST_LISTED = 60  # columns in a message

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from cohlab.platform.corpus.reading.headings import without_headings
+
 _NUMBERED = re.compile(r"(?:input)?s(?:ent(?:ence)?)?(\d{1,4})")
 _ENDING = re.compile(r"(?:randomfifth)?sentencequiz[12]")
 _ANSWER = "answerrightending"
@@ -70,7 +72,7 @@ def _uninverted(row: dict[str, Any]) -> str:
     try:
         index = dict(json.loads(index) or {} if isinstance(index, str) else index)
         words = sorted((int(place), word) for word, places in index.items() for place in places or ())
-        return " ".join(word for _, word in words)
+        return without_headings(" ".join(word for _, word in words))
     except (ValueError, TypeError, OverflowError, RecursionError):
         raise Misfit("malformed index", "abstract_inverted_index must map each word to a list of places.") from None
 

@@ -13,7 +13,10 @@ from cohlab.platform.corpus.reading.permutations import TAG, untagged
 from cohlab.platform.corpus.records import Record
 
 # These only tell layouts apart. Sentences are split later, with far more care.
-_INNER_END = re.compile(r"""(\b[a-z]{3}|[a-z]{4}|\d\d|[$) ])[.!?]["'\u201d)]* +["'\u201c(]?[^\W\d]""")
+_MARK = r" *(</?\w{1,12}>|\[[A-Z_]{1,12}\]|[|@#]{2,4})"  # a separator that data.separator= has not named
+_INNER_END = re.compile(
+    rf"""(\b[a-z]{{3}}|[a-z]{{4}}|\d\d|[$) ])[.!?]["'\u201d)]*( +|({_MARK}){{1,2}} *)["'\u201c(]?[^\W\d]"""
+)
 END = re.compile(r"""[.!?\u3002\u2026]["'\u2019\u201d)\]$} ]*$""")
 _ID = re.compile(r"(?=\S*\d)\S{1,80}(?<![.!?])")
 _CATEGORIES = re.compile(r"([A-Za-z][\w-]*(\.[\w-]+)?([ ,;\t]+|$))++")

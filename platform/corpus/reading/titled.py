@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import count, pairwise, takewhile
 
 from cohlab.platform.corpus.reading import separators
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item
@@ -12,6 +12,7 @@ from cohlab.platform.corpus.reading.plain import END, blocks, is_wrapped, mostly
 from cohlab.platform.corpus.records import Record
 
 _LONGEST_TITLE = 300
+_MOST_TITLE_LINES = 3
 _HEADING = re.compile(r"abstract\s*(:\s*|$)", re.IGNORECASE)
 _OTHER_FIELD = re.compile(r"(key ?words|authors?|url|link|doi|year|date|categor(y|ies))\s*:", re.IGNORECASE)
 
@@ -35,17 +36,34 @@ def _ends_with_text(block: list[str]) -> bool:
     return all(map(_is_title, block[:-1])) and len(block[-1]) > 1.5 * max(map(len, block[:-1]), default=0)
 
 
+def _ends_early(line: str, following: str, width: float) -> bool:
+    """A wrapped line is followed by a word that would not have fitted on it."""
+    return len(line) + 1 + len(following.split()[0]) < width
+
+
+def _from_last_title_line(block: list[str]) -> list[str]:
+    """A title that is wrapped like its text fills its lines, up to one that stops short before a capital."""
+    width = max(map(len, block))
+    for place, (line, following) in enumerate(pairwise(block[: _MOST_TITLE_LINES + 1])):
+        if _ends_early(line, following, 0.8 * width):
+            title = " ".join(block[: place + 1])
+            is_title = _is_title(title) and not mostly_documents([title]) and following[0].isupper()
+            return block[place:] if is_title and is_wrapped([block[place + 1 :]]) else block
+        if _ends_early(line, following, width) and following[0].isupper() and not following.istitle():
+            break  # a long title of one line
+    return block
+
+
 def _is_titled(block: list[str], many: bool) -> bool:
     """Only several documents can show that a line with a full stop, or one that is nearly full, is a title."""
     if len(block) < 2:
         return False
-    title, body = block[0], block[1:]
     if _heading(block) is not None:
         return True
+    title, *body = block = _from_last_title_line(block)
     if not (_may_be_title(title) if many else _is_title(title)) or not mostly_documents([" ".join(body)]):
         return False
-    # A wrapped line is followed by a word that would not have fitted on it.
-    ends_early = len(title) + 1 + len(body[0].split()[0]) < max(map(len, body)) * (1 if many else 0.8)
+    ends_early = _ends_early(title, body[0], max(map(len, body)) * (1 if many else 0.8))
     is_one_text = len(body) == 1 or _ends_with_text(block) or (is_wrapped([body]) and not END.search(title))
     return ends_early and is_one_text and _apart(body[:1])
 
@@ -77,20 +95,29 @@ def _apart(texts: list[str]) -> bool:
     return _most([not text[0].islower() or text.islower() for text in texts])
 
 
+def _abstracts(lines: list[str]) -> Iterator[list[str]]:
+    """The lines of each abstract. Where fields are labelled, no blank line need come between two records."""
+    if (first := _heading(lines)) is not None:
+        titles = (place for place in range(first, len(lines)) if lines[place].lower().startswith("title:"))
+        for start, end in pairwise([0, *titles, len(lines)]):
+            if (place := _heading(record := lines[start:end])) is not None:
+                rest = takewhile(lambda line: not _OTHER_FIELD.match(line), record[place + 1 :])
+                yield [_HEADING.sub("", record[place], count=1), *rest]
+    elif len(lines) > 2 and _ends_with_text(lines):
+        yield lines[-1:]
+    else:
+        yield _from_last_title_line(lines)[1:] if len(lines) > 1 or _may_be_title(lines[0]) else lines
+
+
 def read_titled(part: Part) -> Iterator[Item]:
-    for number, block in enumerate(blocks(part, MAX_RECORD_BYTES), 1):
+    numbers = count(1)
+    for block in blocks(part, MAX_RECORD_BYTES):
         if isinstance(block, Fault):
+            next(numbers)
             yield block
             continue
-        where, lines = block
-        if (place := _heading(lines)) is not None:
-            rest = takewhile(lambda line: not _OTHER_FIELD.match(line), lines[place + 1 :])
-            lines = [_HEADING.sub("", lines[place], count=1), *rest]
-        elif len(lines) > 2 and _ends_with_text(lines):
-            lines = lines[-1:]
-        elif len(lines) > 1 or _may_be_title(lines[0]):
-            lines = lines[1:]
-        yield Record(part.default_id(number), " ".join(lines).strip(), where)
+        for lines in _abstracts(block[1]):
+            yield Record(part.default_id(next(numbers)), " ".join(lines).strip(), block[0])
 
 
 def read_alternating(part: Part) -> Iterator[Item]:

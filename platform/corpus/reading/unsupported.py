@@ -23,7 +23,7 @@ _KINDS = [
     (rb"\d{5}[a-z]{3}.{12}4500|=LDR  ", "MARC", _EXPORT),
     (_LINE + rb"%[0AT] .*\n" + _LINE + rb"%[ADTX] .*\n" + _LINE + rb"%[ADJTX] ", "EndNote's tagged format", _EXPORT),
     (_LINE + rb"RT [A-Z].*\n" + _LINE + rb"(A1|T1) ", "RefWorks' tagged format", _EXPORT),
-    (rb"Scopus\s+EXPORT DATE", "Scopus's plain text", _EXPORT),
+    (rb"Scopus\s+EXPORT DATE.*+\s*+(?!@\w|TY  -)", "Scopus's plain text", _EXPORT),  # its BibTeX starts so too
     (
         rb"(.*\n){0,9}?<\d+>\s*\n(Accession Number|Unique Identifier|Title|Database|[A-Z]{2} +- )",
         "an Ovid export",

@@ -5,9 +5,9 @@ import re
 _LONGEST = 600  # characters, with the words of a licence
 _LONGEST_PLAIN = 160
 _YEAR = r"(?:19|20)\d\d\b"
-_SIGN = r"(?:[©ⓒⒸ]|\\copyright\b|\\textcopyright\b)"
-_NAME = r"(?:[ ,]+(?-i:[A-Z&])[\w.]*){1,6}"
-_HINTS = ("©", "ⓒ", "copyright", "(c)", "rights reserved", "published by", "open access", "open-access")
+_SIGN = r"(?:Â?[©ⓒⒸ]|\\copyright\b|\\textcopyright\b)"
+_NAME = r"(?:[ ,]+(?-i:[A-Z&])[\w.+/-]*){1,6}"
+_HINTS = ("©", "ⓒ", "copyright", "(c)", "rights reserved", "published by", "open access", "open-access", "truncated")
 _START = re.compile(
     rf"""(?:(?<=[.!?])|(?<=[.!?]["'\u201d)\]])|(?<=\n)) [ ]? [(\[]? (?:
         (?:crown[ ])? copyright :? [ ]? (?: {_SIGN} | \(c\) | \(?{_YEAR} (?=[,.)-]|[ ](?:by|the|(?-i:[A-Z]))) )
@@ -16,6 +16,7 @@ _START = re.compile(
         | all[ ]rights[ ]reserved
         | this[ ]article[ ]is[ ]protected[ ]by[ ]copyright
         | this[ ]is[ ]an[ ]open[ -]access[ ]article
+        | abstract[ ]truncated (?:[ ]at[ ]\d+[ ]words)? \W*$
         | psyc\w+[ ]database[ ]record
         | (?:published[ ]by|copyright|\(c\)|{_YEAR}) {_NAME} [ ]all[ ]rights[ ]reserved
         | (?:copyright|\(c\)) {_NAME} ,?[ ] {_YEAR} \W*$

@@ -7,6 +7,7 @@ from cohlab.platform.corpus.leaks import Tap, leak_warnings
 from cohlab.platform.corpus.reading import read_records
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.testing import toy
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +102,8 @@ def test_real_corpora(name, expected, corpora):
     assert list(tap)
     warnings = tap.leaks(name)
     assert any(expected in each for each in warnings) if expected else not warnings
+
+
+def test_a_word_is_named_whole_and_without_its_neighbours():
+    warnings = leak_warnings(toy.texts(200), "toy")
+    assert {each.split("'")[1] for each in warnings} == {"first", "second", "third"}

@@ -8,6 +8,7 @@ from typing import Any
 
 from cohlab.platform.corpus.reading.entries import entries
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
+from cohlab.platform.corpus.reading.headings import without_headings
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
 
@@ -17,6 +18,7 @@ _MARKUP = re.compile(
     r"""(?P<symbol>\\(?:[%&_\#$\{\}]|[`'^"~=.]\s?(?:\{\\?\w\}|\\?\w)|[cuvHkrdb](?:\{\\?\w\}|\ \w)))
     | \\(?:emph|text(?:it|bf|sc|tt|rm|sf|sl|superscript|subscript)?|underline|mbox|url)(?=\{)
     | \\(?:em|it|bf|sc|tt|rm)\b\s*
+    | (?P<space>\\(?:par\b|newline\b|[\\,;\ ])|(?<=[\w.])~(?=[\w$\\]))
     | (?P<named>\\(?:text[a-z]+|ss|ae|AE|oe|OE|aa|AA|[oOlLi]|l?dots)\b(?!\{[^}]))
     | (?P<kept>\$[^$]{1,500}\$|\\[A-Za-z]+(?:\{[^{}]{1,200}\})*)
     | [{}]""",
@@ -46,7 +48,7 @@ def _symbol(latex: str) -> str:
 def plain_text(latex: str) -> str:
     def replaced(match: re.Match[str]) -> str:
         symbol = match["symbol"] or match["named"]
-        return _symbol(symbol) if symbol else match["kept"] or ""
+        return _symbol(symbol) if symbol else match["kept"] or " " * bool(match["space"])
 
     return " ".join(_MARKUP.sub(replaced, latex).split())
 
@@ -55,7 +57,7 @@ def _record(entry: Any, field: str, where: str, default_id: str) -> Item:
     value = next((each.value for each in entry.fields if each.key.lower() == field), "{}")
     if value[:1] + value[-1:] not in ("{}", '""'):
         return Fault("malformed BibTeX", where, f"The {field} must be one text, in braces or quotes.")
-    text = plain_text(value[1:-1])
+    text = without_headings(plain_text(value[1:-1]))
     return Record(entry.key or default_id, text, where) if text else Skipped(NO_ABSTRACT, where)
 
 

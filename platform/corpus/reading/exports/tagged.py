@@ -7,23 +7,14 @@ from typing import Any
 
 from cohlab.platform.corpus.reading.entries import entries
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
+from cohlab.platform.corpus.reading.headings import without_headings
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
 
 SPACE, DASH = r"[ \t\xa0]", r"[-\u2013]"  # as they are after a web page or a word processor, too
 
-# How MEDLINE writes the headings of a structured abstract. They would give position away.
-_HEADING = re.compile(r"(?:^|(?<=\S) )[A-Z]{3,}+[A-Z,&/() -]{0,60}+: ")
 _RIS_TAG = re.compile(rf"^([A-Z][A-Z0-9]){SPACE}{{1,2}}{DASH}(?:{SPACE}|$)")
 _MEDLINE_TAG = re.compile(rf"(?=.{{4}}{DASH})([A-Z]{{2,4}}){SPACE}*{DASH}")
-
-
-def _without_headings(text: str) -> str:
-    def replaced(heading: re.Match[str]) -> str:
-        begins = heading.start() == 0 or text[heading.start() - 1] in ".!?)"
-        return "\n\n" if begins else heading[0]
-
-    return _HEADING.sub(replaced, text).strip() if _HEADING.match(text) else text
 
 
 def _medline_line(line: str) -> tuple[str | None, str]:
@@ -62,7 +53,6 @@ class Tagged:
     texts: tuple[str, ...]  # tags, in order of preference
     ids: tuple[str, ...]
     closed: bool = True  # whether a record ends with ER
-    tidy: Callable[[str], str] = str.strip
 
     def read(self, part: Part, text_field: str | None) -> Iterator[Item]:
         texts = (text_field.upper(),) if text_field else self.texts
@@ -83,9 +73,9 @@ class Tagged:
             if text is None:
                 yield Skipped(NO_ABSTRACT, where)
             else:
-                yield Record(identifier or part.default_id(number), self.tidy(text), where)
+                yield Record(identifier or part.default_id(number), without_headings(text), where)
 
 
 RIS = Tagged(_ris_parser, re.compile(rf"TY{SPACE}{{1,2}}{DASH}"), ("AB", "N2"), ("DO", "AN", "ID"))
 WEB_OF_SCIENCE = Tagged(_wos_parser, re.compile(r"PT \S"), ("AB",), ("UT", "DI"))
-MEDLINE = Tagged(_medline_parser, re.compile(f"PMID{DASH}"), ("AB",), ("PMID",), closed=False, tidy=_without_headings)
+MEDLINE = Tagged(_medline_parser, re.compile(f"PMID{DASH}"), ("AB",), ("PMID",), closed=False)
