@@ -11,6 +11,8 @@ from cohlab.platform.execution.machine import cores
 from cohlab.platform.store.failure import RunFailed
 
 START_ATTEMPTS = 3
+# Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
+KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 _owners: list[ExitStack] = []  # the first ends a Ray that is started
 
@@ -36,6 +38,14 @@ def ray_session() -> Iterator[None]:
             _connect()
             (_owners[0] if _owners else own).callback(ray.shutdown)
         yield
+
+
+def start_early(module: str) -> None:
+    """Within `keeping_ray`. If this starts a local Ray, its workers import `module` before they are given work."""
+    # By default Ray ends an idle worker as soon as its core is reserved, even for the actor that would have used it.
+    settings = {"RAY_preload_python_modules": module, "RAY_num_workers_soft_limit": str(cores())}
+    with patch.dict(os.environ, settings), ray_session():
+        pass
 
 
 def _connect() -> None:
@@ -67,9 +77,13 @@ def _start() -> None:
     from ray._private.node import Node
 
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage
-    # statistics are off, so it is never started. `patch.object` raises if Ray moves either name.
+    # statistics are off, so it is never started. Nor are the autoscaler's monitor and the forwarder of logs, which
+    # have nothing to do here. `patch.object` raises if Ray moves a name.
     with (
+        patch.dict(os.environ, KEEPING_MEMORY | dict(os.environ)),
         patch.object(Node, "start_api_server"),
+        patch.object(Node, "start_monitor"),
+        patch.object(Node, "start_log_monitor"),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
         ray.init("local", num_cpus=cores(), include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

@@ -21,6 +21,10 @@ class TrialActor(tune.Trainable):
 
     spoilt = False  # after a CUDA error, every later use of the GPU in this process fails
 
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
+        super().__init__(*arguments, **named)
+
     def setup(self, config: dict[str, Any]) -> None:
         self.job, self.resources, self.cost = config["job"], config["resources"], config["cost"]
         self.weights = costs.needs_weights(self.cost)

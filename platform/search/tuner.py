@@ -6,18 +6,21 @@ These adapters keep none: Tune places the trials, and every decision is the stor
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+import ray
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from cohlab.platform.execution import placing
+from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
 from cohlab.platform.search.trainable import TrialActor
@@ -30,7 +33,6 @@ TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C ends the command; the study resumes from its record
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even at verbose=0
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
 
@@ -95,6 +97,13 @@ def _own_errors() -> Iterator[None]:
         raise cause from cause.__cause__
 
 
+def _in_idle_workers() -> AbstractContextManager[Any]:
+    """Tune gives its actors variables, for which Ray starts new processes. Local workers have the driver's anyway."""
+    if on_cluster():
+        return nullcontext()
+    return patch.object(class_cache._ActorClassCache, "get", return_value=ray.remote(TrialActor))
+
+
 def run_trials(trials: Trials, resources: Resources) -> None:
     """Needs a running Ray."""
     slots = placing.slots(resources)
@@ -105,7 +114,7 @@ def run_trials(trials: Trials, resources: Resources) -> None:
         # Ray Train reserves the workers. Tune does not know of them, so it must start no more than fit.
         bundle, at_once = {"memory": 1 << 20}, slots
     environment = patch.dict(os.environ, TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
-    with environment, TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
+    with environment, _in_idle_workers(), TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
         tune.run(
             TrialActor,
             search_alg=_Searcher(trials, resources),

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from cohlab.platform.reports import formats
 from cohlab.platform.reports.tables import PaperTable
 from cohlab.platform.store.storage import write_json
 from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 def log_table(
-    run: Run, table: PaperTable, figures: Mapping[str, Figure], as_json: Mapping[str, Any], lead: str | None = None
+    run: Run, table: PaperTable, figures: Mapping[str, "Figure"], as_json: Mapping[str, Any], lead: str | None = None
 ) -> None:
     pictures = {name: _png(figure) for name, figure in figures.items()}
     texts = {
@@ -34,7 +35,7 @@ def log_table(
     run.set_tags({"mlflow.note.content": note, "cohlab.opens": "report.html"})
 
 
-def _png(figure: Figure) -> bytes:
+def _png(figure: "Figure") -> bytes:
     stream = BytesIO()
     figure.savefig(stream, format="png", dpi=100)
     return stream.getvalue()

@@ -1,4 +1,7 @@
-"""Write runs to MLflow. The driver is the only writer, and work never waits for a write."""
+"""Write runs to MLflow. The driver is the only writer, and work never waits for a write.
+
+MLflow loads with the first `Tracker`, so that a command can set Ray going before it.
+"""
 
 import logging
 import os
@@ -13,14 +16,9 @@ from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from mlflow.exceptions import MlflowException
 
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import digest, write_json
-from cohlab.platform.tracking.client import connect, outbox_folder, patience
-from cohlab.platform.tracking.delivery import Delivery
-from cohlab.platform.tracking.drivers import driver_tags
-from cohlab.platform.tracking.outbox import Outbox
 from cohlab.platform.tracking.provenance import versions
 from cohlab.platform.tracking.writes import TAG_LENGTH, Address, Refused, Write
 from cohlab.platform.training import outcomes
@@ -41,6 +39,10 @@ class Tracker:
     """`client` is for reading. Writes go through `Run`, and have arrived when the session ends."""
 
     def __init__(self) -> None:
+        from cohlab.platform.tracking.client import connect, outbox_folder, patience
+        from cohlab.platform.tracking.delivery import Delivery
+        from cohlab.platform.tracking.outbox import Outbox
+
         self.patience = patience()
         self.client, self.experiment = connect()
         # The outbox tries again, and looks first. MLflow's own retries make a second run if an answer is lost.
@@ -92,6 +94,8 @@ class Tracker:
         return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, seed {job.seed}", "run", None, job)
 
     def _open(self, address: Address, name: str, kind: str, parent: "Run | None", job: Job | None = None) -> "Run":
+        from cohlab.platform.tracking.drivers import driver_tags
+
         run = self.running[digest(address)] = Run(self, address, job)
         tags = driver_tags() | {"kind": kind} | {f"version.{package}": each for package, each in versions().items()}
         params, job_tags = _described(job) if job else ({}, {})
@@ -128,6 +132,8 @@ class Run:
     @cached_property
     def id(self) -> str:
         """MLflow gives it, so this waits for MLflow: read it when the work is done."""
+        from mlflow.exceptions import MlflowException
+
         self.tracker.flush()
         try:
             return self.tracker.delivery.id_of(self.address)

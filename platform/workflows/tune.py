@@ -11,7 +11,7 @@ from cohlab.models.loading.registry import model_type
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.progress import Progress
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.session import keeping_ray
+from cohlab.platform.execution.session import keeping_ray, start_early
 from cohlab.platform.reports import summaries
 from cohlab.platform.search import finalists, gain
 from cohlab.platform.search.grammar import written
@@ -59,6 +59,8 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
         template = replace(template, folds=settings.folds or None)
         if settings.dry_run:
             return _plan(template, space, settings, resources).result(settings.seconds, fills=settings.trials is None)
+        if not (settings.study and notes_of(settings.study)):  # a new study is sure to have trials
+            start_early("cohlab.platform.search.preloaded")
         with Tracker.session() as tracker:
             found = search(template, space, settings, resources, tracker, request.progress, data=data.settings)
             tested = score_winner(found, resources, data.settings)
