@@ -1,8 +1,8 @@
 """The interface that every model implements. Shapes are explained in batch.py."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from cohlab.models.batch import Batch
 from cohlab.models.config import Config, option
+from cohlab.models.parts.decoders import Extend
 
 C = TypeVar("C", bound=Config)
 
@@ -40,6 +41,8 @@ class Lexicon:
     embeddings: NDArray[np.float32]  # [V, E]
     vector_size: int = 0  # F of the precomputed sentence vectors; 0 if there are none
     base: "Model[Any] | None" = None  # the model that `Model.builds_on` names
+    revisions: Mapping[str, str] = field(default_factory=dict)  # NAME@COMMIT for each of `Model.downloads`
+    unpinned: bool = False  # its weights are the first release's, which recorded no revisions
 
 
 class Loss(NamedTuple):
@@ -66,6 +69,11 @@ class Model(nn.Module, ABC, Generic[C]):
     def builds_on(cls, config: C) -> str | None:
         """A model's name or a run's id. That model is trained first, and is `self.base`."""
         return None
+
+    @classmethod
+    def downloads(cls, config: C) -> Sequence[str]:
+        """The Hugging Face models that it loads. Their commits become part of a job, and of the saved model."""
+        return ()
 
     @classmethod
     def reads(cls, config: C) -> Reads:
@@ -102,3 +110,7 @@ class Model(nn.Module, ABC, Generic[C]):
     @abstractmethod
     def order(self, batch: Batch, encoded: Any) -> Tensor:
         """[D, N] the predicted orders."""
+
+    def extension(self, batch: Batch, encoded: Any) -> Extend | None:
+        """If `order` is a beam search, how it scores a longer prefix. An ensemble searches by the mean of these."""
+        return None

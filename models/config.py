@@ -14,13 +14,23 @@ T = TypeVar("T")
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
-def option(default: T, about: str, *, low: float | None = None, high: float | None = None, decoding: bool = False) -> T:
+def option(
+    default: T,
+    about: str,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    decoding: bool = False,
+    added: bool = False,
+) -> T:
     """Declare a field of a `Config`.
 
     `low` and `high` are inclusive. A `decoding` field changes how a trained model is used but not
-    its weights, so changing it never causes another training.
+    its weights, so changing it never causes another training. A field that is `added` to a model whose jobs are
+    stored already, with a default that changes nothing, leaves their keys as they are.
     """
-    return field(default=default, metadata={"about": about, "low": low, "high": high, "decoding": decoding})
+    metadata = {"about": about, "low": low, "high": high, "decoding": decoding, "added": added}
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Option:
     low: float | None = None
     high: float | None = None
     decoding: bool = False
+    added: bool = False
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -92,6 +103,11 @@ class Config:
 
     def values(self) -> dict[str, Any]:
         return asdict(self)
+
+    def key_values(self) -> dict[str, Any]:
+        options = self.options()
+        values = self.values().items()
+        return {name: each for name, each in values if not options[name].added or each != options[name].default}
 
     def with_default_decoding(self) -> Self:
         return replace(self, **{name: spec.default for name, spec in self.options().items() if spec.decoding})

@@ -15,7 +15,7 @@ from torch.nn import functional
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
 from cohlab.models.parts.encoders import Cnn, Encoder, NeuralConfig, NeuralModel, Words, build_encoder
 from cohlab.models.parts.layers import take
 
@@ -162,8 +162,10 @@ class Dcm(NeuralModel[DcmConfig]):
         return terms.new_zeros(exists.shape).masked_scatter(exists, terms).sum(2) / exists.sum(2)
 
     def order(self, batch: Batch, encoded: Encoded) -> Tensor:
-        extend = partial(self.extend, batch, encoded)
-        return search(batch, self.config, extend, partial(self.score, batch, encoded))
+        return search(batch, self.config, self.extension(batch, encoded), partial(self.score, batch, encoded))
+
+    def extension(self, batch: Batch, encoded: Encoded) -> Extend:
+        return partial(self.extend, batch, encoded)
 
     def extend(self, batch: Batch, encoded: Encoded, beams: Beams) -> Tensor:
         places, start = self.config.clique_size, len(batch.places)

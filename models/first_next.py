@@ -15,7 +15,7 @@ from torch.nn import functional
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
 from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
 from cohlab.models.parts.layers import SequenceEncoder, head, take
 
@@ -134,8 +134,10 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         return (terms.sum(2) + chance) / chance.clamp(min=1e-9)
 
     def order(self, batch: Batch, encoded: Encoded) -> Tensor:
-        extend = partial(self.extend, batch, encoded)
-        return search(batch, self.config, extend, partial(self.score, batch, encoded))
+        return search(batch, self.config, self.extension(batch, encoded), partial(self.score, batch, encoded))
+
+    def extension(self, batch: Batch, encoded: Encoded) -> Extend:
+        return partial(self.extend, batch, encoded)
 
     def extend(self, batch: Batch, encoded: Encoded, beams: Beams) -> Tensor:
         _, width, size = beams.free.shape

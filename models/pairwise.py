@@ -15,7 +15,7 @@ from torch.nn import functional
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
 from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
 from cohlab.models.parts.layers import head, take
 
@@ -88,7 +88,10 @@ class Pairwise(NeuralModel[PairwiseConfig]):
         return total / (transitions * (transitions + 1) // 2).clamp(min=1)
 
     def order(self, batch: Batch, encoded: Tensor) -> Tensor:
-        return search(batch, self.config, partial(self.extend, encoded), partial(self.score, batch, encoded))
+        return search(batch, self.config, self.extension(batch, encoded), partial(self.score, batch, encoded))
+
+    def extension(self, batch: Batch, encoded: Tensor) -> Extend:
+        return partial(self.extend, encoded)
 
     def extend(self, encoded: Tensor, beams: Beams) -> Tensor:
         size = beams.free.shape[2]

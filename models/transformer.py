@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
-from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
 from cohlab.models.parts.layers import head, take
 from cohlab.models.parts.pairs import Pairs
 from cohlab.models.parts.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
@@ -123,7 +123,10 @@ class Transformer(SetModel[TransformerConfig]):
         return total / guess.clamp(min=1e-9)
 
     def order(self, batch: Batch, encoded: Encoded) -> Tensor:
-        return search(batch, self.config, partial(self.extend, batch, encoded), partial(self.score, batch, encoded))
+        return search(batch, self.config, self.extension(batch, encoded), partial(self.score, batch, encoded))
+
+    def extension(self, batch: Batch, encoded: Encoded) -> Extend:
+        return partial(self.extend, batch, encoded)
 
     def extend(self, batch: Batch, encoded: Encoded, beams: Beams) -> Tensor:
         size = beams.free.shape[2]

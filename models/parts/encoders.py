@@ -60,6 +60,7 @@ class Words(nn.Module):
 
 class Encoder(nn.Module):
     size: int  # F
+    alone = True  # a sentence's vector depends on no other sentence
 
 
 class Cbow(Encoder):

@@ -1,46 +1,37 @@
 """A Hugging Face encoder that is fine-tuned with the model above it."""
 
-from importlib.util import find_spec
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from cohlab.models.batch import Batch
-from cohlab.models.errors import UserError
+from cohlab.models.parts import hub
 from cohlab.models.parts.encoders import Encoder
 from cohlab.models.parts.layers import in_length_groups, take
 
 MOST_PIECES = 64
 
 
+def pieces_of(tokenizer: Any, sentences: Sequence[str] | None) -> list[list[int]]:
+    assert sentences is not None
+    text = [" ".join(each.split()) or "." for each in sentences]
+    return tokenizer(text, truncation=True, max_length=MOST_PIECES)["input_ids"]
+
+
 class Pretrained(Encoder):
-    """The first of the last hidden states, joined with their mean."""
+    """The last hidden state of the first piece, joined with the mean of all. A language model's is its last piece's."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, as_released: bool = False) -> None:
+        """`as_released` takes the first piece in any case, as the first release's weights were trained to."""
         super().__init__()
-        if find_spec("transformers") is None:
-            raise UserError(
-                f"model.pretrained={name} needs Hugging Face's library: pip install '.[hf]' in the checkout."
-            )
-        from transformers import AutoModel, AutoTokenizer
-        from transformers.utils import logging
-
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, padding_side="right")
-            network = AutoModel.from_pretrained(name, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"model.pretrained={name} is no Hugging Face model that loads: {cause}") from error
-        self.network = (network.get_encoder() if network.config.is_encoder_decoder else network).float()
-        self.size = 2 * network.config.hidden_size
+        self.tokenizer, self.network = hub.load(name)
+        self.by_last = not as_released and hub.is_causal(self.network)
+        self.size = 2 * self.network.config.hidden_size
 
     def forward(self, batch: Batch) -> Tensor:
-        assert batch.text is not None
-        device = batch.sizes.device
-        text = [" ".join(each.split()) or "." for each in batch.text]
-        pieces = self.tokenizer(text, truncation=True, max_length=MOST_PIECES)["input_ids"]
+        device, pieces = batch.sizes.device, pieces_of(self.tokenizer, batch.text)
         lengths = torch.tensor([len(each) for each in pieces])
         groups, restore = in_length_groups(lengths)
         vectors = []
@@ -48,5 +39,6 @@ class Pretrained(Encoder):
             ids = torch.tensor([pieces[row] + [0] * (longest - len(pieces[row])) for row in group.tolist()])
             mask = (torch.arange(longest) < lengths[group, None]).to(device)
             states = self.network(input_ids=ids.to(device), attention_mask=mask).last_hidden_state
-            vectors.append(torch.cat([states[:, 0], (states * mask[..., None]).sum(1) / mask.sum(1, True)], dim=1))
+            summary = states.take_along_dim((mask.sum(1)[:, None, None] - 1) * self.by_last, dim=1)[:, 0]
+            vectors.append(torch.cat([summary, (states * mask[..., None]).sum(1) / mask.sum(1, True)], dim=1))
         return take(torch.cat(vectors), restore.to(device))

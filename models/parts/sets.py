@@ -1,5 +1,6 @@
 """Read a document as a set: a vector for each sentence and for each pair, in whatever order they came."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -11,13 +12,15 @@ from cohlab.models.base import Lexicon, Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.errors import UserError
-from cohlab.models.parts.encoders import EncoderName, NeuralConfig, Words, build_encoder
+from cohlab.models.parts.encoders import Encoder, EncoderName, NeuralConfig, Words, build_encoder
 from cohlab.models.parts.layers import take
 from cohlab.models.parts.links import WordLinks
 from cohlab.models.parts.pairs import Pairs
 from cohlab.models.parts.pretrained import Pretrained
+from cohlab.models.parts.together import Together
 
 WARM_UP = 0.03  # share of the steps
+ACROSS_RATE = 0.02  # step size of the biases of `Together`, which must move by whole units
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,7 @@ class SetConfig(NeuralConfig):
     word_links: bool = option(True, "describe a pair by the words that its sentences share")
     pretrained: str | None = option(None, "a Hugging Face encoder to fine-tune, in place of `encoder`")
     pretrained_rate: float = option(1e-4, "step size of that encoder", low=0)
+    together: bool = option(False, "that encoder reads a whole document at once, not each sentence", added=True)
     encoder: EncoderName = "bilstm"
     learning_rate: float = 4e-3
     dropout: float = 0.0
@@ -37,6 +41,8 @@ class SetConfig(NeuralConfig):
         super().__post_init__()
         if self.hidden_size % self.heads:
             raise UserError(f"model.heads={self.heads} must divide model.hidden_size={self.hidden_size}.")
+        if self.together and not self.pretrained:
+            raise UserError("model.together=true needs a Hugging Face encoder: name one with model.pretrained=.")
 
 
 class Reading(NamedTuple):
@@ -74,6 +80,13 @@ class Attention(nn.Module):
         return sentences + self.feed(sentences)
 
 
+def _encoder(config: SetConfig, lexicon: Lexicon) -> Encoder:
+    if not config.pretrained:
+        return build_encoder(config, lexicon)
+    name = lexicon.revisions.get(config.pretrained, config.pretrained)
+    return Together(name) if config.together else Pretrained(name, as_released=lexicon.unpinned)
+
+
 S = TypeVar("S", bound=SetConfig)
 
 
@@ -83,7 +96,7 @@ class SetModel(Model[S]):
     def __init__(self, config: S, lexicon: Lexicon) -> None:
         super().__init__(config, lexicon)
         size, pair_size = config.hidden_size, config.pair_size
-        self.encoder = Pretrained(config.pretrained) if config.pretrained else build_encoder(config, lexicon)
+        self.encoder = _encoder(config, lexicon)
         self.enter = nn.Linear(self.encoder.size + 2, size)
         self.links = None
         if config.word_links:
@@ -99,8 +112,13 @@ class SetModel(Model[S]):
     def reads(cls, config: S) -> Reads:
         return frozenset({"tokens", "text", "vectors"})
 
+    @classmethod
+    def downloads(cls, config: S) -> Sequence[str]:
+        return [config.pretrained] if config.pretrained else []
+
     def step_sizes(self) -> dict[str, float]:
-        return {"encoder.": self.config.pretrained_rate} if self.config.pretrained else {}
+        own = {"encoder.across": ACROSS_RATE, "encoder.": self.config.pretrained_rate}
+        return own if self.config.pretrained else {}
 
     def pace(self, progress: float) -> float:
         return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))

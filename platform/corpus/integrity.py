@@ -7,6 +7,7 @@ from cohlab.platform.store.damage import Damaged, Flaw, flaws, reading
 from cohlab.platform.store.storage import Location, entries, read_json
 
 MANIFEST = "manifest.json"
+INITIAL, INHERITED = "initial.pt", "inherited.npy"  # see adapted.py
 FORMAT = 1
 
 
@@ -29,9 +30,8 @@ def corpus_flaws(folder: Location) -> list[Flaw]:
     kinds = ["text.arrow", "tokens.arrow"]
     kinds += ["vectors.npy"] if manifest["featurizer"].get("sentence_vectors") else []
     kinds += ["parses.arrow"] if manifest["featurizer"].get("parser") else []
-    return _flaws(
-        folder, "vocabulary.json", "embeddings.npy", *(f"{split}.{kind}" for split in SPLITS for kind in kinds)
-    )
+    whole = ["vocabulary.json", "embeddings.npy", *([INITIAL, INHERITED] if "lineage" in manifest else [])]
+    return _flaws(folder, *whole, *(f"{split}.{kind}" for split in SPLITS for kind in kinds))
 
 
 def tokens_flaws(folder: Location) -> list[Flaw]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cohlab.platform.corpus.integrity import INHERITED
 from cohlab.platform.corpus.prepared import Corpus, map_table
 from cohlab.platform.corpus.records import SPLITS, Split
 
@@ -31,8 +32,12 @@ def _marks_of(corpus: Corpus, *splits: Split) -> Marks:
 
 
 def training_marks(corpus: Corpus) -> Marks:
-    """What `prepare` held out stays held out, even if it differs from a training document only in punctuation."""
-    return np.setdiff1d(_marks_of(corpus, "train"), _marks_of(corpus, "dev", "test"))
+    """With those of the runs that a fine-tuning descends from.
+
+    What `prepare` held out stays held out, even if it differs from a training document only in punctuation.
+    """
+    own = np.setdiff1d(_marks_of(corpus, "train"), _marks_of(corpus, "dev", "test"))
+    return np.union1d(own, np.load(corpus.path / INHERITED)) if corpus.lineage else own
 
 
 def _digest(parts: Iterable[bytes]) -> str:

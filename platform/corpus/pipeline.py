@@ -23,7 +23,7 @@ from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.splits import category_names
 from cohlab.platform.corpus.text.parser import parser_name
-from cohlab.platform.corpus.vectors.encoders import check_encoder, encoder_name
+from cohlab.platform.corpus.vectors.encoders import encoder_name, pinned_encoder
 from cohlab.platform.store.storage import digest, home, write_json
 
 log = logging.getLogger("cohlab")
@@ -51,7 +51,7 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
 
 def _prepare(source: Source, config: DataConfig, rules: int, cluster: Cluster) -> Prepared:
     reading, words_key = ReadConfig.within(config.values()), _words_key(source, config, rules)
-    words = _folder(source.name, words_key)
+    words = corpus_folder(source.name, words_key)
 
     def build_words(draft: Path) -> None:
         from cohlab.platform.corpus.stages.assembling import assemble
@@ -70,11 +70,11 @@ def _prepare(source: Source, config: DataConfig, rules: int, cluster: Cluster) -
     if not config.sentence_vectors:
         return Prepared(Corpus(words), cached=not ensure(words, build_words))
 
-    encoder = encoder_name(config.sentence_vectors)
+    named = encoder_name(config.sentence_vectors)
     key = _corpus_key(source, config, rules)
 
     def build_sentences(draft: Path) -> None:
-        check_encoder(encoder)
+        encoder = pinned_encoder(named)
         ensure(words, build_words)
         from cohlab.platform.corpus.stages.sentence_vectors import add_sentence_vectors
 
@@ -84,7 +84,7 @@ def _prepare(source: Source, config: DataConfig, rules: int, cluster: Cluster) -
         changes = {"fingerprint": key, "featurizer": base.featurizer | {"sentence_vectors": encoder}}
         write_json(draft / "manifest.json", base.manifest | changes)
 
-    folder = _folder(source.name, key)
+    folder = corpus_folder(source.name, key)
     return Prepared(Corpus(folder), cached=not ensure(folder, build_sentences))
 
 
@@ -101,7 +101,7 @@ def _rules_for(source: Source, config: DataConfig) -> int:
         if prepared_corpus(key):
             return rules
         words = prepared_corpus(_words_key(source, config, rules)) if config.sentence_vectors else None
-        if (damaged := _folder(source.name, key)).exists():
+        if (damaged := corpus_folder(source.name, key)).exists():
             if words or not tokens_flaws(_tokens_folder(source, config, rules)):
                 return rules
             log.warning(f"{damaged} is damaged and its tokens are gone. A new corpus takes its place.")
@@ -125,7 +125,7 @@ def with_parses(base: Corpus, cluster: Cluster) -> Corpus:
         changes = {"fingerprint": key, "featurizer": base.featurizer | {"parser": parser}}
         write_json(draft / "manifest.json", base.manifest | changes)
 
-    folder = _folder(base.name, key)
+    folder = corpus_folder(base.name, key)
     ensure(folder, build)
     return earlier.with_warnings(Corpus(folder), base.warnings)  # it may be older than they are
 
@@ -170,7 +170,7 @@ def _corpus_key(source: Source, config: DataConfig, rules: int) -> str:
     return digest([key, encoder_name(config.sentence_vectors)]) if config.sentence_vectors else key
 
 
-def _folder(corpus_name: str, key: str) -> Path:
+def corpus_folder(corpus_name: str, key: str) -> Path:
     name = re.sub(r"[^A-Za-z0-9]+", "-", corpus_name).strip("-")[:40] or "corpus"
     corpora = home() / "corpora"
     return next(corpora.glob(f"[!.]*-{key}"), corpora / f"{name}-{key}")  # a renamed input is the same corpus

@@ -54,6 +54,11 @@ class Corpus:
         return self.manifest["featurizer"]
 
     @property
+    def lineage(self) -> dict[str, Any] | None:
+        """Of the run that jobs on this corpus start from, if it was adapted to one."""
+        return self.manifest.get("lineage")
+
+    @property
     def warnings(self) -> list[str]:
         """What `prepare` found that may make scores too good. Every result from the corpus repeats them."""
         if "warnings" in self.manifest:

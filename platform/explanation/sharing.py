@@ -21,7 +21,7 @@ def encode_repeats_once(model: Model[Any], batch: Batch, sentences: Sequence[str
     encoders = [
         each
         for each in model.modules()
-        if isinstance(each, Encoder) and type(each).__module__.startswith("cohlab.models.")
+        if isinstance(each, Encoder) and each.alone and type(each).__module__.startswith("cohlab.models.")
     ]
     if not encoders or "parses" in model.reads(model.config):
         return model.encode(batch)

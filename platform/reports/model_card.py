@@ -29,6 +29,7 @@ class _Card:
         test, documents = self.config["test"], self.config["corpus"].get("documents", {})
         facts = [[f"{split} documents", count] for split, count in documents.items()]
         facts += [[name, str(self.config[name])] for name in ("metric", "seed", "run")]
+        facts += [["ensemble of", self.config.get("ensemble")], ["fine-tuned from", self.config.get("init")]]
         facts += [[name, self.config["versions"].get(name)] for name in ("cohlab", "commit", "torch")]
         scores = [
             [name, value, "[{:.3f}, {:.3f}]".format(*test["intervals"][name])]
@@ -48,6 +49,8 @@ class _Card:
             found.append("This folder holds Python code, in code/ or base/code/, which runs when it is used. Read it.")
         if (encoder := self.description["featurizer"].get("sentence_vectors")) not in (None, "mean"):
             found.append(f"It also needs the sentence encoder {encoder}, which is not in this folder.")
+        for each in self.description.get("revisions", {}).values():
+            found.append(f"It also loads the tokenizer and layout of {each}, which are not in this folder.")
         if parser := self.description["featurizer"].get("parser"):
             found.append(f"It also needs the parser {parser}, which is not in this folder.")
         return found

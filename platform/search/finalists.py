@@ -24,7 +24,7 @@ SMALL_DEV = 100  # with fewer, the finalists are
 def folds_for(job: Job, fewest: int) -> int | None:
     """The job's own folds; or `FOLDS`, if dev has under `fewest` documents and train has more to offer."""
     counts = job.corpus.manifest["documents"]
-    helps = counts["dev"] < fewest and counts["train"] >= FOLDS * counts["dev"] and not job.base
+    helps = counts["dev"] < fewest and counts["train"] >= FOLDS * counts["dev"] and job.can_fold
     return job.folds or (FOLDS if helps else None)
 
 

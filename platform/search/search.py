@@ -91,6 +91,7 @@ def search(
         retention.wanted.clear()
         retention.settle_all()
         chosen = {"model": winner.model, "config": winner.config.values(), "metric": winner.metric, "data": data}
+        chosen["init"] = corpus.lineage and corpus.lineage["init"]
         study.stored.optuna.set_user_attr("winner", chosen)
         parent.log_metrics({f"trials_{state}": count for state, count in study.counts().items()})
         trials = sorted(study.trials, key=lambda each: each.number)

@@ -91,7 +91,8 @@ class Tracker:
 
     def open_job(self, job: Job) -> "Run":
         """A new run for a job that stands alone."""
-        return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, seed {job.seed}", "run", None, job)
+        seeds = f"ensemble of {len(job.identity['members'])}" if "members" in job.identity else f"seed {job.seed}"
+        return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, {seeds}", "run", None, job)
 
     def _open(self, address: Address, name: str, kind: str, parent: "Run | None", job: Job | None = None) -> "Run":
         from cohlab.platform.tracking.drivers import driver_tags
@@ -112,6 +113,12 @@ def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
     """Its parameters and tags."""
     shared = {name: job.identity[name] for name in ("model", "metric", "seed", "folds", "workers")}
     tags = {"cohlab.job": job.key, "corpus_fingerprint": job.corpus.fingerprint, "code": job.identity["code"]}
+    if lineage := job.corpus.lineage:
+        shared["init"] = lineage["run"]
+    if members := job.identity.get("members"):
+        shared["ensemble"] = len(members)
+    if pins := [*job.revisions.values(), *filter(None, [job.corpus.featurizer["sentence_vectors"]])]:
+        tags["pretrained"] = " ".join(pins)
     if job.corpus.warnings:
         tags["warnings"] = "\n".join(job.corpus.warnings)
     return shared | {"corpus": job.corpus.name} | job.config.values(), tags
@@ -142,7 +149,7 @@ class Run:
 
     def child(self, name: str, job: Job, kind: str = "run") -> "Run":
         """The run of `job` under this one; the same name and job give the same run."""
-        return self.tracker._open([*self.address, [name, job.key, job.config.values()]], name, kind, self, job)
+        return self.tracker._open([*self.address, [name, job.key, job.config.key_values()]], name, kind, self, job)
 
     def _write(self, **content: Any) -> None:
         self.tracker.outbox.put(Write(self.address, **content))
@@ -213,7 +220,7 @@ class Run:
     def log_model(self, job: Job) -> None:
         from cohlab.platform.tracking.saved_models import save_model
 
-        as_given = {"model": job.model, "config": job.config.values()}
+        as_given = {"model": job.model, "config": job.config.values(), "lineage": job.corpus.lineage}
         self.log_dict(job.identity | as_given | {"versions": versions()}, "config.json")
         self._artifact("model", lambda target: save_model(job, target), tags={"cohlab.model": "model"})
 

@@ -12,6 +12,7 @@ from cohlab.models.base import GradientConfig, Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_type
+from cohlab.models.parts import hub
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared import Corpus
@@ -42,16 +43,27 @@ class Job:
         """What stands for the code in a new job's key, then what stood for the same code in earlier ones."""
         return code_keys(self.model, self.config)
 
+    @cached_property
+    def _pins(self) -> dict[str, str]:
+        return {each: hub.pinned(each) for each in model_type(self.model, self.config).downloads(self.config)}
+
     def __getstate__(self) -> dict[str, Any]:
-        """Only the driver's home knows the earlier keys of a user's model."""
-        return vars(self) | {"code_keys": self.code_keys}
+        """Only the driver's home knows the earlier keys of a user's model, and only the driver asks for commits."""
+        return vars(self) | {"code_keys": self.code_keys, "_pins": self._pins}
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that the trained weights depend on. A job that is stored only under an earlier key keeps that one."""
         current, *earlier = map(self._identity, self.code_keys)
+        if self._pins:
+            current, earlier = current | {"revisions": self._pins}, [current, *earlier]
         stored = next(filter(self._is_stored, earlier), None)
         return stored if stored and not self._is_stored(current) else current
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        """NAME@COMMIT for each Hugging Face model that it loads. A job of the first release has none."""
+        return self.identity.get("revisions", {}) if self._pins else {}
 
     def _is_stored(self, identity: dict[str, Any]) -> bool:
         return (self.root / "runs" / digest(identity) / "job.json").exists()
@@ -60,14 +72,14 @@ class Job:
         return {
             "format": FORMAT,
             "model": code.model,
-            "config": self.config.with_default_decoding().values(),
+            "config": self.config.with_default_decoding().key_values(),
             "corpus": self.corpus.fingerprint,
             "metric": self.metric,
             "seed": self.seed,
             "folds": self.folds,
             "workers": self.workers,
             "code": code.code,
-        } | ({"base": self.base.key, "base_config": self.base.config.values()} if self.base else {})
+        } | ({"base": self.base.key, "base_config": self.base.config.key_values()} if self.base else {})
 
     @property
     def key(self) -> str:
@@ -89,11 +101,16 @@ class Job:
     def build(self, config: Config | None = None) -> Model[Any]:
         """The model with its first weights; so is its base."""
         corpus = self.corpus
-        lexicon = Lexicon(
-            corpus.vocabulary, corpus.embeddings, self.vector_size, self.base.build() if self.base else None
-        )
+        base = self.base.build() if self.base else None
+        pins = self.revisions
+        lexicon = Lexicon(corpus.vocabulary, corpus.embeddings, self.vector_size, base, pins, unpinned=not pins)
         torch.manual_seed(self.seed)
         return model_type(self.model, self.config)(config or self.config, lexicon)
+
+    @property
+    def can_fold(self) -> bool:
+        """Whether all of train is new to what the job starts from."""
+        return not self.base and not (self.corpus.lineage and self.corpus.lineage["seen"]["train"])
 
     def partitions(self) -> list[tuple[Documents, Documents]]:
         """Training and held-out documents: train and dev, or each fold's. The same for every seed."""
@@ -120,4 +137,6 @@ class Job:
             raise UserError(f"folds={self.folds} is more than the {counts['train']} training documents.")
         if self.folds and self.base:
             raise UserError("folds= cannot be used with model.base, whose training has seen every fold.")
+        if self.folds and not self.can_fold:
+            raise UserError("folds= cannot be used here: the run of init= was trained on documents of these folds.")
         self.build()

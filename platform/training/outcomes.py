@@ -24,6 +24,7 @@ from torch import Tensor
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.integrity import INITIAL
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import Diverged, evaluate
 from cohlab.platform.store.credentials import scrubbed
@@ -31,6 +32,7 @@ from cohlab.platform.store.damage import reading
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import Location, digest, entries, read_json, write_bytes, write_json
+from cohlab.platform.training.fine_tuning import take_over
 from cohlab.platform.training.inventory import PICKS, RELEASED, WEIGHTS
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.learner import GradientLearner, Learner
@@ -114,6 +116,9 @@ def build_loop(job: Job, group: WorkerGroup) -> Loop:
         model = job.build(config)
         if job.base and model.base:
             model.base.load_state_dict(weights(job.base)[0])
+        if job.corpus.lineage:
+            starts = _load(job, job.corpus.path / INITIAL)
+            take_over(model, starts[job.seed % len(starts)])
         kind = GradientLearner if model.fitting == "gradient" else Learner
         learners.append(kind(model, train, _sample(held_out, len(partitions)), job.seed, group))
     return Loop(learners, job.metric, job.epochs, getattr(config, "patience", 0))
@@ -138,7 +143,7 @@ def train_here(job: Job, group: WorkerGroup) -> Epochs:
             if epoch.number > len(before):  # else it repeats an epoch that readers already have
                 _write_history(job, loop)
             if monotonic() - saved > CHECKPOINT_SECONDS:
-                _save(loop.state(), checkpoint)
+                save(loop.state(), checkpoint)
                 saved = monotonic()
         yield epoch
 
@@ -155,9 +160,9 @@ def _keep(job: Job, loop: Loop, before: list[Epoch]) -> None:
     best = loop.picks["all"]
     others = {f"weights-{half}.pt": pick for half, pick in loop.picks.items() if pick["number"] != best["number"]}
     for name, pick in others.items():
-        _save(pick["weights"], job.folder / name)
+        save(pick["weights"], job.folder / name)
     write_json(job.folder / PICKS, list(others))
-    _save(best["weights"], job.folder / WEIGHTS)
+    save(best["weights"], job.folder / WEIGHTS)
     discard_checkpoint(job)
 
 
@@ -167,7 +172,7 @@ def _remove(job: Job, pattern: str) -> None:
             (job.folder / each.name).unlink(missing_ok=True)
 
 
-def _save(value: Any, path: Location) -> None:
+def save(value: Any, path: Location) -> None:
     buffer = BytesIO()
     torch.save(value, buffer)
     write_bytes(path, buffer.getvalue())
@@ -189,7 +194,7 @@ def discard_checkpoint(job: Job) -> None:
 
 
 def results_path(job: Job, part: Part) -> Location:
-    return job.folder / f"{part}-{digest(job.config.values())}.parquet"
+    return job.folder / f"{part}-{digest(job.config.key_values())}.parquet"
 
 
 def results(job: Job, part: Part, device: torch.device | None = None) -> Results:

@@ -13,6 +13,7 @@ import torch
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
+from cohlab.models.parts.ensemble import Ensemble
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.reading.separators import as_given
@@ -68,13 +69,22 @@ def export(job: Job, folder: Path) -> None:
 
 def _described(job: Job, folder: Path) -> dict[str, Any]:
     own = {"model": job.model, "config": job.config.values()} | store_code(job.model, job.config, folder)
-    return own | ({"base": _described(job.base, folder / "base")} if job.base else {})
+    more = {
+        "base": job.base and _described(job.base, folder / "base"),
+        "revisions": job.revisions,
+        "members": len(job.identity.get("members", ())),
+    }
+    return own | {name: each for name, each in more.items() if each}
 
 
 def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
+    if count := description.get("members"):
+        return Ensemble([_untrained(description | {"members": 0}, lexicon) for _ in range(count)])
     kind: type[Model[Any]] = description["kind"]
     base = _untrained(description["base"], lexicon) if "base" in description else None
-    return kind(kind.config_type.from_values(description["config"], "model."), replace(lexicon, base=base))
+    pins = description.get("revisions", {})
+    own = replace(lexicon, base=base, revisions=pins, unpinned=not pins)
+    return kind(kind.config_type.from_values(description["config"], "model."), own)
 
 
 def _check_changeable(model: str, config: type[Config], names: Iterable[str]) -> None:
@@ -109,8 +119,10 @@ class Predictor:
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
         self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        lexicon = Lexicon(vocabulary, embeddings, description["vector_size"])
-        self.model = _untrained(description | {"config": config.values()}, lexicon)
+        self.lexicon = Lexicon(
+            vocabulary, embeddings, description["vector_size"], None, description.get("revisions", {})
+        )
+        self.model = _untrained(description | {"config": config.values()}, self.lexicon)
         with reading(folder / "weights.pt", MODEL_REMEDY):
             weights = torch.load(folder / "weights.pt", weights_only=True)[0]
         try:

@@ -10,6 +10,7 @@ from cohlab.models.config import Config, option
 class TrainSettings(Config):
     model: str = option("dcm", "the model's name")
     preset: str | None = option(None, "named settings from the model's YAML, such as paper")
+    init: str | None = option(None, "a run or an exported folder to fine-tune; its model and fields are the defaults")
     metric: Literal["tau", "pmr", "position_accuracy", "discrimination"] | None = option(
         None, "the objective; by default that of the model's paper"
     )

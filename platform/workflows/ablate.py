@@ -10,7 +10,6 @@ from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.planning import check_paired, plan_design
 from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.settings import AblationSettings
-from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.evaluation.comparison import seeds_for_significance
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
@@ -39,17 +38,27 @@ class AblateResult(PairedResult):
 def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
     settings = request.settings
     if winner := winner_of(settings.baseline) if settings.baseline else None:
-        settings = replace(settings, **{key: winner[key] for key in ("model", "metric") if key not in request.given})
-    design = plan_design(settings, request.model, request.data, winner)
+        kept = winner.keys() & {"model", "metric", "init"} - request.given
+        settings = replace(settings, **{key: winner[key] for key in kept})
+    request, start = setup.started(replace(request, settings=settings))
+    if start and not winner:
+        winner = {"model": request.settings.model, "config": start.config.values(), "data": None}
+    design = plan_design(settings := request.settings, request.model, request.data, winner)
     check_paired(design, settings)
     design.check_runs((settings.most_seeds or first_seeds(settings)) + (settings.trials or 0))
     metric = setup.objective(design.variants[0].model, settings)
     settings = settings.from_values(settings.values() | {"metric": metric})
     spaces = tuning.spaces(design, settings, metric, set(request.model)) if settings.trials else []
+    if start:
+        spaces = [start.narrowed(each) for each in spaces]
+        for each in design.variants:
+            start.check(each.config.values())
     resources = setup.resources_for(settings, alone=False)
     warnings = warn(_cautions(design, settings))
     with keeping_ray():
-        corpora = _prepared(design)
+        # They share the tokenized input, and so the documents of dev and test.
+        wanted = dict.fromkeys(each.data for each in design.variants)
+        corpora = {each: setup.TrainingData.prepared(each.values(), start) for each in wanted}
         jobs = [corpora[each.data].job(each.model, each.config, settings) for each in design.variants]
         data = corpora[design.variants[0].data]
         warnings += dict.fromkeys(warning for each in corpora.values() for warning in each.corpus.warnings)
@@ -70,12 +79,6 @@ def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
                 raise RunFailed(f"There is nothing to compare with, since {table.failures[0]}")
             parent.end("complete")
     return AblateResult.of(table, parent.id, trainings=found.trainings)
-
-
-def _prepared(design: Design) -> dict[DataConfig, setup.TrainingData]:
-    """They share the tokenized input, and so the documents of dev and test."""
-    wanted = dict.fromkeys(each.data for each in design.variants)
-    return {each: setup.TrainingData.prepared(each.values()) for each in wanted}
 
 
 def _cautions(design: Design, settings: AblationSettings) -> list[str]:

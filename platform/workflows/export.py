@@ -81,13 +81,16 @@ def _describe(run: ModelRun, folder: Path, warnings: list[str]) -> list[str]:
         test = read_json(path)
     logged, data, corpus = run.config(), run.data_settings(), own_corpus(run)
     description = read_json(folder / "model.json")
-    name = description["model"]
+    name, lineage, pins = description["model"], logged.get("lineage"), description.get("revisions", {})
+    encoder = description["featurizer"]["sentence_vectors"]
     config = {
         "format": FORMAT,
         "model": main_file(description["code"]).as_posix() if plugins.is_file(name) else name,
         **{name: logged[name] for name in ("metric", "seed", "workers")},
-        "params": logged["config"],
-        "data": data,
+        **({"ensemble": description["members"]} if "members" in description else {}),
+        **({"init": lineage["init"], "lineage": lineage} if lineage else {}),
+        "params": {field: pins.get(value, value) for field, value in logged["config"].items()},
+        "data": data | ({"sentence_vectors": encoder} if data.get("sentence_vectors") else {}),
         "corpus": {"name": corpus.name if corpus else data["source"], "fingerprint": logged["corpus"]}
         | (marks.description(corpus) if corpus else {}),
         "run": run.id,

@@ -14,6 +14,7 @@ from cohlab.platform.reports.tables import Block
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import outcomes
+from cohlab.platform.training.ensembles import EnsembleJob
 from cohlab.platform.training.inventory import USER
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
@@ -48,6 +49,8 @@ def finalize(
     """`data` holds the `data.*` settings, kept so that `evaluate` can find the corpus again."""
     job = after_folds(chosen, resources, seeds, watch)
     run = open_run(job)
+    if isinstance(job, EnsembleJob):
+        _train_members(job, resources, run, watch)
 
     def log(job: Job, epoch: Epoch) -> None:
         run.log_epochs([epoch], job.metric)
@@ -65,6 +68,13 @@ def finalize(
     return TestedModel(run, job, dev, test)
 
 
+def _train_members(job: EnsembleJob, resources: Resources, run: Run, watch: Watch) -> None:
+    for outcome in run_jobs(job.members, resources, ["dev"], weights=True, watch=watch):
+        run.child(f"seed {outcome.job.seed}", outcome.job).log_outcome(outcome, "dev")
+        _history(outcome)
+    job.join()
+
+
 def after_folds(job: Job, resources: Resources, seeds: int, watch: Watch = lambda job, epoch: None) -> Job:
     """The job itself; or for a cross-validation, one on all of train for as many epochs as its `seeds` found best."""
     if not job.folds:
@@ -77,6 +87,10 @@ def after_folds(job: Job, resources: Resources, seeds: int, watch: Watch = lambd
 
 def _succeeding(job: Job, resources: Resources, parts: list[outcomes.Part], weights: bool, watch: Watch) -> list[Epoch]:
     (outcome,) = run_jobs([job], resources, parts, weights=weights, holder=USER if weights else None, watch=watch)
+    return _history(outcome)
+
+
+def _history(outcome: outcomes.Outcome) -> list[Epoch]:
     if (error := outcome.failure) is None:
         return outcome.history
     if isinstance(error, Diverged):

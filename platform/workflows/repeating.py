@@ -18,7 +18,7 @@ from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request, parsed
 from cohlab.platform.workflows.settings import RepeatSettings
 
-RECORDS = ("format", "run", "warnings")  # entries of the file that are not settings
+RECORDS = ("format", "run", "warnings", "lineage")  # entries of the file that are not settings
 NUMERIC = ("cohlab", "torch", "numpy")  # packages whose version may change a training's numbers
 PREPARING = ("cohlab", "gensim", "nltk", "sentencex")
 

@@ -13,6 +13,12 @@ from cohlab.platform.training.settings import TrainSettings
 @dataclass(frozen=True, kw_only=True)
 class RepeatSettings(TrainSettings):
     config: str | None = option(None, "the config.yaml of an exported run, to repeat it; other keys override it")
+    ensemble: int = option(1, "train this many seeds in parallel, and join them as one model", low=1, high=64)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.folds and self.ensemble > 1:
+            raise UserError("ensemble= needs dev to score the joined model on. Leave folds= out, and give epochs=.")
 
 
 @dataclass(frozen=True, kw_only=True)

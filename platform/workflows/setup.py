@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cohlab.models.config import Config
 from cohlab.models.loading.registry import checked_name, model_type
@@ -21,6 +21,9 @@ from cohlab.platform.training.settings import TrainSettings
 from cohlab.platform.workflows.bases import base_job
 from cohlab.platform.workflows.requests import Request
 
+if TYPE_CHECKING:
+    from cohlab.platform.workflows.starting import Start
+
 logger = logging.getLogger("cohlab")
 
 
@@ -32,9 +35,22 @@ def model_values(name: str, request: Request[Any]) -> dict[str, Any]:
     return values
 
 
-def config_for(request: Request[Any]) -> Config:
-    name = request.settings.model
-    return model_type(name).config_type.from_values(single_values(model_values(name, request)), "model.")
+def started(request: Request[Any]) -> tuple[Request[Any], "Start | None"]:
+    """What `init=` names, and the request with its model."""
+    if not request.settings.init:
+        return request, None
+    from cohlab.platform.workflows.starting import Start
+
+    start = Start(request.settings.init)
+    return start.under(request), start
+
+
+def config_for(request: Request[Any], start: "Start | None" = None) -> Config:
+    name, defaults = request.settings.model, start.config.values() if start else {}
+    config = model_type(name).config_type.from_values(defaults | single_values(model_values(name, request)), "model.")
+    if start:
+        start.check(config.values())
+    return config
 
 
 def resources_for(settings: TrainSettings, alone: bool) -> Resources:
@@ -51,9 +67,10 @@ class TrainingData:
     settings: dict[str, Any]  # good from any working directory, and free of credentials
 
     @classmethod
-    def prepared(cls, values: dict[str, Any]) -> "TrainingData":
-        config = DataConfig(**values)
+    def prepared(cls, values: dict[str, Any], start: "Start | None" = None) -> "TrainingData":
+        config = DataConfig(**start.reading(values, DataConfig().values()) if start else values)
         corpus = prepare(config).corpus
+        corpus = start.adapt(corpus) if start else corpus
         counts = corpus.manifest["documents"]
         logger.info(
             f"{corpus.name}: {counts['train']:,} train, {counts['dev']:,} dev, {counts['test']:,} test documents"

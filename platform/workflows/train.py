@@ -7,6 +7,7 @@ from typing import Any
 from cohlab.platform.execution.progress import Update
 from cohlab.platform.reports.summaries import score_records
 from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.training.ensembles import EnsembleJob
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.workflows import setup
@@ -32,12 +33,15 @@ class TrainResult(Result):
 def train(request: Request[RepeatSettings]) -> TrainResult:
     recorded = Recorded.read(request.settings.config) if request.settings.config else None
     request = recorded.under(request) if recorded else request
-    settings, config = request.settings, setup.config_for(request)
-    resources = setup.resources_for(settings, alone=True)
-    data = setup.TrainingData.prepared(request.data)
+    request, start = setup.started(request)
+    settings, config = request.settings, setup.config_for(request, start)
+    resources = setup.resources_for(settings, alone=settings.ensemble == 1)
+    data = setup.TrainingData.prepared(request.data, start)
     job = data.job(settings.model, config, settings)
     warnings = recorded.check(job.corpus, data.settings) if recorded else []
     with Tracker.session() as tracker, request.progress("epoch") as update:
+        if settings.ensemble > 1:
+            job = EnsembleJob.of(job, settings.ensemble)
         tested = finalize(job, resources, data.settings, tracker.open_job, partial(_show_epoch, update))
     records = score_records("test", tested.test, tested.dev)
     keys = tested.keys() | {"warnings": tested.keys()["warnings"] + warnings}

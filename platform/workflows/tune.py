@@ -3,7 +3,7 @@
 import logging
 import shlex
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
@@ -33,6 +33,9 @@ from cohlab.platform.workflows.finishing import TestedModel, after_folds, finali
 from cohlab.platform.workflows.requests import SHORT, Request
 from cohlab.platform.workflows.train import TrainResult
 
+if TYPE_CHECKING:
+    from cohlab.platform.workflows.starting import Start
+
 logger = logging.getLogger("cohlab")
 
 
@@ -49,10 +52,11 @@ class TuneResult(TrainResult):
 
 
 def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
-    settings, space = request.settings, _space(request)
+    request, start = setup.started(request)
+    settings, space = request.settings, _space(request, start)
     resources = setup.resources_for(settings, alone=False)
     with keeping_ray():
-        data = setup.TrainingData.prepared(request.data)
+        data = setup.TrainingData.prepared(request.data, start)
         template = data.job(settings.model, space.config(space.default()), settings)
         settings = _with_method(request, template)
         data.warn_of_small_dev(settings)
@@ -69,7 +73,7 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
             scores = summaries.scores(
                 "test", tested.test, tested.dev, f"{template.folds} folds" if template.folds else "dev"
             )
-            winner = f"Winner: {shlex.join([f'model={settings.model}', *_changed(tested.job.config, 'model.')])}"
+            winner = f"Winner: {shlex.join(_repeating(settings, tested.job.config, start))}"
             shares, command = importance(found.trials, space, found.goal), _command(settings, data, request.model)
             report = StudyReport(found, space, gained, shares, scores, winner, command, warnings)
             keys = _keys(report)
@@ -82,12 +86,15 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
     )
 
 
-def _space(request: Request[SearchSettings]) -> Space:
+def _space(request: Request[SearchSettings], start: "Start | None") -> Space:
     """The model's space or the user's. A field that a preset or the user sets is fixed, or swept as typed."""
     settings, name = request.settings, request.settings.model
-    entries, defaults = written_space(name, settings.space), model_type(name).config_type()
+    entries, defaults = written_space(name, settings.space), start.config if start else model_type(name).config_type()
     space = Space.build(defaults, setup.objective(name, settings), entries, setup.model_values(name, request))
     space.check_conditions(own_entries(name, settings.space), typed=request.model)
+    if start:
+        start.check(space.base.values())
+        space = start.narrowed(space, {*request.model, *own_entries(name, settings.space)})
     if model_type(name).builds_on(defaults) and "base" in space.dimensions:
         raise UserError("model.base takes one value in a search; `ablate` can compare several.")
     if settings.sampler == "grid":
@@ -164,9 +171,15 @@ def _gain(
     return None
 
 
-def _changed(config: Config, prefix: str = "") -> list[str]:
+def _repeating(settings: SearchSettings, config: Config, start: "Start | None") -> list[str]:
+    first = f"init={settings.init}" if start else f"model={settings.model}"
+    return [first, *_changed(config, "model.", start and start.config)]
+
+
+def _changed(config: Config, prefix: str = "", was: Config | None = None) -> list[str]:
     """The keys that set it."""
-    changed = {prefix + name: each for name, each in config.values().items() if each != config.options()[name].default}
+    defaults = was.values() if was else {name: spec.default for name, spec in config.options().items()}
+    changed = {prefix + name: each for name, each in config.values().items() if each != defaults[name]}
     return [f"{SHORT.get(key, key) if 'data.' in key else key}={written(each)}" for key, each in changed.items()]
 
 

@@ -1,7 +1,6 @@
 """One vector for a whole sentence: the mean of its word vectors, or of a Hugging Face encoder's outputs."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
+from cohlab.models.parts import hub
 
 MEAN = "mean"
 Encoder = Callable[[pa.Array, pa.Array], NDArray[np.float32]]  # sentences' text and token ids -> [S, F]
@@ -27,25 +27,12 @@ def encoder_name(name: str) -> str:
     return str(folder.resolve()) if name != MEAN and folder.is_dir() else name
 
 
-def check_encoder(name: str) -> None:
-    """Refuse an encoder that cannot be loaded, without loading its weights."""
-    if name == MEAN:
-        return
-    if find_spec("transformers") is None:
-        raise UserError(
-            f"data.sentence_vectors={name} needs Hugging Face's library: pip install '.[hf]' in the checkout."
-        )
-    from transformers import AutoConfig
-
+def pinned_encoder(name: str) -> str:
+    """With its commit. An encoder that cannot be loaded is refused, without loading its weights."""
     try:
-        AutoConfig.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise _unloadable(name, error) from error
-
-
-def _unloadable(name: str, error: Exception) -> UserError:
-    cause = str(error).strip().partition("\n")[0]
-    return UserError(f"data.sentence_vectors={name} is neither '{MEAN}' nor a Hugging Face model that loads: {cause}")
+        return name if name == MEAN else hub.pinned(name)
+    except UserError as error:
+        raise UserError(f"data.sentence_vectors={name} is not '{MEAN}', and {error}") from error
 
 
 class MeanEncoder:
@@ -69,23 +56,12 @@ class TransformerEncoder:
     """The mean of the last hidden states, on a GPU if this process has one."""
 
     def __init__(self, name: str) -> None:
-        check_encoder(name)
         import torch
-        from transformers import AutoModel, AutoTokenizer
-        from transformers.utils import logging
 
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model = AutoModel.from_pretrained(name, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise _unloadable(name, error) from error
+        self._tokenizer, model = hub.load(name)
         if self._tokenizer.pad_token is None:
             self._tokenizer.pad_token = self._tokenizer.eos_token
-        if model.config.is_encoder_decoder:
-            model = model.get_encoder()
-        self._model = model.float().eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        self._model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
     def __call__(self, text: pa.Array, tokens: pa.Array) -> NDArray[np.float32]:
         import torch

@@ -1,0 +1,137 @@
+"""`init=RUN`: the model that a command fine-tunes, and the fields that may still change."""
+
+from collections.abc import Container
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import torch
+
+from cohlab.models.base import GradientConfig
+from cohlab.models.config import Config
+from cohlab.models.errors import UserError
+from cohlab.models.loading.registry import checked_name, short_name
+from cohlab.models.parts.ensemble import members_of
+from cohlab.platform.corpus.adapted import Origin, adapted
+from cohlab.platform.corpus.marks import Marks
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.search.grammar import written
+from cohlab.platform.search.space import Space
+from cohlab.platform.tracking.exported import ExportedRun, open_run
+from cohlab.platform.training.settings import TrainSettings
+from cohlab.platform.workflows.origins import trained_on
+from cohlab.platform.workflows.requests import Request
+from cohlab.platform.workflows.using import training_warnings
+
+S = TypeVar("S", bound=TrainSettings)
+
+
+class Start:
+    def __init__(self, named: str) -> None:
+        self.named, self.run = named, open_run(named)
+        self.saved = self.run.predictor()
+        self.members = members_of(self.saved.model.cpu())
+        first, name = self.members[0], short_name(self.saved.name)
+        if first.fitting != "gradient":
+            raise UserError(f"init={named} is a {name}, which takes no gradient steps, so it cannot be fine-tuned.")
+        if first.base:
+            raise UserError(f"init={named} builds on another model, so it cannot be fine-tuned. Name that one.")
+        self.kind, self.shapes = type(first), _shapes(first)
+        pins = self.saved.lexicon.revisions
+        self.config: Config = replace(first.config, **{k: pins[v] for k, v in vars(first.config).items() if v in pins})
+        self._fitting = {self.config: True}
+
+    def under(self, request: Request[S]) -> Request[S]:
+        """With this model, unless the user has named it otherwise, as by its file."""
+        settings = request.settings
+        if "model" not in request.given:
+            return replace(request, settings=replace(settings, model=self.saved.name))
+        if "," in settings.model or short_name(checked_name(settings.model)) != short_name(self.saved.name):
+            raise UserError(
+                f"init={self.named} is a {short_name(self.saved.name)}, so leave model={settings.model} out."
+            )
+        return request
+
+    def fits(self, changes: dict[str, Any]) -> bool:
+        """Whether the weights keep their shapes, and any pretrained encoder is the same."""
+        free = GradientConfig.options()
+        changes = {name: value for name, value in changes.items() if name not in free}
+        try:
+            config = replace(self.config, **changes)
+        except UserError:  # values that suit only another shape
+            return False
+        if config not in self._fitting:
+            names = ([each.partition("@")[0] for each in self.kind.downloads(own)] for own in (config, self.config))
+            same = next(names) == next(names) and not self.kind.builds_on(config)
+            self._fitting[config] = same and _shapes(self.kind(config, self.saved.lexicon)) == self.shapes
+        return self._fitting[config]
+
+    def check(self, values: dict[str, Any]) -> None:
+        changes = {name: value for name, value in values.items() if value != getattr(self.config, name)}
+        if not self.fits(changes):
+            name = next((name for name, value in changes.items() if not self.fits({name: value})), next(iter(changes)))
+            raise self._refusal(f"model.{name}", changes[name], getattr(self.config, name))
+
+    def _refusal(self, key: str, value: Any, was: Any) -> UserError:
+        return UserError(
+            f"{key}={written(value)} changes the shape of the model that init= starts from, which has "
+            f"{key}={written(was)}. Leave it out, or train without init=."
+        )
+
+    def narrowed(self, space: Space, insisted: Container[str] = ()) -> Space:
+        """Without the fields that would change a shape. One that the user has `insisted` on is refused."""
+        kept = {}
+        for name, dimension in space.dimensions.items():
+            misfits = [each for each in dimension.points() if not self.fits({name: each})]
+            if misfits and name in insisted:
+                raise self._refusal(f"model.{name}", misfits[0], getattr(self.config, name))
+            kept |= {} if misfits else {name: dimension}
+        return replace(space, dimensions=kept)
+
+    def reading(self, given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        """The `data.*` values by which to prepare the corpus that is then adapted."""
+        settings = self.saved.featurizer.settings
+        fixed = {name: settings[name] for name in ("lowercase", "sentence_vectors")}
+        for name, was in (fixed | {"dimensions": self.saved.lexicon.embeddings.shape[1]}).items():
+            if (value := given.get(name, was)) not in (was, defaults[name], str(was).partition("@")[0]):
+                raise self._refusal(f"data.{name}", value, was)
+        return {"max_tokens": settings["max_tokens"]} | given | fixed | {"sentence_vectors": None}
+
+    def adapt(self, corpus: Corpus) -> Corpus:
+        states, lexicon, logged = [each.state_dict() for each in self.members], self.saved.lexicon, self.run.config()
+        found = blake2b(lexicon.embeddings.tobytes(), digest_size=16)
+        for each in (tensor for state in states for tensor in state.values()):
+            found.update(each.flatten().view(torch.uint8).numpy())
+        lineage = {
+            "init": str(self.run.folder) if isinstance(self.run, ExportedRun) else self.run.id,
+            "run": self.run.id,
+            "data": self.run.data_settings()["source"],
+            "weights": found.hexdigest(),
+            "before": logged.get("lineage"),
+        }
+        encoder = self.saved.featurizer.settings["sentence_vectors"]
+        inherited = training_warnings(self.run, self.saved)
+        warnings = [f"In the run of init=: {each}" for each in inherited if each not in corpus.warnings]
+        origin = Origin(
+            found.hexdigest(),
+            lineage,
+            list(lexicon.vocabulary),
+            lexicon.embeddings,
+            encoder,
+            warnings,
+            self._trained_on,
+            lambda path: torch.save(states, path),
+        )
+        return adapted(corpus, origin)
+
+    def _trained_on(self) -> Marks:
+        if (found := trained_on(self.run)) is None:
+            raise UserError(
+                f"The corpus of init={self.named} is gone, so dev and test cannot be cleared of what it was trained on. "
+                f"Put {self.run.data_settings()['source']} back, or name a folder that was exported while it was there."
+            )
+        return found
+
+
+def _shapes(model: torch.nn.Module) -> dict[str, torch.Size]:
+    return {name: each.shape for name, each in model.state_dict().items()}
