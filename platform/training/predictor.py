@@ -119,9 +119,8 @@ class Predictor:
         vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
         self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.lexicon = Lexicon(
-            vocabulary, embeddings, description["vector_size"], None, description.get("revisions", {})
-        )
+        pins = description.get("revisions", {})
+        self.lexicon = Lexicon(vocabulary, embeddings, description["vector_size"], revisions=pins)
         self.model = _untrained(description | {"config": config.values()}, self.lexicon)
         with reading(folder / "weights.pt", MODEL_REMEDY):
             weights = torch.load(folder / "weights.pt", weights_only=True)[0]

@@ -47,9 +47,7 @@ class Start:
         if "model" not in request.given:
             return replace(request, settings=replace(settings, model=self.saved.name))
         if "," in settings.model or short_name(checked_name(settings.model)) != short_name(self.saved.name):
-            raise UserError(
-                f"init={self.named} is a {short_name(self.saved.name)}, so leave model={settings.model} out."
-            )
+            raise UserError(f"init={self.named} is a {short_name(self.saved.name)}, not {settings.model}.")
         return request
 
     def fits(self, changes: dict[str, Any]) -> bool:
@@ -127,8 +125,8 @@ class Start:
     def _trained_on(self) -> Marks:
         if (found := trained_on(self.run)) is None:
             raise UserError(
-                f"The corpus of init={self.named} is gone, so dev and test cannot be cleared of what it was trained on. "
-                f"Put {self.run.data_settings()['source']} back, or name a folder that was exported while it was there."
+                f"The corpus of init={self.named} is gone, so what it was trained on cannot be kept out of test. "
+                f"Put {self.run.data_settings()['source']} back, or name a folder exported while it was there."
             )
         return found
 

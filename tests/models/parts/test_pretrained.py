@@ -1,0 +1,81 @@
+"""Hugging Face encoders, on tiny networks with random weights."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+import toy
+
+from cohlab.models.errors import UserError
+from cohlab.models.parts import hub, together
+from cohlab.models.parts.pretrained import Pretrained
+from cohlab.models.parts.together import Together
+from cohlab.platform.evaluation.batches import for_training
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.training.predictor import Predictor, export
+
+transformers = pytest.importorskip("transformers")
+
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *toy.VOCABULARY]
+SIZES = {"vocab_size": len(WORDS), "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+def saved(folder, kind):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **SIZES, initializer_range=0.5, bos_token_id=2, eos_token_id=3)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    transformers.BertTokenizer(vocab={word: row for row, word in enumerate(WORDS)}).save_pretrained(folder)
+    return str(folder)
+
+
+def read(encoder, texts, step=0):
+    """Each sentence's vector, in the order of the texts."""
+    batch, gold = for_training(toy.documents(texts), frozenset({"text"}), 0, step)
+    return encoder.eval()(batch)[(batch.starts[:, None] + gold)[batch.mask]]
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+@pytest.mark.parametrize("most", [1024, 20])
+@torch.no_grad()
+def test_sentences_see_their_own_document_in_whatever_order(tmp_path, monkeypatch, kind, most):
+    monkeypatch.setattr(together, "MOST_TOGETHER", most)
+    encoder, texts = Together(saved(tmp_path, kind)), toy.texts(6, sizes=(2, 8))
+    vectors, size = read(encoder, texts), len(texts[0])
+    torch.testing.assert_close(read(encoder, texts, step=1), vectors)
+    torch.testing.assert_close(read(encoder, texts[:1]), vectors[:size], atol=1e-4, rtol=0)
+    alone = read(Pretrained(str(tmp_path)), texts)
+    assert not torch.allclose(vectors, alone, atol=1e-2)
+    encoder.across.fill_(-1e4)
+    torch.testing.assert_close(read(encoder, texts), alone, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_a_language_model_is_summed_up_by_its_last_piece(tmp_path):
+    name, texts = saved(tmp_path, "gpt2"), [["First w1.", "First w2 w3 w4."]]
+    now, released = (read(Pretrained(name, each), texts)[:, :8] for each in (False, True))
+    assert (torch.allclose(*now), torch.allclose(*released)) == (False, True)
+    with pytest.raises(UserError, match="needs an encoder like BERT"):
+        Together(name)
+
+
+def test_a_job_and_its_saved_model_keep_the_commit_of_their_day(tmp_path, toy_corpus, home, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    repository, (first, second) = tmp_path / "models--lab--tiny", ("a" * 40, "b" * 40)
+    saved(repository / "snapshots" / first, "bert")
+    saved(repository / "snapshots" / second, "roberta")
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(first)
+    job = toy.job("transformer", toy_corpus, pretrained="lab/tiny", together=True, epochs=1, epoch_steps=2)
+    assert job.revisions == {"lab/tiny": f"lab/tiny@{first}"}
+    assert not toy.complete(job, Resources(), (), weights=True).failure
+    export(job, tmp_path / "model")
+
+    (repository / "refs/main").write_text(second)
+    hub.pinned.cache_clear()
+    assert replace(job).key != job.key
+    encoder = Predictor(tmp_path / "model").model.encoder
+    assert encoder.network.config.model_type == "bert"
+    assert (encoder.across != together.FIRST_BIAS).all()

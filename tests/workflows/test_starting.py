@@ -1,0 +1,104 @@
+"""`init=` and `ensemble=`."""
+
+import shutil
+
+import numpy as np
+import pytest
+import toy
+import yaml
+
+import cohlab
+from cohlab.platform.corpus.adapted import extended
+
+BASE = toy.texts(200, seed=11, sizes=(3, 6))
+NEW = [[each.replace("w3", "novel") for each in text] for text in toy.texts(60, seed=12, sizes=(3, 6))]
+RECASED = [each.upper().replace(".", " .") for each in BASE[0]]
+DATA = {"dimensions": 8, "word2vec_passes": 1}
+SMALL = {"encoder": "cbow", "hidden_size": 16, "batch_size": 16, "learning_rate": 0.02, "epochs": 4}
+STILL = {"learning_rate": 1e-9, "epochs": 1}
+SPLITS = {"train": NEW[:30], "dev": NEW[30:45], "test": [*NEW[45:], RECASED]}
+
+
+@pytest.fixture(scope="module")
+def base(local_ray):
+    splits = {"train": BASE[:160], "dev": BASE[160:180], "test": BASE[180:]}
+    return cohlab.train("cbow", data=splits, data_options=DATA, params=SMALL)
+
+
+@pytest.fixture(scope="module")
+def still(base):
+    return cohlab.train(init=base, data=SPLITS, params=STILL)
+
+
+def scores(run, texts=BASE[180:]):
+    return [each.score for each in cohlab.load(run).score(texts)]
+
+
+def test_it_starts_from_the_runs_weights_with_more_words(base, still):
+    assert still.params == base.params | STILL
+    assert scores(still) == pytest.approx(scores(base), abs=1e-4)
+    before, after = (cohlab.load(each).lexicon.vocabulary for each in (base, still))
+    assert (after[: len(before)], after[len(before) :]) == (before, ["novel"])
+
+
+def test_what_the_base_was_trained_on_leaves_test_however_it_is_written(still):
+    assert still.test_report["documents"] == len(NEW[45:])
+    assert any("left out: 1 of test" in each for each in still.warnings)
+
+
+def test_a_folder_serves_and_the_lineage_outlives_two_steps(base, still, tmp_path):
+    folder = cohlab.export(still, tmp_path / "first").path
+    again = cohlab.train(init=folder, data=SPLITS | {"dev": [*NEW[30:45], BASE[1]]}, epochs=1)
+    assert any("left out: 1 of dev and 1 of test" in each for each in again.warnings)
+    cohlab.export(again, tmp_path / "second")
+    lineage = yaml.safe_load((tmp_path / "second/config.yaml").read_text())["lineage"]
+    assert (lineage["run"], lineage["before"]["run"]) == (still.run, base.run)
+    assert cohlab.train(config=tmp_path / "second").test == again.test
+    with pytest.raises(cohlab.UserError, match="documents of these folds"):
+        cohlab.train(init=folder, data=SPLITS, folds=2)
+
+
+@pytest.mark.parametrize(
+    ("call", "keys", "named"),
+    [
+        (cohlab.train, {"params": {"hidden_size": 8, "dropout": 0.3}}, "model.hidden_size=8 changes the shape"),
+        (cohlab.train, {"data_options": {"dimensions": 12}}, "data.dimensions=12 changes the shape"),
+        (cohlab.train, {"model": "cnn"}, "is a cbow, not cnn"),
+        (cohlab.tune, {"params": {"layers": [1, 2]}}, "model.layers=2 changes the shape"),
+        (cohlab.ablate, {"params": {"encoder": ["cbow", "cnn"]}}, "model.encoder=cnn changes the shape"),
+    ],
+)
+def test_a_change_of_shape_is_refused_by_name(base, call, keys, named):
+    with pytest.raises(cohlab.UserError, match=named):
+        call(init=base, data=SPLITS, **keys)
+
+
+def test_a_search_leaves_the_shape_alone_and_its_ablation_starts_from_the_same_run(base):
+    found = cohlab.tune(init=base, data=SPLITS, trials=2, epochs=1, folds=0, finalists=1, gain=False)
+    assert "learning_rate" in found.to_frame()
+    assert "hidden_size" not in found.to_frame()
+    table = cohlab.ablate(baseline=found, variants={"still": STILL}, seeds=2)
+    assert table.rows[1]["mean"] == pytest.approx(cohlab.train(init=base, data=SPLITS, params=STILL).dev["tau"])
+
+
+def test_new_words_land_where_a_linear_map_of_the_shared_ones_puts_them():
+    random = np.random.default_rng(0)
+    own, words = random.normal(size=(3000, 4)).astype(np.float32), [f"w{n}" for n in range(3000)]
+    true = own @ random.normal(size=(4, 6)).astype(np.float32)
+    vocabulary, vectors = extended(words[:2990][::-1], true[:2990][::-1], words, own)
+    assert vocabulary[2990:] == words[2990:]
+    np.testing.assert_allclose(vectors[2990:], true[2990:], atol=0.05)
+
+
+def test_an_ensemble_scores_by_its_seeds_mean_and_stands_alone(base, tmp_path, monkeypatch):
+    keys = {"init": base, "data": SPLITS, "epochs": 1}
+    joined, members = cohlab.train(ensemble=2, **keys), [cohlab.train(seed=each, **keys) for each in (0, 1)]
+    assert scores(members[0]) != scores(members[1])
+    assert scores(joined) == pytest.approx(np.mean([scores(each) for each in members], axis=0))
+    assert scores(cohlab.train(init=joined, data=SPLITS, params=STILL, seed=1)) == pytest.approx(
+        scores(members[1]), abs=1e-4
+    )
+    folder, expected = cohlab.export(joined, tmp_path / "joined").path, scores(joined)
+    assert cohlab.train(config=folder).test == joined.test
+    monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "empty"))
+    assert scores(shutil.move(folder, tmp_path / "moved")) == expected
