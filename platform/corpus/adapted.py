@@ -18,7 +18,7 @@ from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.integrity import INHERITED, INITIAL, MANIFEST
-from cohlab.platform.corpus.marks import Marks, marks
+from cohlab.platform.corpus.marks import Marks, among
 from cohlab.platform.corpus.own_split import prepared_records
 from cohlab.platform.corpus.pipeline import corpus_folder
 from cohlab.platform.corpus.prepared import Corpus
@@ -98,7 +98,7 @@ def _write_split(corpus: Corpus, split: Split, featurizer: Featurizer, trained: 
         pa.ipc.new_file(str(folder / f"{split}.tokens.arrow"), TOKENS_SCHEMA) as ids,
     ):
         while block := list(islice(records, _DOCUMENTS_A_BLOCK)):
-            seen = np.isin(marks([each.text for each in block]), trained)
+            seen = among([each.text for each in block], trained)
             count += int(seen.sum())
             documents = featurizer.documents(block if split == "train" else compress(block, ~seen))
             text.write_table(documents.table.select(TEXT_SCHEMA.names))

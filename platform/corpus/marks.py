@@ -1,6 +1,6 @@
 """Hashes by which documents, and a whole prepared corpus, are known again without keeping their text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b, file_digest
 from typing import Any
 
@@ -14,29 +14,58 @@ from cohlab.platform.corpus.prepared import Corpus, map_table
 from cohlab.platform.corpus.records import SPLITS, Split
 
 Marks = NDArray[np.uint64]
+Sentences = pa.Array | Sequence[Sequence[str]]  # of each document
+
+TELLING = 40  # letters and digits; shorter sentences recur by chance
 
 
-def marks(documents: pa.Array | Sequence[Sequence[str]]) -> Marks:
+def _listed(documents: Sentences) -> pa.Array:
+    return documents if isinstance(documents, pa.Array) else pa.array(documents, pa.list_(pa.string()))
+
+
+def _bare(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
+
+
+def _hashes(texts: pa.Array) -> Marks:
+    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in texts.to_pylist()), "<u8")
+
+
+def marks(documents: Sentences) -> Marks:
     """Of each document's letters and digits. Its id, case, spacing, punctuation and division play no part."""
-    sentences = documents if isinstance(documents, pa.Array) else pa.array(documents, pa.list_(pa.string()))
-    bare = pc.replace_substring_regex(pc.utf8_lower(pc.binary_join(sentences, "")), r"[^\pL\pN]+", "")
-    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in bare.to_pylist()), "<u8")
+    return _hashes(_bare(pc.binary_join(_listed(documents), "")))
+
+
+def _with_sentences(documents: pa.Array) -> Marks:
+    bare = _bare(documents.flatten())
+    telling = bare.filter(pc.greater_equal(pc.utf8_length(bare), TELLING))
+    return np.concatenate([marks(documents), _hashes(telling)])
+
+
+def among(documents: Sentences, trained: Marks) -> NDArray[np.bool_]:
+    """Which are in `training_marks`: as a whole, or as another version with over half of its text unchanged."""
+    documents = _listed(documents)
+    bare, sizes = _bare(documents.flatten()), pc.list_value_length(documents).to_numpy()
+    lengths, of = pc.utf8_length(bare).to_numpy(), np.repeat(np.arange(len(sizes)), sizes)
+    known = np.isin(_hashes(bare), trained) & (lengths >= TELLING)
+    balance = np.bincount(of, np.where(known, lengths, -lengths), len(sizes))
+    return np.isin(marks(documents), trained) | (balance > 0)
 
 
 def _chunks(corpus: Corpus, split: Split) -> list[pa.Array]:
     return map_table(corpus.path / f"{split}.text.arrow")["sentences"].chunks
 
 
-def _marks_of(corpus: Corpus, *splits: Split) -> Marks:
-    return np.concatenate([marks(chunk) for split in splits for chunk in _chunks(corpus, split)])
+def _marks_of(corpus: Corpus, *splits: Split, of: Callable[[pa.Array], Marks] = marks) -> Marks:
+    return np.concatenate([of(chunk) for split in splits for chunk in _chunks(corpus, split)])
 
 
 def training_marks(corpus: Corpus) -> Marks:
-    """With those of the runs that a fine-tuning descends from.
+    """Of documents and of their sentences, with those of the runs that a fine-tuning descends from.
 
     What `prepare` held out stays held out, even if it differs from a training document only in punctuation.
     """
-    own = np.setdiff1d(_marks_of(corpus, "train"), _marks_of(corpus, "dev", "test"))
+    own = np.setdiff1d(*(_marks_of(corpus, *each, of=_with_sentences) for each in (SPLITS[:1], SPLITS[1:])))
     return np.union1d(own, np.load(corpus.path / INHERITED)) if corpus.lineage else own
 
 

@@ -1,6 +1,7 @@
 """`init=` and `ensemble=`."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import yaml
 
 import cohlab
 from cohlab.platform.corpus.adapted import extended
+from cohlab.platform.corpus.marks import among, training_marks
+from cohlab.platform.corpus.prepared import Corpus
 
 BASE = toy.texts(200, seed=11, sizes=(3, 6))
 NEW = [[each.replace("w3", "novel") for each in text] for text in toy.texts(60, seed=12, sizes=(3, 6))]
@@ -44,6 +47,14 @@ def test_it_starts_from_the_runs_weights_with_more_words(base, still):
 def test_what_the_base_was_trained_on_leaves_test_however_it_is_written(still):
     assert still.test_report["documents"] == len(NEW[45:])
     assert any("left out: 1 of test" in each for each in still.warnings)
+
+
+def test_another_version_of_a_training_document_is_known_and_a_shared_disclaimer_is_not(local_ray):
+    texts = [[f"{each} " * 6 for each in text] for text in toy.texts(30, seed=13, sizes=(5, 6))]
+    corpus = cohlab.prepare({"train": texts[:20], "dev": texts[20:24], "test": texts[24:28]}, data_options=DATA)
+    revised, sharing = [*texts[0][:4], texts[28][4]], [texts[0][0], *texts[29][1:]]
+    trained = training_marks(Corpus(Path(corpus.path)))
+    assert among([revised, sharing, texts[20], []], trained).tolist() == [True, False, False, False]
 
 
 def test_a_folder_serves_and_the_lineage_outlives_two_steps(base, still, tmp_path):
