@@ -1,5 +1,6 @@
 """One process at a time in a folder, on a disk or in S3. The lock of a process that dies is free again."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -11,7 +12,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.s3 import S3Path
+from cohlab.platform.store.s3 import S3Path, Version
 from cohlab.platform.store.storage import Location, naming_a_full_disk
 
 NAME = "lock"
@@ -43,24 +44,33 @@ def _file_lock(folder: Path, wait: bool) -> Iterator[bool]:
 def _lease(path: S3Path, wait: bool) -> Iterator[bool]:
     """S3 has no locks, so the holder keeps rewriting an object, and one that stops changing is taken over.
 
-    Two that ask in the same instant can both succeed. That costs a repeated training, since every write is whole.
+    Each write is on condition that the object is still as it was read, so of two that ask, one gets it.
     """
-    name, released = uuid4().hex, Event()
-    while True:
-        if not _falls_free(path, wait):
-            yield False
-            return
-        path.write_bytes(name.encode())
-        sleep(BEAT_SECONDS / POLLS_A_BEAT)
-        if _holder(path) == name:
-            break
+    name, released, beats = uuid4().hex.encode(), Event(), count()
+
+    def own() -> Version | None:
+        found = _read(path)
+        return found if found and found.data.startswith(name) else None
+
+    def beat() -> bool:
+        """Whether the lease is still this one's. A write whose answer was lost is refused when it is sent again."""
+        found = own()
+        return bool(found and (path.write_if_still(found, b"%s %d" % (name, next(beats))) or own()))
 
     def renew() -> None:
-        for beat in count():
-            if released.wait(BEAT_SECONDS):
-                return
+        while not released.wait(BEAT_SECONDS):
             with suppress(StorageFailed):  # the holder's own next write will say so
-                path.write_bytes(f"{name} {beat}".encode())
+                if not beat():
+                    logging.getLogger("cohlab").warning(f"This process stalled, and another has taken over {path}.")
+                    return
+
+    while not own():
+        free, seen = _falls_free(path, wait)
+        if not free:
+            yield False
+            return
+        path.write_if_still(seen, name)
+        sleep(BEAT_SECONDS / POLLS_A_BEAT)  # on a server that ignores conditions, the last to write has it
 
     renewing = Thread(target=renew, daemon=True)
     renewing.start()
@@ -69,23 +79,24 @@ def _lease(path: S3Path, wait: bool) -> Iterator[bool]:
     finally:
         released.set()
         renewing.join()
-        path.unlink(missing_ok=True)
+        if beat():  # after which nobody takes it over for a while; few servers can delete on a condition
+            path.unlink(missing_ok=True)
 
 
-def _holder(path: S3Path) -> str | None:
+def _read(path: S3Path) -> Version | None:
     try:
-        return path.read_bytes().decode()
+        return path.version()
     except FileNotFoundError:
         return None
 
 
-def _falls_free(path: S3Path, wait: bool) -> bool:
-    """Only this process's clock is read, so the nodes' clocks need not agree."""
-    seen, since = _holder(path), monotonic()
+def _falls_free(path: S3Path, wait: bool) -> tuple[bool, Version | None]:
+    """With what was last seen. Only this process's clock is read, so the nodes' clocks need not agree."""
+    seen, since = _read(path), monotonic()
     while seen and monotonic() - since < BEAT_SECONDS * MISSED_BEATS:
         sleep(BEAT_SECONDS / 5)
-        if (now := _holder(path)) != seen:
+        if (now := _read(path)) != seen:
             if now and not wait:
-                return False
+                return False, now
             seen, since = now, monotonic()
-    return True
+    return True, seen
