@@ -58,8 +58,7 @@ rsync_exclude: [__pycache__]
 cluster_synced_files: [~/cohlab-versions.txt]  # the head's packages, which workers install too
 
 setup_commands:
-  - cloud-init status --wait >/dev/null; sudo apt-get -qq -o DPkg::Lock::Timeout=600 update
-  - sudo apt-get -qq -y -o DPkg::Lock::Timeout=600 install python3.12-venv
+  - cloud-init status --wait >/dev/null; sudo bash ~/cohlab/cluster/apt.sh python3.12-venv
   - bash ~/cohlab/cluster/install.sh python3.12 s3://cohlab-EDIT/storage AWS_DEFAULT_REGION=us-east-1
 head_setup_commands:
   - pip freeze --exclude cohlab >~/cohlab-versions.txt
@@ -68,9 +67,11 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   - bash ~/cohlab/cluster/mlflow.sh ~/.cohlab/tracking
+  - python -m cohlab.platform.cluster.check head
   - >-
     ulimit -n 65536; ray start --head --port=6379 --dashboard-host=127.0.0.1
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
+  - python -m cohlab.platform.cluster.check worker
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

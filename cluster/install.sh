@@ -12,9 +12,13 @@ versions=$checkout/constraints.txt
 if [ -n "${RAY_HEAD_IP:-}" ]; then versions=~/cohlab-versions.txt; fi
 ~/cohlab-venv/bin/pip install --quiet --disable-pip-version-check --constraint "$versions" "$checkout[cluster]"
 env "$@" ~/cohlab-venv/bin/python "$checkout/cluster/exposure.py"
+mkdir -p ~/data  # rsync makes only the last folder of a path
+libraries=$(~/cohlab-venv/bin/python -m cohlab.platform.cluster.libraries)
 
 {
     echo 'export PATH=~/cohlab-venv/bin:$PATH COHLAB_DATA=${COHLAB_DATA:-~/data}'
+    # torch's own CUDA libraries go first, or the machine's cuDNN may be loaded in their place.
+    [ -z "$libraries" ] || printf 'export LD_LIBRARY_PATH=%q${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\n' "$libraries"
     printf 'export %q\n' RAY_ADDRESS=auto RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true \
         MLFLOW_TRACKING_URI=http://127.0.0.1:5000 "COHLAB_STORAGE=$storage"
     # A task on a node that vanishes is tried again only when a ping to it fails, and Ray's come five minutes apart.

@@ -35,9 +35,11 @@ head_setup_commands:
 head_start_ray_commands:
   - ray stop
   - bash ~/cohlab/cluster/mlflow.sh ~/.cohlab/tracking
+  - python -m cohlab.platform.cluster.check head
   - >-
     RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
+  - python -m cohlab.platform.cluster.check worker
   - ray start --address=$RAY_HEAD_IP:6379 --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)

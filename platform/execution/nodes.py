@@ -1,6 +1,7 @@
 """The nodes of a running Ray: those that it has, those that it may start, and whether they can work together."""
 
 import logging
+import socket
 from collections.abc import Callable
 from functools import cache, partial
 from hashlib import sha256
@@ -10,6 +11,7 @@ from uuid import uuid4
 
 import ray
 import yaml
+from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cohlab.models.errors import UserError
@@ -23,6 +25,7 @@ Node = dict[str, float]
 
 LAUNCH_FILE = "~/ray_bootstrap_config.yaml"  # where `ray up` leaves the cluster's file on the head
 SHARING = "Set COHLAB_STORAGE to s3://BUCKET/PREFIX, or to a folder that every node has at the same path."
+FAILED_CHECKS = b"cohlab/failed-check/"  # starts keys in the head's own store, which lasts as long as its Ray
 
 log = logging.getLogger("cohlab")
 
@@ -88,9 +91,29 @@ def _address(node_id: str) -> str:
     return next(node["NodeManagerAddress"] for node in ray.nodes() if node["NodeID"] == node_id)
 
 
+def report_failed_check(head: str, fault: str) -> None:
+    """From a node that will not join, for the driver to tell."""
+    key = FAILED_CHECKS + socket.gethostname().encode()
+    ray._raylet.GcsClient(address=head).internal_kv_put(key, fault.encode(), True, None, timeout=20)
+
+
+def tell_of_failed_checks(fatal: bool) -> None:
+    """Once each. The autoscaler would otherwise replace such nodes for ever, in silence and at a price."""
+    keys = internal_kv._internal_kv_list(FAILED_CHECKS)
+    faults = [fault.decode() for key in keys if (fault := internal_kv._internal_kv_get(key))]
+    for key in keys:
+        internal_kv._internal_kv_del(key)
+    if faults and fatal:
+        raise UserError(f"A worker could not join the cluster. {faults[0]}")
+    for each in faults:
+        log.warning(f"A worker could not join the cluster. {each}")
+
+
 def check_cluster() -> None:
-    """Refuse a cluster whose nodes do not share the storage, or run other code than this one."""
-    _check(storage(), frozenset(running_by_id()))
+    """Refuse a cluster whose workers fail their checks, do not share the storage, or run other code than this one."""
+    alive = frozenset(running_by_id())
+    tell_of_failed_checks(fatal=len(alive) == 1)
+    _check(storage(), alive)
 
 
 @cache

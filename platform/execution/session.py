@@ -66,24 +66,37 @@ def _connect() -> None:
         try:
             return _start()
         except Exception as error:
-            if "timed out during startup" not in str(error):  # Ray has no class for it, and no setting for the time
+            if not is_slow_start(error):
                 raise
     raise RunFailed(f"Ray did not start in {START_ATTEMPTS} tries; this machine may be overloaded. Try again.")
 
 
-def _start() -> None:
-    import ray
-    from ray._private import ray_constants
+def is_slow_start(error: Exception) -> bool:
+    """Ray has no class for it, and no setting for the time."""
+    return "timed out during startup" in str(error)
+
+
+@contextmanager
+def without_helpers() -> Iterator[None]:
+    """A node of Ray that starts within the block has none of the processes that cohlab can do without."""
     from ray._private.node import Node
 
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage
-    # statistics are off, so it is never started. Nor are the autoscaler's monitor and the forwarder of logs, which
-    # have nothing to do here. `patch.object` raises if Ray moves a name.
+    # statistics are off, so it is never started. Nor are the autoscaler's monitor, the forwarder of logs and the
+    # server of ray:// clients, which have nothing to do here. `patch.object` raises if Ray moves a name.
     with (
         patch.dict(os.environ, KEEPING_MEMORY | dict(os.environ)),
         patch.object(Node, "start_api_server"),
         patch.object(Node, "start_monitor"),
         patch.object(Node, "start_log_monitor"),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.object(Node, "start_ray_client_server"),
     ):
+        yield
+
+
+def _start() -> None:
+    import ray
+    from ray._private import ray_constants
+
+    with without_helpers(), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         ray.init("local", num_cpus=cores(), include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from cohlab.models.errors import UserError
+from cohlab.platform.store.claims import refuse_if_claimed_elsewhere
 from cohlab.platform.store.damage import Damaged, Flaw
 from cohlab.platform.store.databases import MLFLOW, copy_database, opened, revision_of
 from cohlab.platform.store.failure import StorageFailed
@@ -57,6 +58,7 @@ def create_home() -> None:
 
 def open_home(best_effort: bool = False) -> None:
     """It creates no home, and leaves a read-only one as it is. With `best_effort`, so it does one on a full disk."""
+    refuse_if_claimed_elsewhere()
     if not any((home() / name).exists() for name in (MARKER, *_CONTENT)):
         return
     found = _format()

@@ -1,9 +1,10 @@
 """Launch cluster/local.yaml with `ray up` on three hosts in namespaces, and work on it as a user would.
 
-    sudo PATH="$PATH" python tests/cluster/namespaces.py
+    sudo PATH="$PATH" python tests/cluster/namespaces.py [short]
 
 It needs Linux, root, the `cluster` and `dev` extras, and sshd, ssh, rsync, ip, ss and SeaweedFS's `weed` on PATH.
 The head has no core to give and each worker has one, so all work leaves the head and two workers span two hosts.
+The short form, which CI runs, has one worker and one training, and does without the `cluster` extra.
 """
 
 import json
@@ -13,8 +14,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -24,17 +23,18 @@ sys.path.insert(0, str(CHECKOUT / "tests" / "support"))
 
 import hosts  # noqa: E402
 import seaweed  # noqa: E402
+from hosts import step, wait_for  # noqa: E402
 
 from cohlab.platform.corpus.reading.names import lee_path  # noqa: E402
 from cohlab.platform.corpus.sharing import stored_corpora  # noqa: E402
 from cohlab.platform.store.storage import read_json, storage  # noqa: E402
 from cohlab.platform.training.inventory import stored_runs  # noqa: E402
 
-PROGRAMS = ("ip", "nsenter", "rsync", "ss", "ssh", "ssh-keygen", "sshd", "unshare", "weed")
+PROGRAMS = ("rsync", "ssh", "ssh-keygen", "sshd", "weed")
 HOSTS = {"head": ("10.77.0.10", 0), "one": ("10.77.0.11", 1), "two": ("10.77.0.12", 1)}  # address and cores
 STORAGE = f"s3://{seaweed.BUCKET}/storage"
-DATA = "data=news.txt data.word2vec_passes=5"
-SECONDS_A_STEP = 1200
+DATA = "data=data/news data.word2vec_passes=5"
+SECONDS_A_STEP = 400
 
 MLFLOW_RUNS = """
 import json, urllib.request
@@ -45,22 +45,15 @@ print(urllib.request.urlopen(request).read().decode())
 """
 
 
-@contextmanager
-def step(name):
-    print(f"{name} ...", end=" ", flush=True)
-    start = time.monotonic()
-    yield
-    print(f"ok, {time.monotonic() - start:.0f} s", flush=True)
-
-
 class Lab:
-    def __init__(self, work, s3):
+    def __init__(self, work, s3, short):
         self.work, self.file = work, work / "local.yaml"
         offline = {"PIP_NO_INDEX": 1, "PIP_NO_BUILD_ISOLATION": 0}  # pip reads the second as "no isolation"
+        offline |= {"PIP_NO_DEPS": int(short), "RAY_ENABLE_AUTO_CONNECT": 0}
         shared = s3 | offline | {"COHLAB_CHECKPOINT_SECONDS": 0, "RAY_worker_niceness": 0}
         self.head, *self.workers = (
-            hosts.Host.boot(work, name, address, shared | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cores})})
-            for name, (address, cores) in HOSTS.items()
+            hosts.Host.with_ssh(work, name, address, shared | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cores})})
+            for name, (address, cores) in list(HOSTS.items())[: 2 if short else None]
         )
         # Only the lines that the file tells its user to edit are changed.
         config = yaml.safe_load((CHECKOUT / "cluster/local.yaml").read_text().replace("/mnt/shared/cohlab", STORAGE))
@@ -86,17 +79,14 @@ class Lab:
         self.ray("exec", f"{command} >output")
         return (self.head.home / "output").read_text()
 
+    def runs(self):
+        inside = ["nsenter", f"--target={self.head.process.pid}", "--net", sys.executable, "-c", MLFLOW_RUNS]
+        found = json.loads(subprocess.check_output(inside))["runs"]
+        return {run["info"]["run_id"]: run["info"]["status"] for run in found}
+
     def cohlab(self, command, prefix=""):
         text = self.output(f"{prefix} python -m platform.{command} {DATA} format=json")
         return json.loads(next(line for line in text.splitlines() if line.startswith("{")))
-
-
-def wait_for(condition, what):
-    deadline = time.monotonic() + SECONDS_A_STEP
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(1)
-    return found
 
 
 def losses(run):
@@ -104,13 +94,34 @@ def losses(run):
 
 
 def launch(lab):
-    with step("ray up"):
+    with step("ray up, and the head passes its check"):
         # Ray gives its agents 15 s to start, which a busy machine can miss.
-        attempts = (lab.start("up", "--yes", *more).wait(SECONDS_A_STEP) for more in ([], *[["--restart-only"]] * 3))
+        attempts = (lab.start("up", "--yes", *more).wait(SECONDS_A_STEP) for more in ([], *[["--restart-only"]] * 2))
         assert 0 in attempts, "ray up failed"
+        passed = f"head passed its check: the storage at {STORAGE}; a step on the CPU; MLflow."
+        assert passed in (lab.work / "ray.log").read_text(errors="replace")
+    with step("a folder goes to ~/data, as the manual has it"):
+        (lab.laptop / "news").mkdir()
+        shutil.copy(lee_path(), lab.laptop / "news" / "news.txt")
+        lab.ray("rsync-up", f"{lab.laptop}/news/", "data/news/")
+    with step("the workers join"):
         for each in lab.workers:
             wait_for(lambda each=each: list(each.home.glob("tmp/ray/session_*/logs/raylet.out")), each.name)
-        wait_for(lambda: "/2.0 CPU" in lab.output("ray status"), "the workers to join")
+        wait_for(lambda: f"/{len(lab.workers)}.0 CPU" in lab.output("ray status"), "the workers to join")
+
+
+def train_once(lab):
+    with step("train on the worker, from a file that only the head has"):
+        trained = lab.cohlab("train model=cbow epochs=3")
+        ((run,), (corpus,)) = stored_runs(), stored_corpora()
+        assert (len(losses(run)), sum(corpus.manifest()["documents"].values())) == (3, 293)
+        assert [path.name for path in lab.workers[0].home.glob(".cohlab/corpora/[!.]*")] == [corpus.folder.name]
+        assert lab.runs() == {trained["run"]: "FINISHED"}
+    with step("MLflow listens on loopback alone"):
+        assert [address for address, port in lab.head.listening() if port == "5000"] == ["127.0.0.1"]
+
+
+def refuse(lab):
     with step("MLflow and Ray's dashboard listen on loopback alone"):
         found = lab.head.listening()
         assert [address for address, port in found if port in ("5000", "8265")] == ["127.0.0.1"] * 2, found
@@ -121,11 +132,12 @@ def launch(lab):
 
 def work(lab):
     with step("prepare, from a file that only the head has"):
-        lab.ray("rsync-up", str(lee_path()), "news.txt")
         assert sum(lab.cohlab("prepare")["documents"].values()) == 293
         (corpus,) = stored_corpora()
     with step("tune, as a Ray job"):
-        tuned = lab.cohlab("tune model=cbow trials=4 epochs=3", prefix="ray job submit --")
+        tuned = lab.cohlab(
+            "tune model=cbow trials=4 epochs=3 folds=0 finalists=1 gain=false", prefix="ray job submit --"
+        )
         assert (sum(tuned["trials"].values()), tuned["trials"]["failed"]) == (4, 0), tuned
         assert len(stored_runs()) == 4
     with step("train with two workers on two hosts"):
@@ -137,10 +149,7 @@ def work(lab):
             assert [path.name for path in each.home.glob(".cohlab/corpora/[!.]*")] == [corpus.folder.name]
         assert not list(lab.work.glob("*/home/.cohlab/runs"))
     with step("MLflow has every run, ended"):
-        (lab.head.home / "runs.py").write_text(MLFLOW_RUNS)
-        found = {
-            run["info"]["run_id"]: run["info"]["status"] for run in json.loads(lab.output("python runs.py"))["runs"]
-        }
+        found = lab.runs()
         assert (len(found), found[tuned["run"]], found[trained["run"]]) == (6, "FINISHED", "FINISHED"), found
         assert "RUNNING" not in found.values()
 
@@ -176,20 +185,17 @@ def leave(lab, secret):
 
 
 def main():
-    if os.getpid() != 1:
-        if missing := [each for each in PROGRAMS if not shutil.which(each)] + ["root"] * bool(os.geteuid()):
-            sys.exit(f"This needs {', '.join(missing)}.")
-        sys.exit(subprocess.call([*hosts.ISOLATED, sys.executable, __file__]))
+    hosts.enter(__file__, *PROGRAMS)
+    short = sys.argv[1:] == ["short"]
     folder = Path(tempfile.mkdtemp(prefix="cohlab-lab-"))
-    hosts.build_network(folder)
+    hosts.build_network()
     (folder / "s3").mkdir()
-    os.environ |= {"COHLAB_STORAGE": STORAGE, "RAY_USAGE_STATS_ENABLED": "0"}
+    os.environ |= {"COHLAB_STORAGE": STORAGE, "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}
     try:
         with seaweed.serving(folder / "s3", hosts.GATEWAY) as s3:
-            lab = Lab(folder, s3)
-            launch(lab)
-            work(lab)
-            lose_a_host(lab)
+            lab = Lab(folder, s3, short)
+            for part in (launch, train_once) if short else (launch, refuse, work, lose_a_host):
+                part(lab)
             leave(lab, s3["AWS_SECRET_ACCESS_KEY"])
     except BaseException:
         if (log := folder / "ray.log").exists():

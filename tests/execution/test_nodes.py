@@ -1,6 +1,8 @@
 """An autoscaling cluster that starts with no worker, and whose processes and nodes are killed. In this order."""
 
 import os
+import subprocess
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -32,7 +34,7 @@ def cluster(tmp_path_factory, toy_corpus):
         pool = ProcessPoolExecutor(1, get_context("spawn"), driver.connect, (variables,))
         process = psutil.Process(pool.submit(os.getpid).result())
         try:
-            yield SimpleNamespace(head=head, root=root, corpus=toy_corpus, start=pool.submit)
+            yield SimpleNamespace(head=head, root=root, corpus=toy_corpus, start=pool.submit, variables=variables)
         finally:
             kill(process)
             pool.shutdown()
@@ -58,6 +60,16 @@ def test_what_a_cluster_can_never_do_is_refused_before_any_node_starts(cluster):
     with pytest.raises(UserError, match="needs 3 GPUs, and there are 2 at the autoscaler's limit"):
         cluster.start(driver.plan, workers=3).result()
     assert cluster.start(driver.plan, workers=2).result() == Resources(2, 1, 1)
+
+
+def test_the_driver_tells_once_of_a_worker_that_failed_its_check(cluster):
+    head, _, port = cluster.variables["RAY_ADDRESS"].partition(":")
+    worker = cluster.variables | {"RAY_HEAD_IP": head, "RAY_OVERRIDE_RESOURCES": '{"GPU": 99}'}
+    line = [sys.executable, "-m", "cohlab.platform.cluster.check", "worker", port]
+    assert subprocess.run(line, env=os.environ | worker).returncode == 2
+    with pytest.raises(UserError, match=r"could not join the cluster\. .* failed its check of training\. .* 99 GPU"):
+        cluster.start(driver.plan).result()
+    assert cluster.start(driver.plan).result() == Resources(1, 1, 1)
 
 
 def test_gpus_are_waited_for_and_quarters_pack_four_runs_on_each(cluster, tmp_path):

@@ -1,10 +1,15 @@
 """Corpora and runs in a shared folder, and in a real S3 server."""
 
 import json
+import os
 import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
+from threading import Barrier, Event, Timer
 from uuid import uuid4
 
 import pytest
@@ -12,6 +17,7 @@ import seaweed
 import toy
 
 from cohlab.models.errors import UserError
+from cohlab.platform.cluster import check
 from cohlab.platform.corpus import cache, sharing
 from cohlab.platform.corpus.reading import locate, read_records
 from cohlab.platform.corpus.settings import ReadConfig
@@ -20,7 +26,7 @@ from cohlab.platform.execution.worker import carry_out
 from cohlab.platform.store import locks
 from cohlab.platform.store.credentials import scrubbed, without_credentials
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.storage import storage, write_bytes
+from cohlab.platform.store.storage import entries, storage, write_bytes
 from cohlab.platform.training import inventory, outcomes
 
 
@@ -132,6 +138,66 @@ def test_the_lock_of_a_dead_node_is_taken_over(in_s3):
     with locks.locked(in_s3, wait=False) as taken:
         assert taken
     assert not (in_s3 / locks.NAME).exists()
+
+
+@pytest.mark.parametrize("dead_holder", [False, True])
+def test_of_two_that_find_the_lock_free_one_gets_it(in_s3, dead_holder, monkeypatch):
+    """The second writes only when the first is inside, as a slow network could have it."""
+    if dead_holder:
+        write_bytes(in_s3 / locks.NAME, b"a holder that stopped")
+    look, both, inside, leave = locks._falls_free, Barrier(2), Event(), Event()
+
+    def looking_together(path, wait):
+        found = look(path, wait)
+        if not inside.is_set() and both.wait(30):
+            assert inside.wait(30)
+        return found
+
+    def contend():
+        with locks.locked(in_s3, wait=False) as taken:
+            if taken and not inside.is_set():
+                inside.set()
+                leave.wait(30)
+            leave.set()
+            return taken
+
+    monkeypatch.setattr(locks, "_falls_free", looking_together)
+    with ThreadPoolExecutor() as pool:
+        assert sorted(each.result() for each in [pool.submit(contend), pool.submit(contend)]) == [False, True]
+
+
+def test_a_holder_that_stalled_leaves_the_next_one_its_lock(in_s3, monkeypatch):
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.1)
+    with locks.locked(in_s3):
+        write_bytes(in_s3 / locks.NAME, b"the next")
+        time.sleep(0.3)
+    assert (in_s3 / locks.NAME).read_bytes() == b"the next"
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_an_interrupted_write_leaves_the_old_object_or_the_new(in_s3, in_parts, monkeypatch, request):
+    monkeypatch.setattr("cohlab.platform.store.s3.PARTS_FROM_BYTES", 1 << 20 if in_parts else 1 << 30)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)  # as Ctrl-C does
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
+    path, new, found = in_s3 / "weights.pt", os.urandom(17 << 20), []
+
+    def write_until(seconds):
+        Timer(seconds, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+        while True:
+            write_bytes(path, new)
+
+    for seconds in (0.001, 0.01, 0.04):
+        write_bytes(path, b"old")
+        with pytest.raises(KeyboardInterrupt):
+            write_until(seconds)
+        found.append({b"old": "old", new: "new"}.get(path.read_bytes(), "a part"))
+    write_bytes(path, new)
+    assert ("old" in found, "a part" in found, path.read_bytes() == new) == (True, False, True)
+
+
+def test_a_node_checks_the_storage_and_leaves_nothing_there(shared):
+    assert check.check(head=False).endswith(f"passed its check: the storage at {shared}; a step on the CPU.")
+    assert entries(shared) == []
 
 
 def test_input_is_read_from_s3_as_from_a_folder(in_s3, tmp_path):
