@@ -5,6 +5,8 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+from cohlab.platform.tracking.requirements import own_wheel
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -24,6 +26,9 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(tmp_path):
     python = tmp_path / "venv/bin/python"
     assert "model.clique_size=3" in output(python, "-m", "platform.tune", "--help", **options)
     assert packages in output(python, "-c", "import cohlab.models.loading.registry as r; print(r.SPACES)", **options)
+    # A stored model carries the same code from an installed wheel as from the checkout; the name holds its hash.
+    carried = "from cohlab.platform.tracking.requirements import own_wheel; print(own_wheel().path)"
+    assert output(python, "-c", carried, **options).strip() == own_wheel().path
 
 
 def test_the_standard_platform_module_is_left_alone():

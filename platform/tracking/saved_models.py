@@ -1,14 +1,11 @@
 """Models in MLflow: log one, find it again by its run id, and serve it as a pyfunc."""
 
 import os
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.fields import TEXT_NAMES, plain
-from cohlab.platform.corpus.records import Record
 from cohlab.platform.store.damage import reading
 from cohlab.platform.store.relocation import followed_sources
 from cohlab.platform.store.storage import read_json
@@ -18,23 +15,31 @@ from cohlab.platform.training.job import Job
 from cohlab.platform.training.predictor import Predictor, export
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-REQUIREMENTS = ("nltk", "numpy", "pyarrow", "scipy", "sentencex", "torch")  # and cohlab, which is not on PyPI
+    from cohlab.platform.tracking.serving import Served
 
 
 def save_model(job: Job, folder: Path) -> None:
-    """Write a pyfunc model, which holds arrays, JSON and any source of the user's own: nothing is pickled."""
+    """Write a pyfunc model: arrays, JSON, any source of the user's own, and cohlab as a wheel. Nothing is pickled."""
     import mlflow.pyfunc
+    from mlflow.models import Model
 
+    from cohlab.platform.tracking.requirements import own_wheel, requirements
+    from cohlab.platform.tracking.serving import EXAMPLE, SIGNATURE
+
+    wheel = own_wheel()
     with TemporaryDirectory() as scratch:
         export(job, Path(scratch, "cohlab"))
         mlflow.pyfunc.save_model(
             str(folder),
             loader_module=__name__,
             data_path=f"{scratch}/cohlab",
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+            mlflow_model=Model(signature=SIGNATURE),
+            input_example=EXAMPLE,
+            pip_requirements=[*requirements(job), wheel.path],
+            uv_project_path=scratch,  # or a uv project in the working folder would be taken for the model's
         )
+    (folder / wheel.path).parent.mkdir()
+    (folder / wheel.path).write_bytes(wheel.content)
 
 
 class ModelRun:
@@ -64,36 +69,8 @@ class ModelRun:
             return read_json(path)
 
 
-class _Pyfunc:
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor = predictor
-
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> "pd.DataFrame":
-        """A row for each text, with `order`, `sentences` and `score`."""
-        import pandas as pd
-
-        texts: list[Any] = [model_input] if isinstance(model_input, str) else _texts(model_input)
-        orderings, scores = self.predictor.order(texts), self.predictor.score(texts)
-        columns = {
-            "order": [each.order for each in orderings],
-            "sentences": [each.sentences for each in orderings],
-        }
-        return pd.DataFrame({**columns, "score": [each.score for each in scores]})
-
-
-def _texts(given: Any) -> list[str | list[str] | Record]:
-    import pandas as pd
-
-    if isinstance(given, dict):
-        given = pd.DataFrame({key: [value] if isinstance(value, str) else value for key, value in given.items()})
-    if isinstance(given, pd.DataFrame):
-        names = [each for each in given if plain(str(each)) in TEXT_NAMES or len(given.columns) == 1]
-        if len(names) != 1:
-            raise UserError(f"The input needs exactly one column named {', '.join(TEXT_NAMES)}.")
-        given = given[names[0]].fillna("")
-    return list(given)
-
-
-def _load_pyfunc(path: str) -> _Pyfunc:
+def _load_pyfunc(path: str) -> "Served":
     """MLflow calls this, by the module name stored in each logged model."""
-    return _Pyfunc(Predictor(Path(path), model_file=os.environ.get("COHLAB_MODEL_FILE")))
+    from cohlab.platform.tracking.serving import Served
+
+    return Served(Predictor(Path(path), model_file=os.environ.get("COHLAB_MODEL_FILE")))
