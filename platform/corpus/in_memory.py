@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.corpus.reading.fields import find_columns
+from cohlab.platform.corpus.reading.fields import find_columns, further_columns
 from cohlab.platform.corpus.reading.names import split_of
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import seal
@@ -25,14 +25,14 @@ FORMS = "a path, a list of texts, a DataFrame, an Arrow table, a Hugging Face da
 BATCH_ROWS = 1000
 
 
-def keep(data: Any, text_field: str | None = None, named: Collection[str] = ()) -> str:
+def keep(data: Any, text_field: str | None = None, named: Collection[str] = (), further: Collection[str] = ()) -> str:
     """Store `data` in the home under the hash of its content, where `evaluate` finds it again. Returns its `data=`."""
     open_home()
     given = home() / "inputs" / "given"
     with naming_a_full_disk(given):
         given.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".draft-", dir=given) as scratch:
-            files = sorted(write(data, Path(scratch), text_field, named).iterdir())
+            files = sorted(write(data, Path(scratch), text_field, named, further).iterdir())
             use(target := given / digest({each.name: _hash(each) for each in files}))
             (target / NAME).mkdir(parents=True, exist_ok=True)
             for each in files:  # over any that are there, which may be damaged
@@ -46,11 +46,13 @@ def _hash(path: Path) -> str:
         return file_digest(file, "sha256").hexdigest()
 
 
-def write(data: Any, scratch: Path, text_field: str | None = None, named: Collection[str] = ()) -> Path:
+def write(
+    data: Any, scratch: Path, text_field: str | None = None, named: Collection[str] = (), further: Collection[str] = ()
+) -> Path:
     """A folder in `scratch` with a file for `data`, or for each of its splits.
 
-    A table's file has only the columns that are read, and any that are `named`. So other columns are not copied into
-    the home, and a new one does not make it another corpus.
+    A table's file has only the columns that are read, any that are `named`, and the `further` ones, which it must have.
+    So other columns are not copied into the home, and a new one does not make it another corpus.
     """
     parts = {NAME: data}
     if isinstance(data, Mapping) and data:
@@ -60,7 +62,7 @@ def write(data: Any, scratch: Path, text_field: str | None = None, named: Collec
     (folder := scratch / NAME).mkdir()
     for name, part in parts.items():
         with (folder / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(json.dumps(row, default=_plain) + "\n" for row in _rows(part, text_field, named))
+            file.writelines(json.dumps(row, default=_plain) + "\n" for row in _rows(part, text_field, named, further))
             if not file.tell():
                 raise UserError(f"The {name if name == NAME else f'{name} split'} holds no texts.")
     return folder
@@ -72,18 +74,20 @@ def _split(name: Any) -> str:
     return split
 
 
-def _rows(data: Any, text_field: str | None, named: Collection[str]) -> Iterator[dict[Any, Any]]:
+def _rows(
+    data: Any, text_field: str | None, named: Collection[str], further: Collection[str]
+) -> Iterator[dict[Any, Any]]:
     if isinstance(data, pd.DataFrame):
         frame = _with_index(data)
-        names = _needed([str(each) for each in frame.columns], text_field, named)
+        names = _needed([str(each) for each in frame.columns], text_field, named, further)
         cells = frame.set_axis(frame.columns.map(str).tolist(), axis=1)[names].itertuples(index=False, name=None)
         return (dict(zip(names, row, strict=True)) for row in cells)
     if hasattr(data, "with_format") and hasattr(data, "__len__") and not isinstance(data, Mapping):  # Hugging Face's
-        batches = data.select_columns(_needed(data.column_names, text_field, named)).with_format("arrow")
+        batches = data.select_columns(_needed(data.column_names, text_field, named, further)).with_format("arrow")
         return (row for batch in batches.iter(BATCH_ROWS) for row in batch.to_pylist())
     if isinstance(data, pa.RecordBatch) or (hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")):
         table = pa.table(data)
-        batches = table.select(_needed(table.column_names, text_field, named)).to_batches(BATCH_ROWS)
+        batches = table.select(_needed(table.column_names, text_field, named, further)).to_batches(BATCH_ROWS)
         return (row for batch in batches for row in batch.to_pylist())
     if isinstance(data, str | bytes | os.PathLike | Mapping | set | frozenset) or not isinstance(data, Iterable):
         hint = " Files of splits go in one folder, with the split in their names."
@@ -103,10 +107,11 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _needed(names: list[str], text_field: str | None, named: Collection[str]) -> list[str]:
+def _needed(names: list[str], text_field: str | None, named: Collection[str], further: Collection[str]) -> list[str]:
     """All of them if none holds the text, so that the reader's message lists them."""
     columns = find_columns(tuple(names), text_field)
     read = {name for each in columns for name in (each if isinstance(each, tuple) else [each])}
+    read.update(further_columns(names, further, "The data"))
     needed = [each for each in names if each in read or each in named or not columns.texts]
     for name in (each for each in needed if names.count(each) > 1):
         raise UserError(f"The data has two columns named '{name}'. Drop or rename one.")

@@ -1,7 +1,7 @@
 """What readers hand to the rest of the corpus package."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
@@ -15,6 +15,7 @@ class Record:
     categories: tuple[str, ...] = ()
     permutations: list[list[int]] | None = None  # the corpus's own shuffles, as orders of `text`
     layout: str | None = None  # how its columns made the text, if one did not simply hold it
+    cells: tuple[Any, ...] = ()  # of the further columns that were asked for, if its format has columns
 
 
 @dataclass(frozen=True, slots=True)

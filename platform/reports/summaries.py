@@ -6,6 +6,7 @@ from typing import Any
 from cohlab.platform.reports.tables import Section
 
 LONGEST_SHOWN = 12
+COEFFICIENTS = {"spearman": "ci", "kendall": "kendall_ci"}  # and the keys of their intervals
 
 
 def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = None, dev_name: str = "dev") -> Section:
@@ -23,6 +24,26 @@ def score_records(split: str, report: dict[str, Any], dev: dict[str, float] | No
         {"metric": metric, **({"dev": dev[metric]} if dev else {}), split: report["metrics"][metric]}
         | {"ci_low": low, "ci_high": high}
         for metric, (low, high) in report["intervals"].items()
+    ]
+
+
+def agreement(correlation: dict[str, Any]) -> Section:
+    def cells(found: dict[str, Any]) -> Iterator[Any]:
+        for name, interval in COEFFICIENTS.items():
+            yield from (found[name], "[{:.3f}, {:.3f}]".format(*found[interval]))
+
+    caption = f"Correlation with {correlation['rating']} on {correlation['documents']:,} documents"
+    if correlation["group"]:
+        caption += f": the mean within {correlation['groups']:,} groups by {correlation['group']}"
+    rows = [["the model's score", *cells(correlation)], ["length alone", *cells(correlation["length"])]]
+    return Section(caption, ["measure", "Spearman", "95% interval", "Kendall", "95% interval"], rows)
+
+
+def agreement_records(split: str, correlation: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"metric": prefix + name, split: found[name], "ci_low": found[interval][0], "ci_high": found[interval][1]}
+        for prefix, found in (("", correlation), ("length_", correlation["length"]))
+        for name, interval in COEFFICIENTS.items()
     ]
 
 

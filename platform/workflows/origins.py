@@ -1,17 +1,22 @@
 """What a finished run was trained on, whether it is in MLflow or in an exported folder."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import compress, islice
 
 import numpy as np
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.marks import Marks, training_marks
+from cohlab.platform.corpus.marks import Marks, marks, training_marks
 from cohlab.platform.corpus.own_split import prepared_corpus
 from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.store.damage import reading
 from cohlab.platform.tracking.exported import TRAINED_ON, ExportedRun
 from cohlab.platform.tracking.saved_models import ModelRun
+
+RECORDS_AT_ONCE = 2000
 
 
 def own_corpus(run: ModelRun) -> Corpus | None:
@@ -25,9 +30,38 @@ def own_corpus(run: ModelRun) -> Corpus | None:
     return prepared_corpus(fingerprint)
 
 
-def trained_on(run: ModelRun) -> Marks | None:
-    """None if that can no longer be known."""
+def trained_on(run: ModelRun, preparing: bool = True) -> Marks | None:
+    """None if that can no longer be known, or not without `preparing` the run's corpus again."""
     if isinstance(run, ExportedRun) and (path := run.folder / TRAINED_ON).exists():
         with reading(path, "Export the run again."):
             return np.load(path)
-    return training_marks(corpus) if (corpus := own_corpus(run)) else None
+    corpus = own_corpus(run) if preparing else prepared_corpus(run.config()["corpus"])
+    return training_marks(corpus) if corpus else None
+
+
+class Overlap:
+    """Passes records on, which are in sentences, and notes those that a run or its ancestors were trained on."""
+
+    def __init__(self, run: ModelRun, records: Iterable[Record]) -> None:
+        self._trained, self._records = trained_on(run, preparing=False), iter(records)
+        self._count, self._seen, self._example = 0, 0, ""
+
+    def __iter__(self) -> Iterator[Record]:
+        while some := list(islice(self._records, RECORDS_AT_ONCE)):
+            if self._trained is not None and (judged := [each for each in some if len(each.text) > 1]):
+                seen = list(compress(judged, np.isin(marks([each.text for each in judged]), self._trained)))
+                self._count, self._seen = self._count + len(judged), self._seen + len(seen)
+                self._example = self._example or (seen[0].where if seen else "")
+            yield from some
+
+    def warnings(self) -> list[str]:
+        if self._trained is None:
+            return [
+                "The run's prepared corpus is gone, so it cannot be checked whether the model was trained on these "
+                "documents. Repeating the command that made the run restores it."
+            ]
+        found = (
+            f"The model, or one that it started from, was trained on {self._seen:,} of these {self._count:,} "
+            f"documents, such as {self._example}. That flatters its scores."
+        )
+        return [found] if self._seen else []

@@ -46,8 +46,17 @@ class CorpusData(SplitConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(RunSettings):
-    split: Literal["train", "dev", "test", "all"] = option("test", "the documents to score")
+    split: Literal["train", "dev", "test", "all"] = option(
+        "test", "the documents to score; all, with rating= and data="
+    )
     harder: bool = option(True, "also try shuffles of blocks of sentences, and swaps of neighbours")
+    rating: str | None = option(None, "a column of people's ratings, to correlate the model's scores with")
+    group: str | None = option(None, "with rating=, a column whose groups are each correlated apart")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.group and not self.rating:
+            raise UserError("group= needs rating=, the column of the ratings.")
 
 
 @dataclass(frozen=True, kw_only=True)

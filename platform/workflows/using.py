@@ -28,11 +28,21 @@ def open_model(request: Request[Any]) -> tuple[ModelRun, Predictor]:
     return run, run.predictor(**decoding, model_file=request.settings.model)
 
 
+def corpus_settings(request: Request[Any], run: ModelRun) -> dict[str, Any]:
+    """The `data.*` values: those that were given, over the run's own unless `data=` names other data."""
+    given = {name: value for name, value in request.data.items() if name != "source" or value}
+    return ({} if request.data.get("source") else run.data_settings()) | given
+
+
+def is_held_out(request: Request[Any], run: ModelRun) -> bool:
+    """Whether `corpus_records` gives the dev or test of the very corpus that the run was trained on."""
+    own = not any(request.data.values()) and request.settings.split in ("dev", "test")
+    return own and prepared_corpus(run.config()["corpus"]) is not None
+
+
 def corpus_records(request: Request[Any], run: ModelRun) -> tuple[str, Iterator[Record]]:
     """The source that `data=` names, by default the run's own, and its records of `split=`."""
-    data = ({} if request.data.get("source") else run.data_settings()) | {
-        name: value for name, value in request.data.items() if name != "source" or value
-    }
+    data = corpus_settings(request, run)
     reading = SplitConfig.within(data)
     source, split = data["source"], request.settings.split
     if not any(request.data.values()) and (own := _prepared_records(run, source, split)):
@@ -79,12 +89,14 @@ def _prepared_records(run: ModelRun, source: str, split: Any) -> Iterator[Record
     return None
 
 
-def records(source: str, config: ReadConfig) -> Iterator[Record]:
-    """Malformed records that `data.on_error=skip` passes over are counted on stderr."""
+def records(
+    source: str, config: ReadConfig, further: tuple[str, ...] = (), skipped: Counter[str] | None = None
+) -> Iterator[Record]:
+    """Malformed records that `data.on_error=skip` passes over are counted on stderr, and in `skipped`."""
     if source == "-" and sys.stdin.isatty():
         logging.getLogger("cohlab").info("Reading the text from stdin; end it with Ctrl-D.")
-    skipped: Counter[str] = Counter()
-    for each in read_records(source, config):
+    skipped = Counter() if skipped is None else skipped
+    for each in read_records(source, config, further):
         if isinstance(each, Skipped):
             skipped[each.reason] += 1
         else:

@@ -29,12 +29,13 @@ def read_arrow(part: Part, text_field: str | None) -> Iterator[Item]:
     file, number = part.file, 0
     with open_stored(file) as stream, arrow_errors(file):
         for batch in _batches(stream):
-            batch = batch.select(needed_columns(batch.schema.names, text_field, file))
+            batch = batch.select(needed_columns(batch.schema.names, text_field, part))
             batch.validate()
             for start in range(0, len(batch), BATCH_ROWS):
                 for row in python_rows(batch.slice(start, BATCH_ROWS)):
                     number += 1
                     where = f"{file.name}, row {number}"
-                    yield (
-                        not_utf8(where) if row is None else make_record(row, text_field, where, part.default_id(number))
-                    )
+                    if row is None:
+                        yield not_utf8(where)
+                    else:
+                        yield make_record(row, text_field, where, part.default_id(number), part.further)

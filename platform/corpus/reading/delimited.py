@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, too_large
-from cohlab.platform.corpus.reading.fields import choose_columns, find_columns, make_record, no_text
+from cohlab.platform.corpus.reading.fields import choose_columns, find_columns, further_columns, make_record, no_text
 from cohlab.platform.corpus.reading.files import File, open_content
 from cohlab.platform.corpus.reading.lines import numbered_lines
 from cohlab.platform.corpus.reading.parts import Part
@@ -126,6 +126,7 @@ def read_delimited(part: Part, text_field: str | None) -> Iterator[Item]:
             widest = max(_possible_headers(texts), key=_width, default=None)
             raise no_text(widest.names if widest else (), text_field, file.name).error()
         choose_columns(header.names, text_field, file.at(header.place + 1))
+        further_columns(header.names, part.further, file.at(header.place + 1))
         names, number = header.names, 0
         columns = find_columns(names, text_field)
         needed = names.index(columns.texts[0]) + 1
@@ -147,4 +148,4 @@ def read_delimited(part: Part, text_field: str | None) -> Iterator[Item]:
                 yield Fault("wrong number of cells", where, detail)
             else:
                 row = dict(zip(names, chain(cells, [""] * len(names)), strict=False))
-                yield make_record(row, text_field, where, part.default_id(number))
+                yield make_record(row, text_field, where, part.default_id(number), part.further)

@@ -63,13 +63,49 @@ def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
     return Columns(texts, inner, first_of(ID_NAMES), first_of(CATEGORY_NAMES))
 
 
-def no_text(names: Iterable[str], text_field: str | None, where: str) -> Fault:
+def _nothing_called(wanted: str, names: Iterable[str]) -> str:
     names = list(names)
     listed = ", ".join(repr(name[:40]) for name in names[:MOST_LISTED]) or "none"
     listed += f" and {len(names) - MOST_LISTED} more" * (len(names) > MOST_LISTED)
+    return f"Nothing is called {wanted}; the columns are {listed}."
+
+
+def no_text(names: Iterable[str], text_field: str | None, where: str) -> Fault:
     wanted = repr(text_field) if text_field else "abstract, text, summary or sentences"
-    detail = f"Nothing is called {wanted}; the columns are {listed}. Name one with data.text_field=NAME."
-    return Fault(NO_TEXT, where, detail)
+    return Fault(NO_TEXT, where, f"{_nothing_called(wanted, names)} Name one with data.text_field=NAME.")
+
+
+def _further(names: tuple[str, ...], wanted: str, where: str) -> Columns | Fault:
+    """Any column is found by its name as the text's is."""
+    columns = find_columns(names, wanted)
+    if len(columns.texts) > 1:
+        listed = " and ".join(map(repr, columns.texts))
+        raise UserError(f"{where}: more than one column could be {wanted!r}: {listed}. Rename one.")
+    return columns if columns.texts else Fault("missing column", where, _nothing_called(repr(wanted), names))
+
+
+def further_columns(names: Iterable[str], further: Iterable[str], where: str) -> list[str]:
+    """What a table's header calls the columns that are wanted beside the text. It must have them."""
+    header, found = tuple(names), list[str]()
+    for columns in (_further(header, each, where) for each in further):
+        if isinstance(columns, Fault):
+            raise columns.error()
+        found += columns.texts
+    return found
+
+
+def _cell(row: Any, wanted: str, where: str) -> Any:
+    """A dotted name leads into an object, or into each of a list of objects."""
+    columns = _further(tuple(row) if isinstance(row, dict) else (), wanted, where)
+    if isinstance(columns, Fault):
+        return columns
+    value = row[columns.texts[0]]
+    if columns.inner is None or value is None:
+        return value
+    if not isinstance(value, list):
+        return _cell(value, columns.inner, where)
+    found = [_cell(each, columns.inner, where) for each in value]
+    return next((each for each in found if isinstance(each, Fault)), found)
 
 
 def choose_columns(names: tuple[str, ...], text_field: str | None, where: str) -> Columns | Fault:
@@ -123,7 +159,7 @@ def _unpacked(value: Any) -> Any:
         return value
 
 
-def _missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or value != value  # pandas writes NaN
 
 
@@ -134,7 +170,9 @@ def split_categories(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(r"[^\s,;|]+", joined)))
 
 
-def make_record(row: Any, text_field: str | None, where: str, default_id: str) -> Record | Fault:
+def make_record(
+    row: Any, text_field: str | None, where: str, default_id: str, further: tuple[str, ...] = ()
+) -> Record | Fault:
     """`row` is a mapping of columns, or the text alone."""
     identifier, categories, layout = None, None, None
     text = row
@@ -149,9 +187,13 @@ def make_record(row: Any, text_field: str | None, where: str, default_id: str) -
     if isinstance(text, dict) or isinstance(identifier, list | dict):
         detail = 'Save one object for each document (pandas: orient="records"), or set data.text_field=A.B.'
         return Fault("nested text or id", where, detail)
-    text = "" if _missing(text) else _unpacked(text)
+    text = "" if is_missing(text) else _unpacked(text)
     if not all(isinstance(each, str) for each in (text if isinstance(text, list) else [text])):
         detail = f"Expected a string or a list of sentences, and found {text!r:.60}."
         return Fault("not text", where, detail)
-    identifier = "" if _missing(identifier) else str(identifier).strip()
-    return Record(identifier or default_id, text, where, split_categories(categories), layout=layout)
+    identifier = "" if is_missing(identifier) else str(identifier).strip()
+    cells = tuple(_cell(row, each, where) for each in further) if further else ()
+    for cell in cells:
+        if isinstance(cell, Fault):
+            return cell
+    return Record(identifier or default_id, text, where, split_categories(categories), layout=layout, cells=cells)

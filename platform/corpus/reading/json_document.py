@@ -182,4 +182,4 @@ def read_json_document(part: Part, text_field: str | None) -> Iterator[Item]:
             yield found
         else:
             where, row, key = found
-            yield make_record(row, text_field, where, key or part.default_id(number))
+            yield make_record(row, text_field, where, key or part.default_id(number), part.further)

@@ -73,4 +73,4 @@ def read_json_lines(part: Part, text_field: str | None) -> Iterator[Item]:
             except UNDECODABLE as error:
                 yield malformed(error, where)
             else:
-                yield make_record(row, text_field, where, part.default_id(number))
+                yield make_record(row, text_field, where, part.default_id(number), part.further)

@@ -6,7 +6,7 @@ from typing import Any
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, not_utf8, too_large
-from cohlab.platform.corpus.reading.fields import choose_columns, make_record
+from cohlab.platform.corpus.reading.fields import choose_columns, further_columns, make_record
 from cohlab.platform.corpus.reading.files import File, open_stored
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 
@@ -31,12 +31,15 @@ def _opened(file: File) -> Iterator[Any]:
         yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
 
 
-def needed_columns(names: list[str], text_field: str | None, file: File) -> list[str]:
+def needed_columns(names: list[str], text_field: str | None, part: Part) -> list[str]:
     """The text's comes first."""
-    columns = choose_columns(tuple(names), text_field, file.name)
+    columns = choose_columns(tuple(names), text_field, part.file.name)
     if isinstance(columns, Fault):
         raise columns.error()
-    return list(dict.fromkeys(filter(None, [*columns.texts, *columns.others, columns.id, columns.categories])))
+    further = further_columns(names, part.further, part.file.name)
+    return list(
+        dict.fromkeys(filter(None, [*columns.texts, *columns.others, columns.id, columns.categories, *further]))
+    )
 
 
 def cut_parquet(file: File, part_bytes: int) -> list[Cut]:
@@ -79,7 +82,7 @@ def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
         return f"{part.file.name}, row {part.span.records_before + number}"
 
     with _opened(part.file) as table:
-        needed = needed_columns(table.schema_arrow.names, text_field, part.file)
+        needed = needed_columns(table.schema_arrow.names, text_field, part)
         number = 0
         for index in range(table.num_row_groups)[part.span.start : part.span.stop]:
             group = table.metadata.row_group(index)
@@ -96,4 +99,4 @@ def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
                     if row is None:
                         yield not_utf8(place(number))
                     else:
-                        yield make_record(row, text_field, place(number), part.default_id(number))
+                        yield make_record(row, text_field, place(number), part.default_id(number), part.further)

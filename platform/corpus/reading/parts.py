@@ -69,6 +69,7 @@ class Part:
     span: Span = Span()
     id_prefix: str = ""
     separator: str | None = None  # between sentences
+    further: tuple[str, ...] = ()  # columns whose cells each record is to carry
 
     @property
     def file(self) -> File:

@@ -54,10 +54,10 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
         raise textless.error()
 
 
-def _read_source(source: Source, config: ReadConfig) -> Iterator[Record | Skipped]:
+def _read_source(source: Source, config: ReadConfig, further: tuple[str, ...]) -> Iterator[Record | Skipped]:
     for warning in source.warnings:
         log.warning(warning)
-    found = (item for part in source.parts for item in read_part(part, config))
+    found = (item for part in source.parts for item in read_part(replace(part, further=further), config))
     first = next(found, None)
     if first is None:
         raise UserError(f"{source.name} is empty: it holds no records.")
@@ -65,21 +65,21 @@ def _read_source(source: Source, config: ReadConfig) -> Iterator[Record | Skippe
     yield from found
 
 
-def _read_pipe(pipe: BinaryIO, name: str, config: ReadConfig) -> Iterator[Record | Skipped]:
+def _read_pipe(pipe: BinaryIO, name: str, config: ReadConfig, further: tuple[str, ...]) -> Iterator[Record | Skipped]:
     """A pipe is copied to a file first, since Parquet and zip are read from their end."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "input")
         with explained(name), path.open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        yield from _read_source(locate_file(local_file(path, name), config), config)
+        yield from _read_source(locate_file(local_file(path, name), config), config, further)
 
 
-def read_records(data: str, config: ReadConfig) -> Iterator[Record | Skipped]:
-    """Every record of `data`, in order. `-` is standard input."""
+def read_records(data: str, config: ReadConfig, further: tuple[str, ...] = ()) -> Iterator[Record | Skipped]:
+    """Every record of `data`, in order. `-` is standard input. The `further` columns give its `cells`."""
     if data == "-":
-        yield from _read_pipe(sys.stdin.buffer, "stdin", config)
+        yield from _read_pipe(sys.stdin.buffer, "stdin", config, further)
     elif os.path.exists(data) and (Path(data).is_fifo() or data == "/dev/stdin"):
         with open(data, "rb") as pipe:
-            yield from _read_pipe(pipe, data, config)
+            yield from _read_pipe(pipe, data, config, further)
     else:
-        yield from _read_source(locate(data, reading=config), config)
+        yield from _read_source(locate(data, reading=config), config, further)

@@ -9,7 +9,7 @@ from typing import Any
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.delimited import HEADER_WITHIN_LINES
 from cohlab.platform.corpus.reading.faults import Item
-from cohlab.platform.corpus.reading.fields import find_columns, make_record, no_text
+from cohlab.platform.corpus.reading.fields import find_columns, further_columns, make_record, no_text
 from cohlab.platform.corpus.reading.files import File, open_stored, remembered
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 from cohlab.platform.corpus.records import Skipped
@@ -71,6 +71,7 @@ def read_workbook(part: Part, text_field: str | None) -> Iterator[Item]:
         (sheet,) = (each for each in sheets if each.title == part.span.sheet)
         first = _first_rows(sheet)
         place, number = _header(first, text_field) or 0, 0
+        further_columns(filter(None, first[place]), part.further, f"{part.file.name}, sheet {sheet.title}")
         for line, row in islice(enumerate(_rows(sheet), 1), place + 1, None):
             where, cells = f"{part.file.name}, sheet {sheet.title}, row {line}", _names(row)
             if cells == first[place]:
@@ -78,4 +79,4 @@ def read_workbook(part: Part, text_field: str | None) -> Iterator[Item]:
             elif any(cells):
                 number += 1
                 named = dict(zip(first[place], chain(row, repeat(None)), strict=False))
-                yield make_record(named, text_field, where, part.default_id(number))
+                yield make_record(named, text_field, where, part.default_id(number), part.further)
