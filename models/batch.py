@@ -10,7 +10,7 @@ An *order* lists a document's sentences by their index within the document, firs
 padded to N with the identity (n, n+1, ...), so every row is a permutation and can be argsorted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +19,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cohlab.models.parts.devices import cells_of, on_host, to_device
 from cohlab.models.parts.parses import Parses
 
 
@@ -42,10 +43,23 @@ class Batch:
     vectors: Tensor | None = None  # [S, F], if the model reads "vectors"
     parses: Parses | None = None  # if the model reads "parses"
 
+    @property
+    def device(self) -> torch.device:
+        return self.sizes.device
+
+    @property
+    def host(self) -> "Batch":
+        """This batch on the CPU, where its sizes and masks can be read without waiting for a GPU."""
+        return self if self.sizes.is_cpu else self._host
+
+    @cached_property
+    def _host(self) -> "Batch":
+        return self._mapped(on_host)
+
     @cached_property
     def places(self) -> Tensor:
         """[N] 0, 1, 2, ..."""
-        return torch.arange(int(self.sizes.max()), device=self.sizes.device)
+        return torch.arange(int(on_host(self.sizes).max()), device=self.device)
 
     @cached_property
     def mask(self) -> Tensor:
@@ -57,10 +71,15 @@ class Batch:
         """[D] index into S of each document's first sentence."""
         return self.sizes.cumsum(0) - self.sizes
 
+    @cached_property
+    def cells(self) -> tuple[Tensor, ...]:
+        """[S] each sentence's document, and [S] its index within it."""
+        return cells_of(torch.arange(len(self.places)) < on_host(self.sizes)[:, None], self.device)
+
     def by_document(self, values: Tensor) -> Tensor:
-        """[S, ...] to [D, N, ...], padded with zeros. `result[batch.mask]` undoes it."""
-        padded = values.new_zeros(*self.mask.shape, *values.shape[1:])
-        padded[self.mask] = values
+        """[S, ...] to [D, N, ...], padded with zeros. `result[batch.cells]` undoes it."""
+        padded = values.new_zeros(len(self.sizes), len(self.places), *values.shape[1:])
+        padded[self.cells] = values
         return padded
 
     def random(self, stream: int, *shape: int) -> Tensor:
@@ -73,7 +92,7 @@ class Batch:
         for size in shape:
             keys = scramble(np.add.outer(keys, np.arange(size, dtype=np.uint64)))
         uniform = (keys >> np.uint64(40)).astype(np.float32) / 2**24
-        return torch.from_numpy(uniform).to(self.sizes.device)
+        return to_device(uniform, self.device)
 
     def shuffles(self, stream: int, count: int) -> Tensor:
         """[D, count, N] random orders."""
@@ -81,10 +100,13 @@ class Batch:
         return torch.where(self.mask[:, None], keys, 1.0 + self.places).argsort(dim=-1, stable=True)
 
     def to(self, device: torch.device) -> "Batch":
+        return self._mapped(lambda each: to_device(each, device))
+
+    def pin_memory(self) -> "Batch":
+        return self._mapped(Tensor.pin_memory)
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        vectors = None if self.vectors is None else change(self.vectors)
         return replace(
-            self,
-            tokens=self.tokens.to(device),
-            lengths=self.lengths.to(device),
-            sizes=self.sizes.to(device),
-            vectors=None if self.vectors is None else self.vectors.to(device),
+            self, tokens=change(self.tokens), lengths=change(self.lengths), sizes=change(self.sizes), vectors=vectors
         )

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from cohlab.models.base import Lexicon
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
+from cohlab.models.parts.devices import counted_cells, on_host, to_device
 from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
 from cohlab.models.parts.layers import SequenceEncoder, head, take
 from cohlab.models.parts.regression import Regressor
@@ -44,7 +45,7 @@ class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):
 
     def encode(self, batch: Batch) -> Tensor:
         sentences = self.encoder(batch)
-        document = torch.repeat_interleave(batch.sizes)  # [S]
+        document = batch.cells[0]  # [S]
         features = [sentences]
         if self.config.paragraph_vector:
             features.append(self.paragraphs(batch, sentences, document))
@@ -59,4 +60,6 @@ class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):
             return take(self.reader(sentences, own, batch.sizes), document)
         rows = torch.cat([own[:, None], batch.starts[document, None] + batch.places], dim=1)
         read = torch.cat([batch.mask[document, :1], batch.mask[document]], dim=1)
-        return self.reader(sentences, rows[read], batch.sizes[document] + 1)
+        sizes = on_host(batch.sizes)
+        lengths = sizes.repeat_interleave(sizes) + 1
+        return self.reader(sentences, rows[counted_cells(read, int(lengths.sum()))], to_device(lengths, batch.device))

@@ -16,6 +16,7 @@ from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
+from cohlab.models.parts.devices import cells_of, on_host, to_device, wide
 from cohlab.models.parts.encoders import Cnn, Encoder, NeuralConfig, NeuralModel, Words, build_encoder
 from cohlab.models.parts.layers import take
 
@@ -105,7 +106,7 @@ class Dcm(NeuralModel[DcmConfig]):
             pairs = place[:-1] * encoded.similarities.shape[1] + rows[:, :-1] * slots + cliques[:, 1:]
             similarities = take(encoded.similarities.flatten(), pairs)
             hidden = hidden.addmm(similarities, self.hidden.weight[:, 1 - places :].T)
-        return self.output(hidden.tanh())[:, 0]
+        return wide(self.output(hidden.tanh())[:, 0])
 
     def windows(self, batch: Batch, orders: Tensor) -> tuple[Tensor, Tensor]:
         """The cliques [D, P, W, L] of `orders` (equation 3), and which of them exist [D, P, W].
@@ -117,9 +118,9 @@ class Dcm(NeuralModel[DcmConfig]):
         line = functional.pad(line, (self.margin, 0), value=start)
         line = functional.pad(line, (0, max(self.margin, places - line.shape[2])), value=start + 1)
         cliques = line.unfold(2, places, 1)
-        counts = (batch.sizes + 2 * self.margin - places + 1).clamp(min=1)
-        exists = torch.arange(cliques.shape[2], device=counts.device) < counts[:, None]
-        return cliques, exists[:, None].expand(cliques.shape[:3])
+        counts = (on_host(batch.sizes) + 2 * self.margin - places + 1).clamp(min=1)
+        exists = torch.arange(cliques.shape[2]) < counts[:, None]
+        return cliques, to_device(exists[:, None].expand(cliques.shape[:3]), batch.device)
 
     def shuffles(self, batch: Batch, gold: Tensor) -> Tensor:
         """[D, P, N] the orders that negatives come from."""
@@ -145,10 +146,11 @@ class Dcm(NeuralModel[DcmConfig]):
 
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
         """Equation 8, with the negatives weighted so that both classes count about equally."""
-        cliques, positive, negative = self.examples(batch, gold)
-        used = positive | negative
-        logits = self.clique_logits(batch, self.encode(batch), used.nonzero()[:, 0], cliques[used])
-        labels = positive[used].float()
+        cliques, positive, negative = self.examples(batch.host, on_host(gold))
+        used = (positive | negative).nonzero(as_tuple=True)
+        chosen = used[0], cliques[used], positive[used].float()
+        documents, cliques, labels = (to_device(each, batch.device) for each in chosen)
+        logits = self.clique_logits(batch, self.encode(batch), documents, cliques)
         weights = labels + (1 - labels) / self.config.negatives
         total = functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
         return Loss(total, weights.sum())
@@ -156,10 +158,11 @@ class Dcm(NeuralModel[DcmConfig]):
     def score(self, batch: Batch, encoded: Encoded, orders: Tensor) -> Tensor:
         """The logarithm of equation 9, divided by the number of cliques."""
         cliques, exists = self.windows(batch, orders)
-        logits = self.clique_logits(batch, encoded, exists.nonzero()[:, 0], cliques[exists])
+        cells = cells_of(exists, batch.device)
+        logits = self.clique_logits(batch, encoded, cells[0], cliques[cells])
         # In doubles: the log-probability of a sure clique would vanish beside the others in a float sum.
         terms = functional.logsigmoid(logits.double())
-        return terms.new_zeros(exists.shape).masked_scatter(exists, terms).sum(2) / exists.sum(2)
+        return terms.new_zeros(exists.shape).index_put(cells, terms).sum(2) / exists.sum(2)
 
     def order(self, batch: Batch, encoded: Encoded) -> Tensor:
         return search(batch, self.config, self.extension(batch, encoded), partial(self.score, batch, encoded))
@@ -172,7 +175,7 @@ class Dcm(NeuralModel[DcmConfig]):
         size, placed = beams.free.shape[2], beams.prefix.shape[2] + 1
         history = functional.pad(beams.prefix, (self.margin, 0), value=start)[..., 1 - places :]
         history = history[:, :, None].expand(-1, -1, size, -1)
-        lines = torch.cat([history, batch.places[:size, None].expand(*beams.free.shape, 1)], dim=3)[beams.free]
+        lines = torch.cat([history, batch.places[:size, None].expand(*beams.free.shape, 1)], dim=3)[beams.cells]
         if placed == size:
             lines = functional.pad(lines, (0, max(self.margin, places - lines.shape[1])), value=start + 1)
         elif lines.shape[1] < places:
@@ -180,10 +183,10 @@ class Dcm(NeuralModel[DcmConfig]):
             # vector is zero there, so this is the opinion of the places that are known.
             lines = functional.pad(lines, (0, places - lines.shape[1]), value=start)
         cliques = lines.unfold(1, places, 1)
-        documents = beams.documents[beams.free.nonzero()[:, 0]].repeat_interleave(cliques.shape[1])
+        documents = beams.documents[beams.cells[0]].repeat_interleave(cliques.shape[1])
         logits = self.clique_logits(batch, encoded, documents, cliques.flatten(0, 1))
         gains = functional.logsigmoid(logits.double()).view(len(lines), -1).sum(1)
-        gains = gains.new_zeros(beams.free.shape).masked_scatter(beams.free, gains)
+        gains = gains.new_zeros(beams.free.shape).index_put(beams.cells, gains)
         return gains + beams.totals[..., None] if placed + self.margin > places else gains
 
 

@@ -88,7 +88,7 @@ class EntityGrid(DocumentwiseModel[EntityGridConfig]):
         weights = {length: part.numpy() for length, part in zip(self.counts, parts, strict=True)}
         return [
             Grid(roles if config.syntax else np.sign(roles), (mentions >= SALIENT_MENTIONS) & config.salience, weights)
-            for roles, mentions in grids(batch.parses, batch.sizes.tolist(), config.coreference)
+            for roles, mentions in grids(batch.parses, batch.host.sizes.tolist(), config.coreference)
         ]
 
     def fit(self, examples: Examples) -> None:

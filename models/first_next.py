@@ -16,6 +16,7 @@ from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
+from cohlab.models.parts.devices import cells_of, counted_cells, on_host, to_device
 from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
 from cohlab.models.parts.layers import SequenceEncoder, head, take
 
@@ -44,6 +45,10 @@ class States(NamedTuple):
     documents: Tensor  # [R] index into D
     recent: Tensor  # [R, 2] the sentence placed before the last, and the last; -1 where there is none
     free: Tensor  # [R, N]
+    counts: Tensor | None = None  # [R] of the free sentences, on the host
+
+    def left(self) -> Tensor:
+        return on_host(self.free).sum(1) if self.counts is None else self.counts
 
 
 class Encoded(NamedTuple):
@@ -53,11 +58,14 @@ class Encoded(NamedTuple):
 
 def states_of(batch: Batch, orders: Tensor) -> tuple[States, Tensor, Tensor]:
     """The states with a choice along `orders` [D, P, N], the choices made [R], and their mask [D, P, N]."""
-    has_choice = (batch.places < batch.sizes[:, None] - 1)[:, None].expand_as(orders)
-    document, order, step = has_choice.nonzero(as_tuple=True)
+    host = batch.host
+    has_choice = (host.places < host.sizes[:, None] - 1)[:, None].expand(orders.shape)
+    cells = has_choice.nonzero()
+    document, order, step = to_device(cells, batch.device).unbind(1)
     free = (orders.argsort(dim=2)[document, order] >= step[:, None]) & batch.mask[document]
     recent = functional.pad(orders, (2, 0), value=-1).unfold(2, 2, 1)[document, order, step]
-    return States(document, recent, free), orders[has_choice], has_choice
+    states = States(document, recent, free, host.sizes[cells[:, 0]] - cells[:, 2])
+    return states, orders[document, order, step], to_device(has_choice, batch.device)
 
 
 class FirstNext(NeuralModel[FirstNextConfig]):
@@ -92,10 +100,13 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         for column, name in enumerate(("second_previous", "previous")):
             if name in encoded.terms:
                 hidden = hidden + take(encoded.terms[name], rows[:, column])
+        left = states.left()
+        state, sentence = counted_cells(states.free, int(left.sum()))
         if self.config.right_context:  # read in the order of arrival, which is a shuffle
-            state, sentence = states.free.nonzero(as_tuple=True)
-            hidden = hidden + self.context(self.reader(encoded.sentences, starts[state] + sentence, sizes - step))
-        state, sentence = candidates.nonzero(as_tuple=True)
+            read = self.reader(encoded.sentences, starts[state] + sentence, to_device(left, batch.device))
+            hidden = hidden + self.context(read)
+        if candidates is not states.free:
+            state, sentence = cells_of(candidates, batch.device)
         hidden = take(hidden, state)
         if self.config.candidate:
             hidden = hidden + take(encoded.terms["candidate"], starts[state] + sentence)
@@ -103,25 +114,28 @@ class FirstNext(NeuralModel[FirstNextConfig]):
 
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
         """Binary cross-entropy; at each step the wrong candidates together weigh as much as the right one."""
-        states, chosen, has_choice = states_of(batch, gold[:, None])
-        right = batch.places == chosen[:, None]
+        host, send = batch.host, partial(to_device, device=batch.device)
+        states, chosen, has_choice = states_of(host, on_host(gold)[:, None])
+        right = host.places == chosen[:, None]
         wrong = states.free & ~right
         if self.config.negatives == "one":
-            draws = batch.random(0, len(batch.places), len(batch.places))[has_choice[:, 0]]
-            wrong = batch.places == draws.masked_fill(~wrong, -1).argmax(dim=1, keepdim=True)
+            draws = host.random(0, len(host.places), len(host.places))[has_choice[:, 0]]
+            wrong = host.places == draws.masked_fill(~wrong, -1).argmax(dim=1, keepdim=True)
         used = right | wrong
-        weights = (right + wrong / wrong.sum(1, keepdim=True))[used]
-        logits = self.logits(batch, self.encode(batch), states, used)
-        total = functional.binary_cross_entropy_with_logits(logits, right[used].float(), weights, reduction="sum")
+        labels, weights = send(right[used].float()), send((right + wrong / wrong.sum(1, keepdim=True))[used])
+        states = States(send(states.documents), send(states.recent), send(states.free), states.counts)
+        logits = self.logits(batch, self.encode(batch), states, send(used))
+        total = functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
         return Loss(total, weights.sum())
 
     def log_probabilities(self, batch: Batch, encoded: Encoded, states: States) -> Tensor:
         """[R, N] of each free sentence coming next. The softmax makes steps comparable, for the beam."""
-        parts = []
-        for fields in zip(*(each.split(max(1, CELLS // states.free.shape[1])) for each in states), strict=True):
+        parts, size = [], max(1, CELLS // states.free.shape[1])
+        for fields in zip(*(each.split(size) for each in (*states[:3], states.left())), strict=True):
             part = States(*fields)
             logits = self.logits(batch, encoded, part, part.free)
-            parts.append(logits.new_full(part.free.shape, -torch.inf).masked_scatter(part.free, logits))
+            cells = counted_cells(part.free, len(logits))
+            parts.append(logits.new_full(part.free.shape, -torch.inf).index_put(cells, logits))
         return torch.cat(parts).log_softmax(dim=1)
 
     def score(self, batch: Batch, encoded: Encoded, orders: Tensor) -> Tensor:
@@ -129,7 +143,8 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         states, chosen, has_choice = states_of(batch, orders)
         terms = torch.zeros(orders.shape, dtype=torch.float64, device=orders.device)
         if len(chosen):
-            terms[has_choice] = self.log_probabilities(batch, encoded, states).gather(1, chosen[:, None])[:, 0].double()
+            steps = self.log_probabilities(batch, encoded, states).gather(1, chosen[:, None])[:, 0]
+            terms[cells_of(has_choice, batch.device)] = steps.double()
         chance = torch.lgamma(batch.sizes.double() + 1)[:, None]
         return (terms.sum(2) + chance) / chance.clamp(min=1e-9)
 
@@ -140,9 +155,10 @@ class FirstNext(NeuralModel[FirstNextConfig]):
         return partial(self.extend, batch, encoded)
 
     def extend(self, batch: Batch, encoded: Encoded, beams: Beams) -> Tensor:
-        _, width, size = beams.free.shape
+        count, width, size = beams.free.shape
         if beams.prefix.shape[2] == size - 1:
             return beams.totals[..., None].expand(-1, -1, size)
         recent = functional.pad(beams.prefix, (2, 0), value=-1)[..., -2:]
-        states = States(beams.documents.repeat_interleave(width), recent.flatten(0, 1), beams.free.flatten(0, 1))
+        left = torch.full((count * width,), size - beams.prefix.shape[2])
+        states = States(beams.documents.repeat_interleave(width), recent.flatten(0, 1), beams.free.flatten(0, 1), left)
         return beams.totals[..., None] + self.log_probabilities(batch, encoded, states).view_as(beams.free)

@@ -14,6 +14,7 @@ from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.parts.decoders import sort
+from cohlab.models.parts.devices import counted_cells, on_host, to_device
 from cohlab.models.parts.evolution import EvolutionConfig, agreement, evolve
 from cohlab.models.parts.layers import SequenceEncoder
 from cohlab.models.parts.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
@@ -66,9 +67,10 @@ class Fitness(SetModel[FitnessConfig]):
         if encoded.steps is None:
             return tau
         sentences = batch.starts[:, None, None] + orders
-        real, previous = batch.mask[:, None].expand_as(orders), sentences[..., (batch.places - 1).clamp(min=0)]
+        previous, count = sentences[..., (batch.places - 1).clamp(min=0)], orders.shape[1]
+        real = counted_cells(batch.mask[:, None].expand_as(orders), len(batch.lengths) * count)
         rows = encoded.reading.pairs.index(previous[real], sentences[real])
-        read = self.reader(encoded.steps, rows, batch.sizes.repeat_interleave(orders.shape[1]))
+        read = self.reader(encoded.steps, rows, to_device(on_host(batch.sizes).repeat_interleave(count), batch.device))
         return tau + self.correction(read).view_as(tau)
 
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
@@ -82,7 +84,7 @@ class Fitness(SetModel[FitnessConfig]):
         if self.base:
             start = self.base.order(batch, self.base.encode(batch))
         else:
-            start = sort(batch, encoded.concordance.sum(1)[batch.mask])
+            start = sort(batch, encoded.concordance.sum(1)[batch.cells])
 
         def fitness(orders: Tensor) -> Tensor:
             return self.score(batch, encoded, orders) + self.config.loyalty * agreement(batch, orders, start)

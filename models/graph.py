@@ -51,7 +51,7 @@ class Graph(DocumentwiseModel[GraphConfig]):
     def encode(self, batch: Batch) -> list[Links]:
         assert batch.parses is not None
         found = []
-        for grid, _ in grids(batch.parses, batch.sizes.tolist(), self.config.lemmas):
+        for grid, _ in grids(batch.parses, batch.host.sizes.tolist(), self.config.lemmas):
             # The roles' numbers are the paper's weights: 3 for a subject, 2 for an object, 1 for any other.
             edges = sparse.csr_array(grid if self.config.links == "role" else grid > 0, dtype=np.float64)
             weights = (edges @ edges.T).toarray()

@@ -89,7 +89,8 @@ class HmmContent(DocumentwiseModel[HmmContentConfig]):
 
     def _judges(self, views: list[list[Text]]) -> list[Joined]:
         parts = (chain.trellises(view) for chain, view in zip(self.chains, views, strict=True))
-        return [Joined(each, self.weight.cpu().double().numpy()) for each in zip(*parts, strict=True)]
+        weights = self.weight.cpu().double().numpy()
+        return [Joined(each, weights) for each in zip(*parts, strict=True)]
 
     def encode(self, batch: Batch) -> list[Joined]:
         return self._judges([texts(batch, events(batch)) for events in self.events])

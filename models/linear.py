@@ -16,6 +16,7 @@ from torch import Tensor
 from cohlab.models.base import Examples, Lexicon
 from cohlab.models.batch import Batch
 from cohlab.models.config import Config, option
+from cohlab.models.parts.devices import on_host, to_device
 from cohlab.models.parts.regression import Regressor, true_positions
 
 COUNTED_TOKENS = 10_000_000  # the most frequent n-grams are those of a random sample of this size
@@ -55,18 +56,19 @@ class Linear(Regressor[LinearConfig]):
         self.weight = torch.nn.Parameter(torch.zeros(len(self.keys) + 2), requires_grad=False)
 
     def features(self, batch: Batch) -> sparse.csr_array:
+        batch, own = batch.host, self.keys.cpu()
         keys, sentences = (torch.cat(parts) for parts in zip(*ngrams(batch), strict=True))
-        columns = torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)
-        known = self.keys[columns] == keys
-        where = sentences[known].cpu().numpy(), columns[known].cpu().numpy()
+        columns = torch.searchsorted(own, keys).clamp(max=len(own) - 1)
+        known = own[columns] == keys
+        where = sentences[known].numpy(), columns[known].numpy()
         counts = sparse.csr_array((np.ones(len(where[0])), where), shape=(len(batch.lengths), len(self.keys)))
-        lengths = batch.lengths.cpu().numpy() * self.config.token_count
+        lengths = batch.lengths.numpy() * self.config.token_count
         return sparse.hstack([counts, sparse.csr_array(np.stack([lengths, np.ones(len(lengths))], 1))], "csr")
 
     def choose_ngrams(self, batches: Iterable[Batch]) -> None:
         seen, tokens = [], 0
         for batch in batches:
-            seen.append([keys.cpu().numpy() for keys, _ in ngrams(batch)])
+            seen.append([keys.numpy() for keys, _ in ngrams(batch.host)])
             if (tokens := tokens + len(batch.tokens)) >= COUNTED_TOKENS:
                 break
         chosen = []
@@ -79,7 +81,7 @@ class Linear(Regressor[LinearConfig]):
     def fit(self, examples: Examples) -> None:
         self.choose_ngrams(batch for batch, _ in examples())
         gram, moment = np.zeros((len(self.weight),) * 2), np.zeros(len(self.weight))
-        rows = ((self.features(batch), true_positions(batch, gold).cpu().numpy()) for batch, gold in examples())
+        rows = ((self.features(batch), true_positions(batch.host, on_host(gold)).numpy()) for batch, gold in examples())
         while part := list(islice(rows, BATCHES_AT_ONCE)):
             features = sparse.vstack([each for each, _ in part], "csr")
             gram += (features.T.tocsr() @ features).toarray()
@@ -89,4 +91,4 @@ class Linear(Regressor[LinearConfig]):
         self.weight.copy_(torch.from_numpy(solution))
 
     def encode(self, batch: Batch) -> Tensor:
-        return torch.from_numpy(self.features(batch) @ self.weight.cpu().numpy()).to(self.weight)
+        return to_device(self.features(batch) @ self.weight.cpu().numpy(), batch.device).to(self.weight.dtype)

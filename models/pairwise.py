@@ -16,6 +16,7 @@ from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
+from cohlab.models.parts.devices import cells_of, on_host, to_device
 from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
 from cohlab.models.parts.layers import head, take
 
@@ -47,7 +48,7 @@ class Pairwise(NeuralModel[PairwiseConfig]):
     def logits(self, batch: Batch, pairs: Tensor) -> Tensor:
         """That i precedes j, for each true entry of `pairs` [D, N(i), N(j)]."""
         sentences = self.encoder(batch)
-        document, i, j = pairs.nonzero(as_tuple=True)
+        document, i, j = cells_of(pairs, batch.device)
         start = batch.starts[document]
         return self.head(take(self.first(sentences), start + i) + take(self.second(sentences), start + j))
 
@@ -63,17 +64,17 @@ class Pairwise(NeuralModel[PairwiseConfig]):
         return positive, wrong & (batch.places == draws.argmax(dim=2, keepdim=True))
 
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
-        positive, negative = self.examples(batch, gold)
+        positive, negative = self.examples(batch.host, on_host(gold))
         used = positive | negative
-        labels = positive[used].float()
+        labels, used = to_device(positive[used].float(), batch.device), to_device(used, batch.device)
         total = functional.binary_cross_entropy_with_logits(self.logits(batch, used), labels, reduction="sum")
         return Loss(total, used.sum())
 
     def encode(self, batch: Batch) -> Tensor:
         """[D, N, N] the log-probability that i precedes j; zero on the diagonal and for padding."""
-        pairs = distinct_pairs(batch)
+        pairs = to_device(distinct_pairs(batch.host), batch.device)
         terms = functional.logsigmoid(self.logits(batch, pairs))
-        return terms.new_zeros(pairs.shape).masked_scatter(pairs, terms)
+        return terms.new_zeros(pairs.shape).index_put(cells_of(pairs, batch.device), terms)
 
     def score(self, batch: Batch, encoded: Tensor, orders: Tensor) -> Tensor:
         """The mean log-probability of the pairs that are summed."""

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from cohlab.models.base import Lexicon
 from cohlab.models.batch import Batch
+from cohlab.models.parts.devices import on_host, recur
 from cohlab.models.parts.encoders import Encoder, Words
 from cohlab.models.parts.windows import WindowConfig, WindowModel
 
@@ -25,8 +26,8 @@ class Rnn(Encoder):
 
     def forward(self, batch: Batch) -> Tensor:
         ends = batch.lengths.cumsum(0) - 1
-        steps = torch.arange(int(batch.lengths.max()), device=ends.device)[:, None]
-        states, _ = self.cell(self.words(batch.tokens[(ends - batch.lengths + 1 + steps).minimum(ends)]))
+        steps = torch.arange(int(on_host(batch.lengths).max()), device=ends.device)[:, None]
+        states = recur(self.cell, self.words(batch.tokens[(ends - batch.lengths + 1 + steps).minimum(ends)]))
         return states[batch.lengths - 1, torch.arange(len(ends), device=ends.device)]
 
 

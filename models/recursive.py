@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from cohlab.models.base import Lexicon, Reads
 from cohlab.models.batch import Batch
+from cohlab.models.parts.devices import to_device
 from cohlab.models.parts.encoders import Encoder, Words
 from cohlab.models.parts.layers import take
 from cohlab.models.parts.windows import WindowConfig, WindowModel
@@ -69,11 +70,10 @@ class Tree(Encoder):
         # The table holds the nodes by height, so it begins with the words.
         row = heights.argsort(kind="stable").argsort()
         children = row[children][heights[heights > 0].argsort(kind="stable")]
-        table = self.words(torch.tensor(parses.rows, dtype=torch.int64, device=device))
-        for level in np.split(children, np.bincount(heights)[1:].cumsum())[:-1]:
-            pairs = take(table, torch.from_numpy(level).to(device)).flatten(1)
-            table = torch.cat([table, self.compose(pairs).tanh()])
-        return take(table, torch.from_numpy(row[starts + counts - 1]).to(device))
+        table = self.words(to_device(parses.rows.astype(np.int64), device))
+        for level in to_device(children, device).tensor_split(np.bincount(heights)[1:].cumsum().tolist())[:-1]:
+            table = torch.cat([table, self.compose(take(table, level).flatten(1)).tanh()])
+        return take(table, to_device(row[starts + counts - 1], device))
 
 
 class Recursive(WindowModel[WindowConfig]):

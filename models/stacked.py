@@ -23,6 +23,7 @@ from cohlab.models.config import option
 from cohlab.models.errors import UserError
 from cohlab.models.parts.cues import BUCKETS, Floats, Ints, Links, Text, rarities, tf_idf
 from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.devices import on_host, to_device
 from cohlab.models.parts.regression import even_targets
 
 # C cues of a sentence: four learnt profiles and its length. K of a pair, each summed in two ways: see `Cues`.
@@ -128,15 +129,15 @@ class Stacked(Model[StackedConfig]):
         unigrams = tf_idf(text.unigrams, rarity)
         features = unigrams + tf_idf(text.bigrams, rarity)
         if self.config.sentence_vectors and batch.vectors is not None:
-            vectors = functional.normalize(batch.vectors).cpu().numpy()
+            vectors = functional.normalize(on_host(batch.vectors)).numpy()
             features = sparse.hstack([features, sparse.csr_array(vectors)], "csr")
         return Reading(batch, text, features, text.cosines(unigrams), text.links(rarity))
 
     def cues(self, reading: Reading, placed: Floats, linked: Floats) -> Cues:
         """From the first stage's predictions: [S, PROFILES] and [Q, 1]."""
         batch, text, _, cosines, links = reading
-        config, sizes, within = self.config, batch.sizes[:, None, None], batch.places.expand_as(batch.mask)[batch.mask]
-        tensor = partial(torch.as_tensor, device=sizes.device)
+        config, sizes, within = self.config, batch.sizes[:, None, None], batch.host.cells[1].numpy()
+        tensor = partial(to_device, device=batch.device)
         own = np.column_stack([placed * [1, *[config.ends] * 3], np.log(text.lengths)])
         sentences = batch.by_document(tensor(own))
         sentences = (sentences - sentences.sum(1, keepdim=True) / sizes) * batch.mask[..., None]
@@ -148,7 +149,9 @@ class Stacked(Model[StackedConfig]):
             (links.first, links.second, linked[:, 0] * config.links),
         ]
         for cue, (first, second, values) in enumerate(listed):
-            pairs[tensor(text.document[first]), within[first], within[second], cue] = tensor(values).double()
+            pairs[tensor(text.document[first]), tensor(within[first]), tensor(within[second]), cue] = tensor(
+                values
+            ).double()
         pairs[..., 3] = (sentences[:, :, None, 0] - sentences[:, None, :, 0]).abs() * config.smoothness
         if config.sentence_vectors and batch.vectors is not None:
             vectors = batch.by_document(functional.normalize(batch.vectors))

@@ -16,6 +16,7 @@ from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.parts.decoders import Beams, Extend, SearchConfig, search
+from cohlab.models.parts.devices import counted_cells, on_host
 from cohlab.models.parts.layers import head, take
 from cohlab.models.parts.pairs import Pairs
 from cohlab.models.parts.sets import Reading, SetConfig, SetModel, log_precedence, sum_in_order
@@ -56,13 +57,16 @@ class Pointer(nn.Module):
         pooled = reading.pairs.by_document(self.pooled(reading.relations).sigmoid()).unflatten(3, (2, POOLED))
         return Cues(reading.pairs, self.own(reading.sentences), torch.cat([*after, after[0][:1] * 0]), pooled)
 
-    def forward(self, batch: Batch, cues: Cues, documents: Tensor, last: Tensor, free: Tensor) -> Tensor:
+    def forward(
+        self, batch: Batch, cues: Cues, documents: Tensor, last: Tensor, free: Tensor, cells: tuple[Tensor, ...] = ()
+    ) -> Tensor:
         """[G, K, n] the log-probability of each `free` [G, K, n] sentence to come next; meaningless for the others.
 
         `last` [G, K, 2] holds the last two sentences placed, the latest first, and -1 where there is none.
+        A caller that has the true `cells` of `free` may pass them.
         """
         size, count = free.shape[2], len(cues.pairs.first)
-        group, beam, within = free.nonzero(as_tuple=True)
+        group, beam, within = cells = cells or free.nonzero(as_tuple=True)
         start = batch.starts[documents[group]]
         candidate, previous = start + within, last[group, beam]
         rows = cues.pairs.index(start[:, None] + previous.clamp(min=0), candidate[:, None])
@@ -70,21 +74,22 @@ class Pointer(nn.Module):
 
         pooled, placed = take(cues.pooled, documents)[:, :size, :size], batch.mask[documents, None, :size] & ~free
         sums = [
-            torch.einsum("gkr,gjrf->gkjf", among.to(pooled.dtype), pooled[:, :, :, side])[free]
+            torch.einsum("gkr,gjrf->gkjf", among.to(pooled.dtype), pooled[:, :, :, side])[cells]
             for side, among in enumerate((free, placed))
         ]
         left, done = (among.sum(2)[group, beam, None] for among in (free, placed))
         state = torch.cat([torch.cat([*sums, left, done], dim=1).log1p(), done == 0], dim=1)
         logits = self.head(take(cues.own, candidate) + take(cues.after, rows).sum(1) + self.state(state))
-        return logits.new_full(free.shape, -1e9).masked_scatter(free, logits).log_softmax(2)
+        return logits.new_full(free.shape, -1e9).index_put(cells, logits).log_softmax(2)
 
     def likelihood(self, batch: Batch, cues: Cues, orders: Tensor) -> Tensor:
         """[D, P] the log-probability of `orders` [D, P, N]."""
         free = batch.mask[:, None, None] & (orders.argsort(dim=2)[:, :, None] >= batch.places[:, None])
         shifted = nn.functional.pad(orders, (2, 0), value=-1)
         last = torch.stack([shifted[..., 1:-1], shifted[..., :-2]], dim=3)
-        documents = torch.arange(len(orders), device=orders.device)
-        steps = self(batch, cues, documents, last.flatten(1, 2), free.flatten(1, 2)).view_as(free)
+        documents, sizes = torch.arange(len(orders), device=orders.device), on_host(batch.sizes)
+        cells = counted_cells(free.flatten(1, 2), orders.shape[1] * int((sizes * (sizes + 1)).sum()) // 2)
+        steps = self(batch, cues, documents, last.flatten(1, 2), free.flatten(1, 2), cells).view_as(free)
         return (steps.gather(3, orders[..., None])[..., 0] * batch.mask[:, None]).sum(2)
 
 
@@ -134,5 +139,5 @@ class Transformer(SetModel[TransformerConfig]):
         totals = beams.totals[..., None] + self.pair_weight * beams.free.to(pairs.dtype) @ pairs.mT
         if self.pointer:
             last = nn.functional.pad(beams.prefix, (2, 0), value=-1)[..., -2:].flip(2)
-            totals = totals + self.pointer(batch, encoded.cues, beams.documents, last, beams.free)
+            totals = totals + self.pointer(batch, encoded.cues, beams.documents, last, beams.free, beams.cells)
         return totals

@@ -61,7 +61,7 @@ class Text:
         self.words, self.stems = np.fromiter(keys, np.int64).reshape(-1, 2).T
         self.lengths = np.array([len(each) for each in split])
         self.sentence = np.repeat(np.arange(len(split)), self.lengths)
-        self.document = np.repeat(np.arange(len(batch.sizes)), batch.sizes.cpu().numpy())
+        self.document = np.repeat(np.arange(len(batch.sizes)), batch.host.sizes.numpy())
         within, shape = np.flatnonzero(np.diff(self.sentence) == 0), (len(split), BUCKETS)
         self.unigrams = _counted(self.sentence, _buckets(self.words, 0), shape)
         self.bigrams = _counted(self.sentence[within], _buckets(self.words[within], self.words[within + 1]), shape)

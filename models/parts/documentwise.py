@@ -13,6 +13,7 @@ from torch import Tensor
 from cohlab.models.base import Examples, Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.parts.decoders import Beams, SearchConfig, search
+from cohlab.models.parts.devices import on_host, to_device
 
 S = TypeVar("S", bound=SearchConfig)
 Floats = NDArray[np.float64]
@@ -47,25 +48,26 @@ class DocumentwiseModel(Model[S]):
         """A `Judge` for each document."""
 
     def score(self, batch: Batch, encoded: list[Judge], orders: Tensor) -> Tensor:
-        each = zip(encoded, orders.cpu().numpy(), batch.sizes.tolist(), strict=True)
-        return torch.from_numpy(np.stack([judge.scores(own[:, :size]) for judge, own, size in each])).to(orders.device)
+        each = zip(encoded, on_host(orders).numpy(), batch.host.sizes.tolist(), strict=True)
+        return to_device(np.stack([judge.scores(own[:, :size]) for judge, own, size in each]), orders.device)
 
     def order(self, batch: Batch, encoded: list[Judge]) -> Tensor:
-        return search(batch, self.config, partial(_extend, encoded), partial(self.score, batch, encoded))
+        orders = search(batch.host, self.config, partial(_extend, encoded), partial(self.score, batch.host, encoded))
+        return to_device(orders, batch.device)
 
 
 def _extend(judges: list[Judge], beams: Beams) -> Tensor:
-    each = zip(beams.documents.tolist(), beams.prefix.cpu().numpy(), strict=True)
+    each = zip(beams.documents.tolist(), beams.prefix.numpy(), strict=True)
     gains = np.stack([judges[document].gains(prefixes) for document, prefixes in each])
-    return torch.from_numpy(gains).to(beams.totals.device) + beams.totals[..., None]
+    return torch.from_numpy(gains) + beams.totals[..., None]
 
 
 def sample(examples: Examples) -> Iterator[tuple[Batch, list[Ints]]]:
     """About `TRAINING_DOCUMENTS` in batches, with the orders [1 + SHUFFLES, n] of each, the true one first."""
     count = 0
     for batch, gold in examples():
-        orders = torch.cat([gold[:, None], batch.shuffles(0, SHUFFLES)], dim=1).cpu().numpy()
-        yield batch, [own[:, :size] for own, size in zip(orders, batch.sizes.tolist(), strict=True)]
+        orders = torch.cat([on_host(gold)[:, None], batch.host.shuffles(0, SHUFFLES)], dim=1).numpy()
+        yield batch, [own[:, :size] for own, size in zip(orders, batch.host.sizes.tolist(), strict=True)]
         if (count := count + len(gold)) >= TRAINING_DOCUMENTS:
             return
 

@@ -12,6 +12,7 @@ from cohlab.models.base import GradientConfig, Lexicon, Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.errors import UserError
+from cohlab.models.parts.devices import on_host, to_device
 from cohlab.models.parts.layers import SequenceEncoder, in_length_groups
 
 EncoderName = Literal["cbow", "cnn", "lstm", "bilstm", "precomputed"]
@@ -92,7 +93,7 @@ class Cnn(Encoder):
         starts = batch.lengths.cumsum(0) - batch.lengths
         # One look-up for the whole batch; row T is the zero vector.
         vectors = functional.pad(self.words(batch.tokens), (0, 0, 0, 1))
-        counts = (batch.lengths + 2 * self.margin - self.width + 1).clamp(min=1)
+        counts = to_device((on_host(batch.lengths) + 2 * self.margin - self.width + 1).clamp(min=1), batch.device)
         groups, restore = in_length_groups(counts)
         shifts = torch.arange(self.width, device=starts.device) - self.margin
         windows = []

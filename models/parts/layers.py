@@ -1,11 +1,15 @@
 """Building blocks that several models share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from cohlab.models.parts.devices import on_host, recur, to_device, wide
+
 GROUP_SIZE = 96  # sequences; smaller groups waste less on padding and more on calls
+GPU_GROUP_SIZE = 2048  # there a call costs far more, and padding far less
 
 
 def in_length_groups(lengths: Tensor) -> tuple[list[tuple[Tensor, int]], Tensor]:
@@ -14,10 +18,11 @@ def in_length_groups(lengths: Tensor) -> tuple[list[tuple[Tensor, int]], Tensor]
     Returns each group's members with its greatest length, and the index that puts the groups'
     concatenated results back in the first order.
     """
-    by_length = lengths.argsort(stable=True)
-    groups = by_length.tensor_split(min(16, -(-len(lengths) // GROUP_SIZE)))
-    longest = lengths[torch.stack([group[-1] for group in groups])].tolist()
-    return list(zip(groups, longest, strict=True)), by_length.argsort()
+    known, size = on_host(lengths), GROUP_SIZE if lengths.is_cpu else GPU_GROUP_SIZE
+    by_length, count = known.argsort(stable=True), min(16, -(-len(lengths) // size))
+    longest = known[torch.stack([group[-1] for group in by_length.tensor_split(count)])].tolist()
+    by_length = to_device(by_length, lengths.device)
+    return list(zip(by_length.tensor_split(count), longest, strict=True)), by_length.argsort()
 
 
 def take(table: Tensor, rows: Tensor) -> Tensor:
@@ -34,7 +39,7 @@ class SequenceEncoder(nn.Module):
 
     def __init__(self, input_size: int, cells: int, bidirectional: bool, pooling: str = "last") -> None:
         super().__init__()
-        self.directions = nn.ModuleList(nn.LSTM(input_size, cells) for _ in range(1 + bidirectional))
+        self.directions: Any = nn.ModuleList(nn.LSTM(input_size, cells) for _ in range(1 + bidirectional))
         self.size, self.pooling = cells * len(self.directions), pooling
 
     def forward(self, table: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
@@ -50,7 +55,7 @@ class SequenceEncoder(nn.Module):
             ]
             inputs = take(table, rows[torch.cat([each.flatten() for each in read])])
             pooled = [
-                self._pool(lstm(part.view(*step.shape, -1))[0], step)
+                self._pool(recur(lstm, part.view(*step.shape, -1)), step)
                 for step, part in zip(steps, inputs.split([step.numel() for step in steps]), strict=True)
             ]
             summaries.append(torch.cat(pooled))
@@ -69,9 +74,16 @@ class SequenceEncoder(nn.Module):
         return states.gather(0, at)[0]
 
 
+class _Numbers(nn.Module):
+    """[..., 1] to [...], in full precision."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return wide(values.flatten(-2))
+
+
 def head(size: int, layers: int, dropout: float, activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
     """What follows the linear part of a first hidden layer: the rest of `layers` layers, then one number."""
     stack: list[nn.Module] = [activation()]
     for _ in range(layers - 1):
         stack += [nn.Linear(size, size), activation()]
-    return nn.Sequential(*stack, nn.Dropout(dropout), nn.Linear(size, 1), nn.Flatten(-2))
+    return nn.Sequential(*stack, nn.Dropout(dropout), nn.Linear(size, 1), _Numbers())

@@ -11,12 +11,12 @@ from itertools import chain
 from zlib import crc32
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cohlab.models.base import Lexicon
 from cohlab.models.batch import Batch
+from cohlab.models.parts.devices import on_host, to_device, wide
 from cohlab.models.parts.encoders import Words
 from cohlab.models.parts.layers import take
 from cohlab.models.parts.pairs import Pairs
@@ -65,17 +65,14 @@ class WordLinks(nn.Module):
         described = chain.from_iterable(map(self.describe, chain.from_iterable(split)))
         rows, shapes, stems = np.fromiter(described, np.int64).reshape(-1, 3).T
         sentence = np.repeat(np.arange(len(split)), [len(each) for each in split])
-        document = np.repeat(np.arange(len(batch.sizes)), batch.sizes.cpu().numpy())
+        document = np.repeat(np.arange(len(batch.sizes)), on_host(batch.sizes).numpy())
         at, spread, first, second = mentions(stems, sentence, document[sentence])
         around = (at[:, None] + WINDOW).clip(0, len(rows) - 1)
         inside = (around == at[:, None] + WINDOW) & (sentence[around] == sentence[at, None])
-
-        def tensor(values: NDArray[np.int64]) -> Tensor:
-            return torch.from_numpy(values).to(batch.sizes.device)
-
+        tensor = partial(to_device, device=batch.device)
         mention = self.window(self.words(tensor(rows[around] * inside)).flatten(1))
         mention = (mention + self.shapes(tensor(shapes[at])) + self.spread(tensor(spread))).relu()
-        links = (take(self.first(mention), tensor(first)) + take(self.second(mention), tensor(second))).relu()
+        links = wide(take(self.first(mention), tensor(first)) + take(self.second(mention), tensor(second))).relu()
         linked = pairs.index(tensor(sentence[at[first]]), tensor(sentence[at[second]]))
         return links.new_zeros(len(pairs.first), links.shape[1]).index_add(0, linked, links).log1p()
 

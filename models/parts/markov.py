@@ -45,14 +45,15 @@ def production_events(batch: Batch) -> list[Sentence]:
 
 def bigram_events(batch: Batch) -> list[Sentence]:
     """The first word's context is the padding's row."""
-    words, starts = batch.tokens.cpu().numpy(), (batch.lengths.cumsum(0) - batch.lengths).cpu().numpy()
+    host = batch.host
+    words, starts = host.tokens.numpy(), (host.lengths.cumsum(0) - host.lengths).numpy()
     before = np.roll(words, 1)
     before[starts] = 0
     return np.split((before << CONTEXT_SHIFT) + words, starts[1:])
 
 
 def texts(batch: Batch, sentences: list[Sentence]) -> list[Text]:
-    return [sentences[start:end] for start, end in pairwise([0, *batch.sizes.cumsum(0).tolist()])]
+    return [sentences[start:end] for start, end in pairwise([0, *batch.host.sizes.cumsum(0).tolist()])]
 
 
 @dataclass
@@ -112,7 +113,8 @@ class Chain(nn.Module):
         evidence = np.exp(logs - logs.max(axis=1, keepdims=True))
         evidence /= (evidence * self.shares.cpu().numpy()).sum(axis=1, keepdims=True)
         parts = np.split(evidence, np.cumsum([len(text) for text in documents])[:-1])
-        return [Trellis(each, self.transitions.cpu().numpy()) for each in parts]
+        transitions = self.transitions.cpu().numpy()
+        return [Trellis(each, transitions) for each in parts]
 
     def fit(self, documents: Sequence[Text], seed: int) -> None:
         """`documents` are in their true order."""

@@ -4,11 +4,13 @@ Q counts the pairs of a batch: for each document its n * n, row by row, a senten
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from cohlab.models.batch import Batch
+from cohlab.models.parts.devices import cells_of, to_device
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,21 @@ class Pairs:
 
     @classmethod
     def of(cls, batch: Batch) -> "Pairs":
-        mask = batch.mask[:, :, None] & batch.mask[:, None, :]
+        host = batch.host
+        mask = host.mask[:, :, None] & host.mask[:, None, :]
         document, i, j = mask.nonzero(as_tuple=True)
-        first, second = batch.starts[document] + i, batch.starts[document] + j
-        partners = torch.repeat_interleave(batch.sizes, batch.sizes)
+        first, second = host.starts[document] + i, host.starts[document] + j
+        partners = torch.repeat_interleave(host.sizes, host.sizes)
         rows = partners.cumsum(0) - partners
-        return cls(mask, first, second, rows[second] + i, rows, batch.places.expand_as(batch.mask)[batch.mask])
+        mask, first, second, mirror, rows = (
+            to_device(each, batch.device) for each in (mask, first, second, rows[second] + i, rows)
+        )
+        return cls(mask, first, second, mirror, rows, batch.cells[1])
+
+    @cached_property
+    def cells(self) -> tuple[Tensor, ...]:
+        """Of `mask`."""
+        return cells_of(self.mask, self.mask.device)
 
     def index(self, first: Tensor, second: Tensor) -> Tensor:
         """Into Q, for sentences of one document that are given as indices into S."""
@@ -36,5 +47,5 @@ class Pairs:
     def by_document(self, values: Tensor) -> Tensor:
         """[Q, ...] to [D, N, N, ...], padded with zeros."""
         padded = values.new_zeros(*self.mask.shape, *values.shape[1:])
-        padded[self.mask] = values
+        padded[self.cells] = values
         return padded

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cohlab.models.batch import Batch
 from cohlab.models.parts import hub
+from cohlab.models.parts.devices import to_device, wide
 from cohlab.models.parts.encoders import Encoder
 from cohlab.models.parts.layers import in_length_groups, take
 
@@ -37,8 +38,8 @@ class Pretrained(Encoder):
         vectors = []
         for group, longest in groups:
             ids = torch.tensor([pieces[row] + [0] * (longest - len(pieces[row])) for row in group.tolist()])
-            mask = (torch.arange(longest) < lengths[group, None]).to(device)
-            states = self.network(input_ids=ids.to(device), attention_mask=mask).last_hidden_state
+            mask = to_device(torch.arange(longest) < lengths[group, None], device)
+            states = wide(self.network(input_ids=to_device(ids, device), attention_mask=mask).last_hidden_state)
             summary = states.take_along_dim((mask.sum(1)[:, None, None] - 1) * self.by_last, dim=1)[:, 0]
             vectors.append(torch.cat([summary, (states * mask[..., None]).sum(1) / mask.sum(1, True)], dim=1))
-        return take(torch.cat(vectors), restore.to(device))
+        return take(torch.cat(vectors), to_device(restore, device))

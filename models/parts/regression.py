@@ -21,7 +21,7 @@ def even_targets(batch: Batch) -> Tensor:
 
 def true_positions(batch: Batch, gold: Tensor) -> Tensor:
     """[S] each sentence's target."""
-    return even_targets(batch).gather(1, gold.argsort(dim=1))[batch.mask]
+    return even_targets(batch).gather(1, gold.argsort(dim=1))[batch.cells]
 
 
 class Regressor(Model[C]):

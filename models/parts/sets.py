@@ -12,6 +12,7 @@ from cohlab.models.base import Lexicon, Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
 from cohlab.models.errors import UserError
+from cohlab.models.parts.devices import wide
 from cohlab.models.parts.encoders import Encoder, EncoderName, NeuralConfig, Words, build_encoder
 from cohlab.models.parts.layers import take
 from cohlab.models.parts.links import WordLinks
@@ -68,7 +69,7 @@ class Attention(nn.Module):
     def forward(self, sentences: Tensor, pairs: Pairs, links: Tensor | None) -> Tensor:
         query, key, value = self.project(sentences).chunk(3, dim=1)
         products = (take(query, pairs.first) * take(key, pairs.second)).unflatten(1, (self.heads, -1))
-        logits, values = products.sum(2) / products.shape[2] ** 0.5, take(value, pairs.second)
+        logits, values = wide(products).sum(2) / products.shape[2] ** 0.5, take(value, pairs.second)
         if self.from_links:
             bias, seen = self.from_links(links).split([self.heads, values.shape[1]], dim=1)
             logits, values = logits + bias, values + seen
@@ -124,9 +125,9 @@ class SetModel(Model[S]):
         return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 
     def read(self, batch: Batch) -> Reading:
-        pairs, encoded = Pairs.of(batch), self.encoder(batch)
-        counts = torch.stack([torch.repeat_interleave(batch.sizes, batch.sizes), batch.lengths], dim=1)
-        sentences = self.enter(torch.cat([encoded, counts.to(encoded.dtype).log() - 2], dim=1))
+        pairs, encoded = Pairs.of(batch), wide(self.encoder(batch))
+        counts = torch.stack([batch.sizes[batch.cells[0]], batch.lengths], dim=1)
+        sentences = wide(self.enter(torch.cat([encoded, counts.to(encoded.dtype).log() - 2], dim=1)))
         links = self.links(batch, pairs) if self.links else None
         for layer in self.attention:
             sentences = layer(sentences, pairs, links)
@@ -137,7 +138,7 @@ class SetModel(Model[S]):
         )
         joined = first + second + first_factor * second_factor
         relations = self.relate(joined if links is None else joined + self.join_links(links))
-        leaning = self.precedence(relations)[:, 0]
+        leaning = wide(self.precedence(relations)[:, 0])
         return Reading(pairs, sentences, relations, pairs.by_document(leaning - take(leaning, pairs.mirror)))
 
 

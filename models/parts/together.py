@@ -6,6 +6,7 @@ sentences, which starts low: at first the network reads much as it was pretraine
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from torch.nn import functional
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
 from cohlab.models.parts import hub
+from cohlab.models.parts.devices import on_host, to_device, wide
 from cohlab.models.parts.encoders import Encoder
 from cohlab.models.parts.layers import take
 from cohlab.models.parts.pretrained import pieces_of
@@ -94,16 +96,12 @@ class Together(Encoder):
         self.size = 2 * config.hidden_size
 
     def forward(self, batch: Batch) -> Tensor:
-        pieces, device = pieces_of(self.tokenizer, batch.text), batch.sizes.device
-
-        def tensor(values: Any) -> Tensor:
-            return torch.from_numpy(values).to(device)
-
+        pieces, tensor = pieces_of(self.tokenizer, batch.text), partial(to_device, device=batch.device)
         lengths = np.array([len(each) for each in pieces])
         starts, sentence = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(pieces)), lengths)
         lines = [
             np.concatenate([starts[each] + np.arange(lengths[each]) for each in line])
-            for line in sequences(pieces, batch.sizes.tolist())
+            for line in sequences(pieces, on_host(batch.sizes).tolist())
         ]
         groups, flat = [], []
         for rows in _padded(lines):
@@ -112,11 +110,12 @@ class Together(Encoder):
             groups.append(Group(tensor(rows.clip(0)), (of[..., None] != of[..., None, :]).float(), padding))
             flat.append(rows.ravel())
         restore = np.argsort(np.concatenate(flat))[-len(sentence) :]
-        states = self.network(
+        output = self.network(
             input_ids=tensor(np.concatenate(pieces))[None],
             position_ids=tensor(np.arange(len(sentence)) - starts[sentence] + self.first_position)[None],
             layout=Layout(groups, tensor(restore), iter(self.across)),
-        ).last_hidden_state[0]
+        )
+        states = wide(output.last_hidden_state[0])
         sums = states.new_zeros(len(pieces), states.shape[1]).index_add(0, tensor(sentence), states)
         return torch.cat([take(states, tensor(starts)), sums / tensor(lengths)[:, None]], dim=1)
 

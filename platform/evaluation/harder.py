@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from cohlab.models.base import Model
+from cohlab.models.parts.devices import to_device
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.permutations import COUNT, shuffles
@@ -67,7 +68,7 @@ def _columns(model: Model[Any], question: Question, encoded: Any, device: torch.
         orders, exists = question.against([rivals(test, *each) for each in zip(texts, seeds, strict=True)])
         wins = exists
         if exists.any():
-            scores = model.score(batch, encoded, orders.to(device)).cpu()
+            scores = model.score(batch, encoded, to_device(orders, device)).cpu()
             if not scores.isfinite().all():
                 raise Diverged("the model's scores are not finite")
             wins = (scores[:, :1] > scores[:, 1:]) & exists

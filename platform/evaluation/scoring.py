@@ -13,6 +13,7 @@ from torch import Tensor
 from cohlab.models.base import Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
+from cohlab.models.parts.devices import to_device
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.metrics import METRICS, Results, ordering_columns
@@ -86,7 +87,7 @@ def answer(
     batch, columns = question.batch.to(device), dict(question.labels)
     encoded = model.encode(batch) if encoded is None else encoded
     orders, exists = question.rivals if "discrimination" in metrics else (question.gold[:, None], None)
-    scores = model.score(batch, encoded, orders.to(device)).cpu()
+    scores = model.score(batch, encoded, to_device(orders, device)).cpu()
     if not scores.isfinite().all():
         raise Diverged("the model's scores are not finite")
     if exists is not None:

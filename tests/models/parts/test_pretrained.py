@@ -8,10 +8,13 @@ import toy
 
 from cohlab.models.errors import UserError
 from cohlab.models.parts import hub, together
+from cohlab.models.parts.devices import to_device
 from cohlab.models.parts.pretrained import Pretrained
 from cohlab.models.parts.together import Together
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.testing.stand_in import DEVICE, stand_in_gpu
+from cohlab.platform.training.arithmetic import autocast
 from cohlab.platform.training.predictor import Predictor, export
 
 transformers = pytest.importorskip("transformers")
@@ -79,3 +82,21 @@ def test_a_job_and_its_saved_model_keep_the_commit_of_their_day(tmp_path, toy_co
     encoder = Predictor(tmp_path / "model").model.encoder
     assert encoder.network.config.model_type == "bert"
     assert (encoder.across != together.FIRST_BIAS).all()
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_on_a_gpu_only_the_library_waits_and_bf16_is_near(tmp_path, whole):
+    model = toy.model("transformer", pretrained=saved(tmp_path, "bert"), together=whole).eval()
+    batch, gold = for_training(toy.documents(toy.texts(4)), model.reads(model.config), 0, 0)
+    expected = model.loss(batch, gold).total.item()
+    with autocast(torch.device("cpu"), "bf16"):
+        rounded = model.loss(batch, gold).total
+    rounded.backward()
+    assert rounded.item() == pytest.approx(expected, rel=0.02)
+    model.zero_grad()
+    with stand_in_gpu() as waits:
+        model.to(DEVICE), waits.clear()
+        total = model.loss(batch.to(DEVICE), to_device(gold, DEVICE)).total
+        total.backward()
+        assert len(waits) <= (not whole)  # to see whether a group of sentences has any padding
+        assert total.item() == pytest.approx(expected, rel=1e-4)
