@@ -20,6 +20,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.execution import gpus
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory, naming_a_broken_disk
@@ -58,7 +59,7 @@ def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], see
     with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
         trainer = TorchTrainer(
             _worker,
-            train_loop_config={"job": job, "threads": resources.cpus, "parts": parts},
+            train_loop_config={"job": job, "threads": resources.cpus, "parts": parts, "gpus": resources.gpus},
             torch_config=_OnRayNetwork(),
             scaling_config=train.ScalingConfig(
                 num_workers=resources.workers,
@@ -105,9 +106,16 @@ def _choose_interface() -> None:
             os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={name}")
 
 
+def _has_cuda() -> bool:
+    return torch.cuda.is_available()
+
+
 class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
     def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
         worker_group.execute(_choose_interface)
+        # NCCL cannot start without CUDA, and would not say why. Under gloo the workers live to tell.
+        if worker_group.get_resources_per_worker().get("GPU") and not all(worker_group.execute(_has_cuda)):
+            backend_config = TorchConfig(backend="gloo")
         super().on_start(worker_group, backend_config)
 
 
@@ -123,7 +131,8 @@ class _OnRayNetwork(TorchConfig):
 def _worker(settings: dict[str, Any]) -> None:
     job, context = settings["job"], train.get_context()
     torch.set_num_threads(settings["threads"])
-    group = WorkerGroup(get_device(), context.get_world_rank(), context.get_world_size())
+    device = gpus.checked(get_device()) if settings["gpus"] else get_device()
+    group = WorkerGroup(device, context.get_world_rank(), context.get_world_size())
     for _ in outcomes.train_here(job, group):
         if group.gather(group.rank == 0 and (job.folder / "stop").exists())[0]:
             return

@@ -66,7 +66,8 @@ def _timed(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
     model = job.build()
     building = (perf_counter() - start) * (len(partitions) + 1)
     if model.fitting == "gradient":
-        learner: Learner = GradientLearner(model, train, sample, 0, group)
+        stands_in = resources.gpus and group.device.type == "cpu"  # a cluster's driver, which may only emulate bf16
+        learner: Learner = GradientLearner(model, train, sample, 0, group, "fp32" if stands_in else job.precision)
         training = _gradient_epoch(learner)
     else:
         learner = Learner(model, train, sample, 0, group)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from itertools import islice
 from time import monotonic
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Capacity, Resources
 from cohlab.platform.execution.retries import gave_up
 from cohlab.platform.execution.session import ray_session
+from cohlab.platform.execution.warm import WarmWorkers
 from cohlab.platform.training.job import Job
 
 T = TypeVar("T")
@@ -20,9 +22,13 @@ T = TypeVar("T")
 POLL_SECONDS = 1.0
 
 
+def capacity() -> Capacity:
+    return Capacity(nodes.running(), nodes.largest(), on_cluster())
+
+
 def slots(resources: Resources) -> int:
     """How many jobs to hand to the running Ray at once. Those that must wait are what makes an autoscaler grow."""
-    found = Capacity(nodes.running(), nodes.largest(), on_cluster())
+    found = capacity()
     count = resources.slots(found)
     if not resources.fitting(found.running):
         need = f"{resources.workers * resources.gpus:g} GPU" if resources.gpus else f"{resources.workers} worker"
@@ -53,7 +59,6 @@ def _task(work: Callable[..., object], resources: Resources) -> Any:
     alone = resources.workers == 1  # else Ray Train reserves the workers, and the task only waits for them
     remote: Any = ray.remote(
         num_cpus=resources.cpus * alone,
-        num_gpus=resources.gpus * alone,
         max_retries=resources.restarts,
         scheduling_strategy="DEFAULT",  # not in the placement group of a trial that calls, which may hold no core
     )
@@ -75,6 +80,9 @@ def place(
 ) -> Generator[tuple[Job, T | Exception], None, None]:
     """Each job with what `work` returns or raises for it, as they finish. `poll` is called for those that have not."""
     with ray_session():
+        if resources.gpus and resources.workers == 1:
+            yield from _on_gpus(work, jobs, resources, poll)
+            return
         task, queue, node_watch = _task(work, resources), iter(jobs), NodeWatch(resources)
         # Spare tasks keep every core busy while the caller deals with an outcome.
         at_once = slots(resources) * (3 if resources.workers == 1 else 1)
@@ -90,3 +98,17 @@ def place(
         finally:
             for each in running:
                 ray.cancel(each, force=True)
+
+
+def _on_gpus(
+    work: Callable[[Job], T], jobs: Sequence[Job], resources: Resources, poll: Callable[[Job], object]
+) -> Generator[tuple[Job, T | Exception], None, None]:
+    slots(resources)  # refuses what can never fit, and tells of a wait
+    node_watch = NodeWatch(resources)
+    with closing(WarmWorkers(work, jobs, resources, capacity())) as workers:
+        while workers.queue or workers.running:
+            node_watch.look()
+            ended = workers.advance(POLL_SECONDS)
+            for job in (*workers.running, *(job for job, _ in ended)):
+                poll(job)
+            yield from ended

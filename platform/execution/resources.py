@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from cohlab.models.errors import UserError
+from cohlab.platform.execution import gpus as devices
 from cohlab.platform.execution.machine import cores, on_cluster
 from cohlab.platform.execution.retries import CLUSTER_RESTARTS, RESTARTS
 from cohlab.platform.execution.session import ray_session
@@ -18,6 +19,7 @@ class Capacity:
     running: Sequence[Node]
     largest: Sequence[Node] = ()  # the nodes that there are once an autoscaler has started all that it may
     cluster: bool = False
+    bf16: bool = False  # all of the GPUs compute in it
 
     def total(self, kind: str) -> float:
         return max(sum(node.get(kind, 0) for node in nodes) for nodes in (self.running, self.largest))
@@ -29,14 +31,23 @@ class Resources:
     cpus: int = 1  # for each worker
     gpus: float = 0  # for each worker
     restarts: int = field(default=RESTARTS, compare=False)
+    shares: bool = field(default=False, compare=False)  # `gpus` may fall once a job's memory has been measured
 
     @property
     def device(self) -> torch.device:
-        """The device of a process that has been given these resources."""
+        """The best device at hand, for a process that may not hold these resources, such as a cluster's driver."""
         return torch.device("cuda" if self.gpus and torch.cuda.is_available() else "cpu")
 
+    def claim(self) -> torch.device:
+        """The device of a process that has been given these resources. A GPU that does not work is an error."""
+        return devices.checked(torch.device("cuda")) if self.gpus else torch.device("cpu")
+
     def with_workers(self, count: int) -> "Resources":
-        return replace(self, workers=count, gpus=1 if self.gpus and count > 1 else self.gpus)
+        return (
+            replace(self, workers=count, gpus=1, shares=False)
+            if self.gpus and count > 1
+            else replace(self, workers=count)
+        )
 
     def fitting(self, nodes: Sequence[Node]) -> int:
         """How many jobs these nodes hold. A job's workers may span nodes; a worker, or its part of a GPU, may not."""
@@ -69,12 +80,13 @@ class Resources:
 
 def plan(workers: int, cpus: int | None, gpus: float | None, available: Capacity, alone: bool) -> Resources:
     """By default a worker gets a GPU if there are any, and one core; a job `alone` gets all of this machine's."""
+    shares = gpus is None and workers == 1 and available.total("GPU") > 0
     if gpus is None:
         gpus = min(1, available.total("GPU"))
     if gpus > 1 or (workers > 1 and 0 < gpus < 1):
         raise UserError(f"gpus={gpus:g} is for each worker: use workers=N for N GPUs, or a fraction with one worker.")
     share = max(1, int(available.total("CPU")) // workers) if alone and not available.cluster else 1
-    resources = Resources(workers, cpus or share, gpus, CLUSTER_RESTARTS if available.cluster else RESTARTS)
+    resources = Resources(workers, cpus or share, gpus, CLUSTER_RESTARTS if available.cluster else RESTARTS, shares)
     resources.slots(available)
     return resources
 
@@ -82,9 +94,11 @@ def plan(workers: int, cpus: int | None, gpus: float | None, available: Capacity
 def available() -> Capacity:
     """The CPUs and GPUs that jobs can have. A cluster is checked first; without one this starts no Ray."""
     if not on_cluster():
-        return Capacity([{"CPU": cores(), "GPU": torch.cuda.device_count()}])
+        return Capacity([{"CPU": cores(), "GPU": devices.count()}], bf16=devices.have_bf16())
     from cohlab.platform.execution import nodes
 
     with ray_session():
         nodes.check_cluster()
-        return Capacity(nodes.running(), nodes.largest(), cluster=True)
+        running, largest = nodes.running(), nodes.largest()
+        # The declared nodes decide, so that a job's key does not depend on which of them are running.
+        return Capacity(running, largest, cluster=True, bf16=devices.named_for_bf16(largest or running))

@@ -24,7 +24,7 @@ def carry_out(job: Job, resources: Resources, parts: Parts = ("dev",), weights: 
     if job.base and outcomes.must_train(job, parts, weights) and not outcomes.is_trained(job.base):
         deque(carry_out(job.base, resources.with_workers(job.base.workers), (), weights=True), 0)
     torch.set_num_threads(resources.cpus)
-    train = partial(outcomes.train_here, group=WorkerGroup(resources.device))
+    train = partial(_train_alone, resources=resources)
     if job.workers > 1:
         from cohlab.platform.execution.distributed import train_on_workers
 
@@ -40,6 +40,10 @@ def carry_out(job: Job, resources: Resources, parts: Parts = ("dev",), weights: 
         _evaluate(resources, parts, job)
 
 
+def _train_alone(job: Job, resources: Resources) -> outcomes.Epochs:
+    return outcomes.train_here(job, WorkerGroup(resources.claim()))
+
+
 def _ray_runs() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
@@ -47,4 +51,4 @@ def _ray_runs() -> bool:
 def _evaluate(resources: Resources, parts: Parts, job: Job) -> None:
     torch.set_num_threads(resources.cpus)
     for part in outcomes.missing(job, parts):
-        outcomes.results(job, part, resources.device)
+        outcomes.results(job, part, resources.claim())

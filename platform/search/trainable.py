@@ -4,9 +4,9 @@ import os
 from itertools import islice
 from typing import Any
 
-import torch
 from ray import tune
 
+from cohlab.platform.execution import gpus
 from cohlab.platform.execution.worker import carry_out
 from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import costs, outcomes
@@ -17,6 +17,7 @@ class TrialActor(tune.Trainable):
     """Each step reports `epochs`; the last one adds the dev metrics and any cost as `outcome`, or an `error`.
 
     A `StorageFailed` is no fault of the trial's. It is reported as `halt`, which stops the search.
+    Steps also tell the `share` of a GPU's memory that the trial has held, and an error whether it `lacked_memory`.
     """
 
     spoilt = False  # after a CUDA error, every later use of the GPU in this process fails
@@ -24,6 +25,14 @@ class TrialActor(tune.Trainable):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
         super().__init__(*arguments, **named)
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory | None:
+        if not (resources := config.get("resources")):
+            return None
+        if resources.workers > 1:  # Ray Train reserves the workers
+            return tune.PlacementGroupFactory([{"memory": 1 << 20}])
+        return tune.PlacementGroupFactory([{"CPU": resources.cpus, "GPU": resources.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
         self.job, self.resources, self.cost = config["job"], config["resources"], config["cost"]
@@ -38,7 +47,7 @@ class TrialActor(tune.Trainable):
             with naming_a_broken_disk():
                 epochs += islice(self.epochs, 1)
                 if epochs and outcomes.must_train(self.job, ["dev"], self.weights):
-                    return {"epochs": epochs}
+                    return {"epochs": epochs, "share": gpus.peak_share()}
                 epochs += self.epochs
                 metrics = outcomes.results(self.job, "dev", self.resources.device).metrics()
                 if self.cost:
@@ -46,9 +55,10 @@ class TrialActor(tune.Trainable):
         except StorageFailed as error:
             return {"epochs": epochs, "halt": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on
-            self.spoilt = "CUDA error" in str(error)
-            return {"epochs": epochs, "error": outcomes.reason(error), "done": True}
-        return {"epochs": epochs, "outcome": tuple(metrics.items()), "done": True}
+            self.spoilt = gpus.spoils_the_process(error)
+            why = {"error": outcomes.reason(error), "lacked_memory": gpus.lacked_memory(error)}
+            return {"epochs": epochs, **why, "done": True}
+        return {"epochs": epochs, "outcome": tuple(metrics.items()), "share": gpus.peak_share(), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -58,4 +68,4 @@ class TrialActor(tune.Trainable):
     def cleanup(self) -> None:
         self.epochs.close()  # frees the job's lock, and its Ray Train workers if it has any
         if not self.spoilt:
-            torch.cuda.empty_cache()  # for the trials that share the GPU
+            gpus.release()

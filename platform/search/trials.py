@@ -37,6 +37,7 @@ class Trials:
         # A cluster's nodes may take minutes to come, so there the clock starts with the first result.
         self.began = None if on_cluster() else monotonic()
         self.active: dict[str, _Active] = {}
+        self.put_back: list[str] = []  # active trials that wait for another try
         self.stopped: Stop | None = None
 
     def _stop(self) -> Stop | None:
@@ -47,6 +48,9 @@ class Trials:
 
     def create(self, key: str) -> Job | None:
         """The next trial's job, or None if the search is over."""
+        if self.put_back:
+            self.active[key] = self.active.pop(self.put_back.pop(0))
+            return self.active[key].job
         while self.study.unfinished or not (stop := self._stop()):
             trial = self.study.next_trial()
             try:

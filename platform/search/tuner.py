@@ -7,6 +7,7 @@ These adapters keep none: Tune places the trials, and every decision is the stor
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +24,7 @@ from cohlab.platform.execution import placing
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
+from cohlab.platform.execution.sharing import Sharing
 from cohlab.platform.search.trainable import TrialActor
 from cohlab.platform.search.trials import Trials
 from cohlab.platform.store.failure import StorageFailed
@@ -37,16 +39,30 @@ TUNE_ENVIRONMENT = {
 
 
 class _Searcher(Searcher):
-    def __init__(self, trials: Trials, resources: Resources) -> None:
+    def __init__(self, trials: Trials, sharing: Sharing) -> None:
         super().__init__()
-        self.trials, self.resources = trials, resources
+        self.trials, self.sharing = trials, sharing
+        self.live: set[str] = set()
+
+    def at_once(self, resources: Resources) -> int:
+        """One more than fits, so that a trial is always waiting for the next free actor.
+
+        Tune does not know of Ray Train's workers, so with those it must start no more than fit.
+        """
+        return resources.slots(self.sharing.capacity) + (resources.workers == 1)
 
     def suggest(self, trial_id: str) -> Any:
-        job, cost = self.trials.create(trial_id), self.trials.study.goal.cost
-        return Searcher.FINISHED if job is None else {"job": job, "resources": self.resources, "cost": cost}
+        resources = self.sharing.resources
+        # Before the first measure, the spare trial would be left waiting for a whole GPU.
+        if len(self.live) >= self.at_once(resources) - self.sharing.is_measuring:
+            return None
+        if (job := self.trials.create(trial_id)) is None:
+            return Searcher.FINISHED
+        self.live.add(trial_id)
+        return {"job": job, "resources": resources, "cost": self.trials.study.goal.cost}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        pass
+        self.live.discard(trial_id)
 
     def get_state(self) -> dict[str, Any]:
         return {}
@@ -66,8 +82,8 @@ class _Scheduler(FIFOScheduler):
 
 
 class _Endings(tune.Callback):
-    def __init__(self, trials: Trials, resources: Resources) -> None:
-        self.trials, self.node_watch = trials, placing.NodeWatch(resources)
+    def __init__(self, trials: Trials, sharing: Sharing) -> None:
+        self.trials, self.sharing, self.node_watch = trials, sharing, placing.NodeWatch(sharing.resources)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.node_watch.look()
@@ -76,7 +92,10 @@ class _Endings(tune.Callback):
         """Not `on_trial_complete`: Tune counts an error there, such as a full disk's, as a death of the trial."""
         if "halt" in result:  # the trial stays open, for the resumed study
             raise StorageFailed(result["halt"])
-        if result["done"]:
+        self.sharing.measured(result.get("share"))
+        if result.get("lacked_memory") and self.sharing.ran_out(trial.config["resources"]):
+            self.trials.put_back.append(trial.trial_id)
+        elif result["done"]:
             self.trials.end(trial.trial_id, result["epochs"], dict(result.get("outcome", ())), result.get("error"))
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
@@ -106,23 +125,27 @@ def _in_idle_workers() -> AbstractContextManager[Any]:
 
 def run_trials(trials: Trials, resources: Resources) -> None:
     """Needs a running Ray."""
-    slots = placing.slots(resources)
-    if resources.workers == 1:
-        # One more than fits, so that a trial is always waiting for the next free actor.
-        bundle, at_once = {"CPU": resources.cpus, "GPU": resources.gpus}, slots + 1
-    else:
-        # Ray Train reserves the workers. Tune does not know of them, so it must start no more than fit.
-        bundle, at_once = {"memory": 1 << 20}, slots
+    placing.slots(resources)  # refuses what can never fit, and tells of a wait
+    timed = trials.study.goal.cost in ("order_ms", "train_seconds")  # a neighbour on the GPU would add to these
+    resources = replace(resources, shares=resources.shares and not timed)
+    sharing = Sharing(resources, placing.capacity(), trials.study.remaining)
+    _run(trials, sharing)
+    while trials.put_back:  # after Tune was told that no more would come
+        _run(trials, sharing)
+
+
+def _run(trials: Trials, sharing: Sharing) -> None:
+    searcher, resources = _Searcher(trials, sharing), sharing.densest
+    at_once = searcher.at_once(resources)
     environment = patch.dict(os.environ, TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
     with environment, _in_idle_workers(), TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
         tune.run(
             TrialActor,
-            search_alg=_Searcher(trials, resources),
+            search_alg=searcher,
             scheduler=_Scheduler(trials),
-            callbacks=[_Endings(trials, resources)],
+            callbacks=[_Endings(trials, sharing)],
             num_samples=-1,
             max_concurrent_trials=at_once,
-            resources_per_trial=tune.PlacementGroupFactory([bundle]),
             reuse_actors=True,
             max_failures=resources.restarts,
             raise_on_failed_trial=False,

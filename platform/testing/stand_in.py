@@ -38,7 +38,7 @@ class _Placed(Tensor):
         return placed
 
     @classmethod
-    def __torch_dispatch__(cls, *arguments: Any, **named: Any) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, *arguments: Any, **named: Any) -> Any:
         raise RuntimeError("A tensor of the stand-in was used outside its block.")
 
     def tolist(self) -> Any:

@@ -121,7 +121,7 @@ def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
         tags["pretrained"] = " ".join(pins)
     if job.corpus.warnings:
         tags["warnings"] = "\n".join(job.corpus.warnings)
-    return shared | {"corpus": job.corpus.name} | job.config.values(), tags
+    return shared | {"corpus": job.corpus.name, "precision": job.precision} | job.config.values(), tags
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_keys
+from cohlab.platform.training.settings import Precision
 
 FORMAT = 1
 
@@ -33,6 +34,11 @@ class Job:
     workers: int = 1
     root: Location = field(default_factory=storage)
     base: "Job | None" = None  # of the model that this one builds on, which is trained first
+    precision: Precision = "fp32"  # of the gradient steps
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.config, GradientConfig):
+            object.__setattr__(self, "precision", "fp32")
 
     @property
     def corpus(self) -> Corpus:
@@ -79,6 +85,7 @@ class Job:
             "folds": self.folds,
             "workers": self.workers,
             "code": code.code,
+            **({} if self.precision == "fp32" else {"precision": self.precision}),
         } | ({"base": self.base.key, "base_config": self.base.config.key_values()} if self.base else {})
 
     @property

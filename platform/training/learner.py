@@ -1,7 +1,7 @@
 """One model on one set of documents: its gradient steps, its weight average and its held-out score."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from math import ceil
 from typing import Any
@@ -12,10 +12,14 @@ from torch import Tensor
 
 from cohlab.models.base import GradientConfig, Model
 from cohlab.models.batch import Batch
+from cohlab.models.parts.devices import to_device, wide
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import Diverged, answer, questions
+from cohlab.platform.training.arithmetic import autocast, tensor_float
+from cohlab.platform.training.prefetch import Example, prefetched
+from cohlab.platform.training.settings import Precision
 from cohlab.platform.training.workers import WorkerGroup
 
 OPTIMIZERS: dict[str, Any] = {
@@ -47,11 +51,10 @@ class Learner:
     def _examples(self) -> Iterator[tuple[Batch, Tensor]]:
         order = np.random.default_rng(self.seed).permutation(len(self.train))
         for step, indices in enumerate(np.array_split(order, ceil(len(order) / DIRECT_BATCH_SIZE))):
-            yield self._batch(indices, step)
+            yield self._sent(for_training(self.train[indices], self.reads, self.seed, step))
 
-    def _batch(self, indices: Any, step: int) -> tuple[Batch, Tensor]:
-        batch, gold = for_training(self.train[indices], self.reads, self.seed, step)
-        return batch.to(self.workers.device), gold.to(self.workers.device)
+    def _sent(self, example: Example) -> Example:
+        return example[0].to(self.workers.device), to_device(example[1], self.workers.device)
 
     @contextmanager
     def scored_weights(self) -> Iterator[None]:
@@ -89,18 +92,26 @@ class GradientLearner(Learner):
     """All randomness is a function of the seed and the step, so a restored run repeats an unbroken one."""
 
     def __init__(
-        self, model: Model[Any], train: Documents, held_out: Documents, seed: int, workers: WorkerGroup
+        self,
+        model: Model[Any],
+        train: Documents,
+        held_out: Documents,
+        seed: int,
+        workers: WorkerGroup,
+        precision: Precision = "fp32",
     ) -> None:
         super().__init__(model, train, held_out, seed, workers)
+        self.precision = precision
         self.config: GradientConfig = model.config
         self.network = workers.wrap(self.model)
-        self.parameters = [each for each in model.parameters() if each.requires_grad]
+        self.parameters: list[Tensor] = [each for each in model.parameters() if each.requires_grad]
         self.average = [each.detach().clone() for each in self.parameters]
         self.groups = _by_step_size(model)
         self.optimizer = OPTIMIZERS[self.config.optimizer](
             [{"params": group} for group in self.groups.values()],
             lr=self.config.learning_rate,
             weight_decay=self.config.weight_decay,
+            **({"fused": True} if self.config.optimizer == "sgd" and workers.device.type == "cuda" else {}),
         )
         self.steps_per_pass = ceil(len(train) / self.config.batch_size)
         self.steps_per_epoch = min(self.steps_per_pass, self.config.epoch_steps)
@@ -110,34 +121,45 @@ class GradientLearner(Learner):
         self.model.train()
         torch.manual_seed(int(np.random.SeedSequence([self.seed, number, self.workers.rank]).generate_state(1)[0]))
         steps = range(number * self.steps_per_epoch, (number + 1) * self.steps_per_epoch)
-        loss = float(self.workers.sum(torch.stack([self.step(each) for each in steps]).mean()))
+        loss = float(self.workers.sum(self.take_steps(steps).mean()))
         if not np.isfinite(loss):
             raise Diverged(f"the training loss was {loss} in epoch {number + 1}")
         return loss
 
-    def step(self, step: int) -> Tensor:
-        loss = self.backward(step)
+    def take_steps(self, steps: range) -> Tensor:
+        """Their losses. Nothing here waits for a GPU."""
+        with closing(prefetched(self.example, steps, self.workers.device)) as examples:
+            return torch.stack([self.step(*each) for each in zip(steps, examples, strict=True)])
+
+    def step(self, step: int, example: Example | None = None) -> Tensor:
+        with tensor_float(self.workers.device):
+            loss = self.backward(step, example)
         pace = self.model.pace((step + 0.5) / (self.steps_per_epoch * self.config.epochs))
         for group, size in zip(self.optimizer.param_groups, self.groups, strict=True):
             group["lr"] = size * pace
         self.optimizer.step()
         decay = min(self.config.averaging, step / (step + 9))  # forgets the first weights quickly
         with torch.no_grad():
-            for average, parameter in zip(self.average, self.parameters, strict=True):
-                average.lerp_(parameter, 1 - decay)
+            torch._foreach_lerp_(self.average, self.parameters, 1 - decay)
         return loss
 
-    def backward(self, step: int) -> Tensor:
+    def backward(self, step: int, example: Example | None = None) -> Tensor:
         """Set the gradients of the global batch's mean loss; returns this worker's share of that loss."""
+        # A worker with no document takes part with a weight of zero, or the others would wait for it.
+        left = len(self.train) - step % self.steps_per_pass * self.config.batch_size
+        weight = float(self.workers.rank < min(left, self.config.batch_size))
+        with autocast(self.workers.device, self.precision):
+            total, count = self.network(*self._sent(example or self.example(step)))
+        loss = weight * wide(total) / self.workers.sum(weight * count).clamp(min=1e-9)
+        self.optimizer.zero_grad()
+        (loss * self.workers.count).backward()  # DDP averages the workers' gradients, in buckets
+        return loss.detach()
+
+    def example(self, step: int) -> Example:
+        """This worker's batch, on the host."""
         indices = self._global_batch(step)
         own = indices[self.workers.rank :: self.workers.count]
-        # A worker with no document takes part with a weight of zero, or the others would wait for it.
-        weight = float(len(own) > 0)
-        total, count = self.network(*self._batch(own if weight else indices[:1], step))
-        loss = weight * total / self.workers.sum(weight * count).clamp(min=1e-9)
-        self.optimizer.zero_grad()
-        (loss * self.workers.count).backward()  # DDP averages the workers' gradients
-        return loss.detach()
+        return for_training(self.train[own if len(own) else indices[:1]], self.reads, self.seed, step)
 
     def _global_batch(self, step: int) -> Any:
         number, place = divmod(step, self.steps_per_pass)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from io import BytesIO
 from time import monotonic
 from typing import Any, Literal
@@ -119,7 +120,7 @@ def build_loop(job: Job, group: WorkerGroup) -> Loop:
         if job.corpus.lineage:
             starts = _load(job, job.corpus.path / INITIAL)
             take_over(model, starts[job.seed % len(starts)])
-        kind = GradientLearner if model.fitting == "gradient" else Learner
+        kind = partial(GradientLearner, precision=job.precision) if model.fitting == "gradient" else Learner
         learners.append(kind(model, train, _sample(held_out, len(partitions)), job.seed, group))
     return Loop(learners, job.metric, job.epochs, getattr(config, "patience", 0))
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from cohlab.models.config import Config, option
 
+Precision = Literal["fp32", "bf16"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Config):
@@ -19,3 +21,6 @@ class TrainSettings(Config):
     workers: int = option(1, "Ray Train workers for each model", low=1)
     cpus: int | None = option(None, "cores for each worker; by default one, or all for a single run", low=1)
     gpus: float | None = option(None, "GPUs for each worker; by default one if there are any", low=0)
+    precision: Literal["fp32", "bf16"] | None = option(
+        None, "of the training steps; by default bf16 for a built-in model on GPUs that have it, else fp32"
+    )

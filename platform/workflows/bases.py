@@ -17,6 +17,7 @@ from cohlab.platform.store.storage import write_bytes, write_json
 from cohlab.platform.training.inventory import WEIGHTS, hold
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.repair import repair
+from cohlab.platform.training.settings import Precision
 
 RUN_ID = re.compile("[0-9a-f]{32}")
 
@@ -32,7 +33,7 @@ class LoggedJob(Job):
         return super().identity | {"code": None, "run": self.run}
 
 
-def base_job(named: str | None, corpus: Corpus, seed: int) -> Job | None:
+def base_job(named: str | None, corpus: Corpus, seed: int, precision: Precision = "fp32") -> Job | None:
     """A model's name stands for its default configuration. A job that has been trained is not trained again."""
     if named is None:
         return None
@@ -40,7 +41,7 @@ def base_job(named: str | None, corpus: Corpus, seed: int) -> Job | None:
         return _of_run(named, corpus)
     kind = model_type(named)
     _check(named, named, kind.config_type())
-    return Job(checked_name(named), kind.config_type(), corpus.path, kind.metric, seed)
+    return Job(checked_name(named), kind.config_type(), corpus.path, kind.metric, seed, precision=precision)
 
 
 def _is_folder(named: str) -> bool:

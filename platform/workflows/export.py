@@ -87,6 +87,7 @@ def _describe(run: ModelRun, folder: Path, warnings: list[str]) -> list[str]:
         "format": FORMAT,
         "model": main_file(description["code"]).as_posix() if plugins.is_file(name) else name,
         **{name: logged[name] for name in ("metric", "seed", "workers")},
+        "precision": logged.get("precision", "fp32"),
         **({"ensemble": description["members"]} if "members" in description else {}),
         **({"init": lineage["init"], "lineage": lineage} if lineage else {}),
         "params": {field: pins.get(value, value) for field, value in logged["config"].items()},

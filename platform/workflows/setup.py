@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cohlab.models.config import Config
-from cohlab.models.loading.registry import checked_name, model_type
+from cohlab.models.loading.registry import checked_name, model_type, plugin_of
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.reading.names import PUBLISHED
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.execution.gpus import require_cuda
 from cohlab.platform.execution.preparing import prepare, with_parses
 from cohlab.platform.execution.resources import Resources, available, plan
 from cohlab.platform.search.finalists import TINY_DEV
@@ -17,7 +18,7 @@ from cohlab.platform.search.grammar import single_values
 from cohlab.platform.store.credentials import without_credentials
 from cohlab.platform.store.storage import IN_HOME
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.settings import TrainSettings
+from cohlab.platform.training.settings import Precision, TrainSettings
 from cohlab.platform.workflows.bases import base_job
 from cohlab.platform.workflows.requests import Request
 
@@ -54,7 +55,17 @@ def config_for(request: Request[Any], start: "Start | None" = None) -> Config:
 
 
 def resources_for(settings: TrainSettings, alone: bool) -> Resources:
-    return plan(settings.workers, settings.cpus, settings.gpus, available(), alone)
+    resources = plan(settings.workers, settings.cpus, settings.gpus, capacity := available(), alone)
+    if resources.gpus and not capacity.cluster:
+        require_cuda()  # before the corpus is prepared
+    return resources
+
+
+def precision_for(name: str, settings: TrainSettings) -> Precision:
+    """A user's model may not have been written for autocast, so it gets that only when asked."""
+    if settings.precision:
+        return settings.precision
+    return "bf16" if settings.gpus != 0 and not plugin_of(name) and available().bf16 else "fp32"
 
 
 def objective(name: str, settings: TrainSettings) -> str:
@@ -80,7 +91,7 @@ class TrainingData:
         return cls(corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")})
 
     def job(self, name: str, config: Config, settings: TrainSettings) -> Job:
-        kind = model_type(name)
+        kind, precision = model_type(name), precision_for(name, settings)
         corpus = with_parses(self.corpus) if "parses" in kind.reads(config) else self.corpus
         job = Job(
             checked_name(name),
@@ -90,7 +101,8 @@ class TrainingData:
             settings.seed,
             settings.folds or None,
             settings.workers,
-            base=base_job(kind.builds_on(config), corpus, settings.seed),
+            base=base_job(kind.builds_on(config), corpus, settings.seed, precision),
+            precision=precision,
         )
         job.check()
         return job

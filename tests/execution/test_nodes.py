@@ -16,6 +16,7 @@ import driver
 import psutil
 import pytest
 import toy
+from declared_gpus import OnCores
 from processes import kill, titled
 
 from cohlab.models.errors import UserError
@@ -81,7 +82,7 @@ def test_gpus_are_waited_for_and_quarters_pack_four_runs_on_each(cluster, tmp_pa
 
 def test_a_trial_outlives_its_process_and_then_its_node(cluster, home):
     job = replace(toy.job("dcm", cluster.corpus, dropout=0.3, **LONG), root=cluster.root)
-    work = cluster.start(driver.tune, job, Resources(gpus=1))
+    work = cluster.start(driver.tune, job, OnCores(gpus=1))
     firsts = [kill_once_it_has_gone_on(cluster, job, work, "ray::TrialActor", node) for node in (False, True)]
     unbroken = toy.complete(replace(job, root=home), Resources(), []).history
     assert work.result() == {"complete": 1, "pruned": 0, "failed": 0}

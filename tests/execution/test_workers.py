@@ -42,9 +42,12 @@ for name, corpus in corpora.items():
             for each in learners
         )
         gaps.append(float((one - two).norm() / one.norm()))
+    with torch.profiler.profile() as profile:
+        learners[1].backward(0)
+    exchanges = sum(each.name == "gloo:all_reduce" for each in profile.events())
     results = [each.validate("tau") for each in learners]
     rows, scores = sorted(results[1].column("row").tolist()), [each.value("tau") for each in results]
-    found[name] = [len(set(learners[0].train.sizes.tolist())), max(gaps), losses, rows, scores]
+    found[name] = [len(set(learners[0].train.sizes.tolist())), max(gaps), losses, rows, scores, exchanges]
 print(json.dumps(found))
 """
 
@@ -62,8 +65,9 @@ def test_two_workers_have_the_gradients_of_one_and_score_each_document_once(toy_
     for output in [each.communicate(timeout=500)[0] for each in workers]:
         found = json.loads(output)
         assert list(found) == list(corpora)
-        for name, (lengths, gap, losses, rows, (score_one, score_two)) in found.items():
+        for name, (lengths, gap, losses, rows, (score_one, score_two), exchanges) in found.items():
             assert lengths > 2
+            assert exchanges == 3, name  # the loss's weight, one bucket of all gradients, and which of them are used
             assert gap < 1e-4, name
             assert [two for _, two in losses] == pytest.approx([one for one, _ in losses], rel=1e-5), name
             assert rows == list(range(60)), name

@@ -1,0 +1,39 @@
+"""Build a GPU's batches in a thread, ahead of the steps that take them."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from cohlab.models.batch import Batch
+
+Example = tuple[Batch, Tensor]
+
+AHEAD = 4  # batches
+
+
+def prefetched(
+    build: Callable[[int], Example], steps: Iterable[int], device: torch.device
+) -> Generator[Example, None, None]:
+    """`build` of each step, in order and still on the host. On a CPU a thread would only take the steps' core."""
+    if device.type == "cpu":
+        yield from map(build, steps)
+        return
+
+    def pinned(step: int) -> Example:
+        batch, gold = build(step)
+        if device.type != "cuda":
+            return batch, gold
+        with torch.cuda.device(device):  # a new thread starts on the first GPU
+            return batch.pin_memory(), gold.pin_memory()
+
+    with ThreadPoolExecutor(1, "cohlab-batches") as thread:
+        pending: deque[Future[Example]] = deque()
+        for step in steps:
+            pending.append(thread.submit(pinned, step))
+            if len(pending) > AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,169 @@
+"""Precision, GPUs that do not work, and warm workers that share one. Ray is real; its GPUs are only declared."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import declared_gpus
+import pytest
+import torch
+import toy
+
+from cohlab.platform.execution import gpus
+from cohlab.platform.execution.resources import Capacity, Resources, plan
+from cohlab.platform.execution.sharing import Sharing
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.arithmetic import tensor_float
+from cohlab.platform.training.settings import TrainSettings
+from cohlab.platform.workflows import setup
+
+ONE_GPU = Capacity([{"CPU": 8, "GPU": 1}])
+without_cuda = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
+
+
+def test_bf16_is_another_job_with_nearly_the_same_numbers(toy_corpus, home):
+    exact = toy.job("cbow", toy_corpus, epochs=2)
+    rounded = replace(exact, precision="bf16")
+    assert rounded.identity == exact.identity | {"precision": "bf16"}
+    assert "precision" not in exact.identity
+    losses = [[each.loss for each in toy.complete(job, Resources(), []).history] for job in (exact, rounded)]
+    assert losses[1] != losses[0]
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+    assert {each.dtype for each in outcomes.weights(rounded)[0].values()} == {torch.float32}
+    linear = toy.job("linear", toy_corpus)
+    assert replace(linear, precision="bf16").key == linear.key
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "bf16", "expected"),
+    [
+        ("dcm", {}, True, "bf16"),
+        ("dcm", {}, False, "fp32"),
+        ("dcm", {"gpus": 0}, True, "fp32"),
+        ("dcm", {"precision": "fp32"}, True, "fp32"),
+        ("dcm", {"precision": "bf16"}, False, "bf16"),
+        ("own.py", {}, True, "fp32"),
+    ],
+)
+def test_the_default_precision(name, keys, bf16, expected, monkeypatch, tmp_path):
+    (own := tmp_path / "own.py").write_text("from cohlab.models.dcm import Dcm\nclass Own(Dcm): pass\n")
+    monkeypatch.setattr(setup, "available", lambda: replace(ONE_GPU, bf16=bf16))
+    assert setup.precision_for(str(own) if name == "own.py" else name, TrainSettings(**keys)) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["A10G", "H100", "L4"], True),
+        (["A100", "T4"], False),
+        (["V100"], False),
+        (["AMD-Instinct"], False),
+        ([], False),
+    ],
+)
+def test_a_cluster_has_bf16_if_all_of_its_gpus_do(names, expected):
+    assert gpus.named_for_bf16([{"CPU": 8}, *({"GPU": 1, f"accelerator_type:{each}": 1} for each in names)]) == expected
+
+
+def test_tf32_is_on_for_a_step_alone():
+    matmul, seen = torch.backends.cuda.matmul, []
+    for device in ("cuda", "cpu"):
+        with tensor_float(torch.device(device)):
+            seen.append(matmul.allow_tf32)
+    assert [*seen, matmul.allow_tf32] == [True, False, False]
+
+
+@without_cuda
+def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, tmp_path, monkeypatch, home):
+    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA A10G (UUID: GPU-1)'\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    status, _, said = cli("train", "model=cbow")
+    assert (status, "has a GPU that torch cannot use" in said, "gpus=0" in said) == (1, True, True)
+    assert ("built without CUDA" in said) != torch.backends.cuda.is_built()
+    assert not (home / "corpora").exists()
+    assert setup.resources_for(TrainSettings(gpus=0), alone=False) == Resources()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert setup.resources_for(TrainSettings(), alone=False) == Resources()
+
+
+@without_cuda
+def test_a_job_never_falls_back_to_the_cpu(toy_corpus, home):
+    with pytest.raises(gpus.GpuUnusable):
+        toy.complete(job := toy.job("cbow", toy_corpus), Resources(gpus=1), ["dev"])
+    assert outcomes.history(job) == []
+
+
+def sharing_of(given, capacity=ONE_GPU, jobs=100):
+    return Sharing(plan(1, None, given, capacity, alone=False), capacity, jobs)
+
+
+@pytest.mark.parametrize(
+    ("cores", "jobs", "expected"), [(16, 20, 0.25), (15, 20, 0.5), (16, 19, 0.5), (4, 20, 1), (16, 8, 1)]
+)
+def test_no_gpu_is_shared_while_another_would_be_idle(cores, jobs, expected):
+    sharing = sharing_of(None, Capacity([{"CPU": cores, "GPU": 4}]), jobs)
+    sharing.measured(0.01)
+    assert sharing.resources.gpus == expected
+
+
+@pytest.mark.parametrize(("share", "expected"), [(None, 1), (0.1, 0.25), (0.2, 0.5), (0.4, 1)])
+def test_runs_share_a_gpu_by_their_memory(share, expected):
+    default, given = (sharing_of(each) for each in (None, 1))
+    for each in (default, given):
+        each.measured(share)
+        each.measured(share and share / 10)  # the largest counts
+    assert (default.resources.gpus, given.resources.gpus) == (expected, 1)
+
+
+def test_running_out_of_memory_halves_the_sharing_for_good():
+    sharing = sharing_of(None)
+    sharing.measured(0.01)
+    quarter = sharing.resources
+    assert [sharing.ran_out(quarter), sharing.ran_out(quarter), sharing.resources.gpus] == [True, True, 0.5]
+    sharing.measured(0.02)
+    assert sharing.resources.gpus == 0.5
+    assert [sharing.ran_out(sharing.resources), sharing.resources.gpus] == [True, 1]
+    assert not sharing.ran_out(sharing.resources)
+    assert not sharing_of(0).ran_out(Resources())
+    given = sharing_of(0.4)
+    assert [given.ran_out(given.resources), given.resources.gpus] == [True, 1]
+
+
+def on_declared_gpus(scene, *arguments):
+    declared = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}' if scene == "unusable" else '{"CPU": 2, "GPU": 1}'}
+    paths = os.pathsep.join([os.path.dirname(declared_gpus.__file__), os.environ.get("PYTHONPATH", "")])
+    line = [sys.executable, "-m", "declared_gpus", scene, *arguments]
+    done = subprocess.run(
+        line, env=os.environ | declared | {"PYTHONPATH": paths}, capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.mark.slow
+def test_workers_stay_warm_and_a_job_outlives_a_death_and_a_full_gpu(tmp_path, home):
+    found = on_declared_gpus("jobs", tmp_path)
+    first, together, crowded, warm, hopeless, dying = (found[each] for each in declared_gpus.JOBS)
+    assert (first["gpus"], together["gpus"], crowded["gpus"], warm["gpus"]) == (1, 0.5, 1, 1)
+    assert warm["process"] == crowded["process"]
+    assert "out of memory" in hopeless
+    assert dying["tries"] == 2
+    assert found["free GPUs"] == 1
+
+
+@pytest.mark.slow
+def test_a_trial_that_lacks_memory_is_tried_again_with_more(toy_corpus, tmp_path, home):
+    found = on_declared_gpus("search", toy_corpus, tmp_path)
+    assert found["counts"] == {"complete": 3, "pruned": 0, "failed": 0}
+    assert found["parts"] == {"24": [1], "25": [0.5], "99": [0.5, 1]}
+
+
+@pytest.mark.slow
+@without_cuda
+def test_every_way_of_training_names_a_gpu_that_only_ray_sees(toy_corpus, home):
+    said = on_declared_gpus("unusable", toy_corpus)
+    assert ["has a GPU that torch cannot use" in each for each in said] == [True] * 3, said
