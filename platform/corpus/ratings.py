@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from typing import Any
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import Fault
-from cohlab.platform.corpus.reading.fields import is_missing
+from cohlab.platform.corpus.reading.fields import is_missing, plain
 from cohlab.platform.corpus.records import Record
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -25,6 +26,15 @@ class Ratings:
     values: list[float] = field(default_factory=list)
     groups: list[Hashable] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # the others, by reason
+
+    def alike_groups(self) -> tuple[str, str] | None:
+        """Two names that may be one group, typed in two ways."""
+        first: dict[str, str] = {}
+        for name in (each for each in dict.fromkeys(self.groups) if isinstance(each, str)):
+            bare = plain(unicodedata.normalize("NFKC", name))
+            if any(map(str.isalpha, bare)) and first.setdefault(bare, name) != name:
+                return first[bare], name
+        return None
 
 
 def ratings_of(records: Sequence[Record], rating: str, group: str | None, skip: bool) -> Ratings:

@@ -52,6 +52,8 @@ def agreement(
     warnings = [f"Records left out of the correlation: {_listed(left_out)}."] if left_out else []
     if unscored:
         warnings.append(f"Rated documents that have no score, as blank ones do, are left out: {unscored:,}.")
+    if alike := rated.alike_groups():
+        warnings.append("{!r:.60} and {!r:.60} count as two groups. If they are one, write them alike.".format(*alike))
     if len(usable) < len(groups):
         warnings.append(f"Groups are left out: of {len(groups):,}, {_unusable(groups, usable)}.")
     return found, warnings + _cautions(scores, usable, used, bool(group))

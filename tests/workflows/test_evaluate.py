@@ -109,3 +109,7 @@ def test_it_says_when_that_cannot_be_checked(run, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COHLAB_HOME", str(tmp_path / "home"))
         assert "cannot be checked" in seen(cohlab.evaluate(folder, TRAINING, split="all", harder=False))[0]
+
+
+def test_a_group_that_is_typed_in_two_ways_is_pointed_out(run):
+    assert rated(run, RATED.assign(source=["A0.", *RATED.source[1:]])).warnings[-2].startswith("'A0.' and 'a0' count")
