@@ -16,7 +16,7 @@ from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.corpus.featurizer import sentences_of
 from cohlab.platform.corpus.leaks import Tap
-from cohlab.platform.corpus.marks import marks
+from cohlab.platform.corpus.marks import among
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.execution.session import keeping_ray
 from cohlab.platform.search.grammar import parse, single_values
@@ -113,12 +113,12 @@ def _unseen(
     documents: list[Record], entries: Sequence[_Entry], settings: CompareSettings
 ) -> tuple[list[Record], list[str]]:
     """Those that no run trained on, with warnings."""
-    own, seen, warnings = marks([each.text for each in documents]), np.zeros(len(documents), bool), []
+    own, seen, warnings = [each.text for each in documents], np.zeros(len(documents), bool), []
     by_corpus = {each.run.config()["corpus"] or each.place: each for each in reversed(entries)}
     for entry in by_corpus.values():
         if (trained := trained_on(entry.run)) is None:
             warnings.append(f"The corpus of {entry.name} is gone, so it may have been trained on these documents.")
-        elif (found := np.isin(own, trained)).any():
+        elif (found := among(own, trained)).any():
             fault = (
                 f"{entry.name} was trained on {found.sum():,} of these {len(documents):,} documents, "
                 f"such as {documents[found.argmax()].where}."

@@ -7,7 +7,7 @@ from itertools import compress, islice
 import numpy as np
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.marks import Marks, marks, training_marks
+from cohlab.platform.corpus.marks import Marks, among, training_marks
 from cohlab.platform.corpus.own_split import prepared_corpus
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import Record
@@ -16,7 +16,7 @@ from cohlab.platform.store.damage import reading
 from cohlab.platform.tracking.exported import TRAINED_ON, ExportedRun
 from cohlab.platform.tracking.saved_models import ModelRun
 
-RECORDS_AT_ONCE = 2000
+RECORDS_AT_ONCE = 10_000
 
 
 def own_corpus(run: ModelRun) -> Corpus | None:
@@ -49,7 +49,7 @@ class Overlap:
     def __iter__(self) -> Iterator[Record]:
         while some := list(islice(self._records, RECORDS_AT_ONCE)):
             if self._trained is not None and (judged := [each for each in some if len(each.text) > 1]):
-                seen = list(compress(judged, np.isin(marks([each.text for each in judged]), self._trained)))
+                seen = list(compress(judged, among([each.text for each in judged], self._trained)))
                 self._count, self._seen = self._count + len(judged), self._seen + len(seen)
                 self._example = self._example or (seen[0].where if seen else "")
             yield from some
