@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from hashlib import blake2b, file_digest
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from cohlab.models.errors import UserError
 
 
 def _parts(named: str) -> tuple[str, str | None]:
-    name, _, revision = (named, "", "") if os.path.isdir(named) else named.partition("@")
-    return name, revision or None
+    if os.path.isdir(named) or "@" not in named:
+        return named, None
+    name, _, revision = named.rpartition("@")
+    return name, None if os.path.isdir(name) else revision
 
 
 @contextmanager
@@ -31,18 +34,31 @@ def _loading(named: str) -> Iterator[None]:
         raise UserError(f"{named} is no Hugging Face model that loads: {cause}") from error
 
 
-@cache
 def pinned(named: str) -> str:
-    """NAME@COMMIT for what `named` stands for today; a folder stays as it is. No weights are loaded."""
+    """NAME@COMMIT for what `named` stands for today, or FOLDER@HASH of its files. No weights are loaded."""
     name, revision = _parts(named)
-    with _loading(named):
+    files = sorted(each for each in Path(name).glob("[!.]*") if each.is_file())
+    return _pinned(name, revision, tuple((each, each.stat().st_mtime_ns) for each in files))
+
+
+@cache
+def _pinned(name: str, revision: str | None, files: tuple[tuple[Path, int], ...]) -> str:
+    with _loading(f"{name}@{revision}" if revision else name):
         from transformers import AutoConfig
         from transformers.utils import cached_file
 
         AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-        if os.path.isdir(name):
-            return named
-        return f"{name}@{Path(str(cached_file(name, 'config.json', revision=revision))).parent.name}"
+        if not files:
+            return f"{name}@{Path(str(cached_file(name, 'config.json', revision=revision))).parent.name}"
+        found = blake2b(digest_size=8)
+        for path, _ in files:
+            with path.open("rb") as stream:
+                found.update(file_digest(stream, "blake2b").digest())
+        return f"{name}@{found.hexdigest()}"
+
+
+def unpinned(named: str) -> str:
+    return _parts(named)[0]
 
 
 def load(named: str, **options: Any) -> tuple[Any, Any]:

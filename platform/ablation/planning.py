@@ -1,6 +1,6 @@
 """From what the user asked for to a design."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +19,12 @@ def plan_design(
     values: Mapping[str, Any],
     data: Mapping[str, Any],
     winner: Mapping[str, Any] | None = None,
+    fits: Callable[[dict[str, Any]], bool] | None = None,
 ) -> Design:
     """`values` and `data` are the `model.*` and `data.*` arguments.
 
-    A sweep is a factor, and a single value changes the baseline.
+    A sweep is a factor, and a single value changes the baseline. Unless the user names them, the model's own factors
+    are used only as far as their change `fits`.
     """
     names = _names(settings.model.removeprefix("choice(").removesuffix(")"))
     sweeps = {name: value for name, value in values.items() if isinstance(value, Sweep)}
@@ -43,7 +45,10 @@ def plan_design(
     named = _named_variants(settings.variants) if settings.variants else {}
     factors = {name: _levels(name, sweep) for name, sweep in sweeps.items()}
     if settings.factors or not (factors or named):
-        factors = _declared_factors(baseline, settings.factors) | factors
+        declared = _declared_factors(baseline, settings.factors)
+        if fits and not settings.factors:
+            declared = {name: own for name, own in declared.items() if all(fits({name: each}) for each in own)}
+        factors = declared | factors
     if settings.design == "leave_one_out":
         return leave_one_out(baseline, factors, named)
     if named:

@@ -68,6 +68,9 @@ def adapted(corpus: Corpus, origin: Origin) -> Corpus:
         write_json(draft / MANIFEST, corpus.manifest | changes)
 
     ensure(folder := corpus_folder(corpus.name, key), build)
+    manifest = Corpus(folder).manifest
+    if manifest["lineage"]["init"] != origin.lineage["init"]:  # the same weights, which may have left their old place
+        write_json(folder / MANIFEST, manifest | {"lineage": manifest["lineage"] | origin.lineage})
     return Corpus(folder)
 
 

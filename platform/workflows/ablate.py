@@ -41,9 +41,11 @@ def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
         kept = winner.keys() & {"model", "metric", "init"} - request.given
         settings = replace(settings, **{key: winner[key] for key in kept})
     request, start = setup.started(replace(request, settings=settings))
-    if start and not winner:
-        winner = {"model": request.settings.model, "config": start.config.values(), "data": None}
-    design = plan_design(settings := request.settings, request.model, request.data, winner)
+    settings, data_keys = request.settings, request.data
+    if start:
+        winner = winner or {"model": settings.model, "config": start.config.values(), "data": None}
+        data_keys = start.data | data_keys
+    design = plan_design(settings, request.model, data_keys, winner, start and start.fits)
     check_paired(design, settings)
     design.check_runs((settings.most_seeds or first_seeds(settings)) + (settings.trials or 0))
     metric = setup.objective(design.variants[0].model, settings)
@@ -53,6 +55,7 @@ def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
         spaces = [start.narrowed(each) for each in spaces]
         for each in design.variants:
             start.check(each.config.values())
+            start.reading(each.data.values())
     resources = setup.resources_for(settings, alone=False)
     warnings = warn(_cautions(design, settings))
     with keeping_ray():

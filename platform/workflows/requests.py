@@ -100,4 +100,6 @@ def _preset(given: Mapping[str, Any]) -> dict[str, str]:
 
     if "," in given.get("model", ""):
         raise UserError("preset= applies to one model, not to a comparison of several.")
+    if "model" not in given and given.keys() & {"init", "config"}:
+        raise UserError("preset= is one of a model's own. Name the model too, with model=.")
     return ModelYaml.of_model(given.get("model", "dcm")).preset(str(given["preset"]))

@@ -3,14 +3,16 @@
 from collections.abc import Container
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from cohlab.models.base import GradientConfig
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import checked_name, short_name
+from cohlab.models.loading import plugins
+from cohlab.models.loading.registry import checked_name, model_names, short_name
+from cohlab.models.parts import hub
 from cohlab.models.parts.ensemble import members_of
 from cohlab.platform.corpus.adapted import Origin, adapted
 from cohlab.platform.corpus.marks import Marks
@@ -18,18 +20,16 @@ from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.search.grammar import written
 from cohlab.platform.search.space import Space
 from cohlab.platform.tracking.exported import ExportedRun, open_run
-from cohlab.platform.training.settings import TrainSettings
+from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.workflows.origins import trained_on
-from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.using import training_warnings
-
-S = TypeVar("S", bound=TrainSettings)
 
 
 class Start:
-    def __init__(self, named: str) -> None:
+    def __init__(self, named: str, model: str | None = None) -> None:
+        """`model` is what the user has typed, such as the file that a model of their own is in today."""
         self.named, self.run = named, open_run(named)
-        self.saved = self.run.predictor()
+        self.saved = self._opened(model)
         self.members = members_of(self.saved.model.cpu())
         first, name = self.members[0], short_name(self.saved.name)
         if first.fitting != "gradient":
@@ -41,14 +41,23 @@ class Start:
         self.config: Config = replace(first.config, **{k: pins[v] for k, v in vars(first.config).items() if v in pins})
         self._fitting = {self.config: True}
 
-    def under(self, request: Request[S]) -> Request[S]:
-        """With this model, unless the user has named it otherwise, as by its file."""
-        settings = request.settings
-        if "model" not in request.given:
-            return replace(request, settings=replace(settings, model=self.saved.name))
-        if "," in settings.model or short_name(checked_name(settings.model)) != short_name(self.saved.name):
-            raise UserError(f"init={self.named} is a {short_name(self.saved.name)}, not {settings.model}.")
-        return request
+    def _opened(self, typed: str | None) -> Predictor:
+        """A user's model is trained by a file, as in any training: the typed one, an export's own, or the run's."""
+        logged = self.run.config()["model"]
+        if typed and ("," in typed or short_name(checked_name(typed)) != short_name(logged)):
+            raise UserError(f"init={self.named} is a {short_name(logged)}, not {typed}.")
+        if logged in model_names():
+            return self.run.predictor()
+        if not typed and isinstance(self.run, ExportedRun) and plugins.is_file(logged):
+            typed = str(self.run.folder / logged)
+        return self.run.predictor(model_file=typed or self.run.predictor().name)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The `data.*` values that the model was made for."""
+        settings = self.saved.featurizer.settings
+        own = {name: settings[name] for name in ("lowercase", "sentence_vectors", "max_tokens")}
+        return own | {"dimensions": self.saved.lexicon.embeddings.shape[1]}
 
     def fits(self, changes: dict[str, Any]) -> bool:
         """Whether the weights keep their shapes, and any pretrained encoder is the same."""
@@ -59,7 +68,7 @@ class Start:
         except UserError:  # values that suit only another shape
             return False
         if config not in self._fitting:
-            names = ([each.partition("@")[0] for each in self.kind.downloads(own)] for own in (config, self.config))
+            names = ([hub.unpinned(each) for each in self.kind.downloads(own)] for own in (config, self.config))
             same = next(names) == next(names) and not self.kind.builds_on(config)
             self._fitting[config] = same and _shapes(self.kind(config, self.saved.lexicon)) == self.shapes
         return self._fitting[config]
@@ -86,14 +95,13 @@ class Start:
             kept |= {} if misfits else {name: dimension}
         return replace(space, dimensions=kept)
 
-    def reading(self, given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-        """The `data.*` values by which to prepare the corpus that is then adapted."""
-        settings = self.saved.featurizer.settings
-        fixed = {name: settings[name] for name in ("lowercase", "sentence_vectors")}
-        for name, was in (fixed | {"dimensions": self.saved.lexicon.embeddings.shape[1]}).items():
-            if (value := given.get(name, was)) not in (was, defaults[name], str(was).partition("@")[0]):
+    def reading(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The `data.*` values, with the model's as defaults."""
+        fixed = {name: was for name, was in self.data.items() if name != "max_tokens"}
+        for name, was in fixed.items():
+            if (value := given.get(name, was)) not in (was, hub.unpinned(str(was))):
                 raise self._refusal(f"data.{name}", value, was)
-        return {"max_tokens": settings["max_tokens"]} | given | fixed | {"sentence_vectors": None}
+        return self.data | given | fixed
 
     def adapt(self, corpus: Corpus) -> Corpus:
         states, lexicon, logged = [each.state_dict() for each in self.members], self.saved.lexicon, self.run.config()
@@ -104,6 +112,7 @@ class Start:
             "init": str(self.run.folder) if isinstance(self.run, ExportedRun) else self.run.id,
             "run": self.run.id,
             "data": self.run.data_settings()["source"],
+            "adapts": corpus.fingerprint,
             "weights": found.hexdigest(),
             "before": logged.get("lineage"),
         }

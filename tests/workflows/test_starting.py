@@ -74,6 +74,8 @@ def test_a_folder_serves_and_the_lineage_outlives_two_steps(base, still, tmp_pat
     [
         (cohlab.train, {"params": {"hidden_size": 8, "dropout": 0.3}}, "model.hidden_size=8 changes the shape"),
         (cohlab.train, {"data_options": {"dimensions": 12}}, "data.dimensions=12 changes the shape"),
+        (cohlab.ablate, {"data_options": {"lowercase": [True, False]}}, "data.lowercase=false changes the shape"),
+        (cohlab.train, {"preset": "tuned"}, "Name the model too"),
         (cohlab.train, {"model": "cnn"}, "is a cbow, not cnn"),
         (cohlab.tune, {"params": {"layers": [1, 2]}}, "model.layers=2 changes the shape"),
         (cohlab.ablate, {"params": {"encoder": ["cbow", "cnn"]}}, "model.encoder=cnn changes the shape"),
@@ -113,3 +115,13 @@ def test_an_ensemble_scores_by_its_seeds_mean_and_stands_alone(base, tmp_path, m
     assert cohlab.train(config=folder).test == joined.test
     monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "empty"))
     assert scores(shutil.move(folder, tmp_path / "moved")) == expected
+
+
+def test_a_model_of_ones_own_is_fine_tuned_from_its_export_alone(local_ray, tmp_path):
+    (own := tmp_path / "own.py").write_text("from cohlab.models import cbow\nclass Own(cbow.CbowRegressor): ...\n")
+    first = cohlab.train(own, data=SPLITS, data_options=DATA, params=SMALL)
+    folder = cohlab.export(first, tmp_path / "exported").path
+    own.unlink()
+    assert scores(cohlab.train(init=folder, data=SPLITS, params=STILL)) == pytest.approx(scores(first), abs=1e-4)
+    with pytest.raises(cohlab.UserError, match=r"own\.py"):
+        cohlab.train(init=first, data=SPLITS)

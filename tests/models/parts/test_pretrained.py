@@ -77,7 +77,7 @@ def test_a_job_and_its_saved_model_keep_the_commit_of_their_day(tmp_path, toy_co
     export(job, tmp_path / "model")
 
     (repository / "refs/main").write_text(second)
-    hub.pinned.cache_clear()
+    hub._pinned.cache_clear()
     assert replace(job).key != job.key
     encoder = Predictor(tmp_path / "model").model.encoder
     assert encoder.network.config.model_type == "bert"
@@ -100,3 +100,9 @@ def test_on_a_gpu_only_the_library_waits_and_bf16_is_near(tmp_path, whole):
         total.backward()
         assert len(waits) <= (not whole)  # to see whether a group of sentences has any padding
         assert total.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_other_weights_in_the_same_folder_are_another_job(tmp_path, toy_corpus, home):
+    kinds = ["bert", "bert", "roberta"]
+    keys = [toy.job("transformer", toy_corpus, pretrained=saved(tmp_path / "own", each)).key for each in kinds]
+    assert keys[0] == keys[1] != keys[2]
