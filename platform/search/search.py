@@ -68,6 +68,7 @@ def search(
     corpus = template.corpus
     name = settings.study or f"{template.model}-{corpus.name}-{datetime.now():%m%d-%H%M}-{uuid4().hex[:4]}"
     identity = {key: template.identity[key] for key in ("model", "corpus", "metric", "seed", "folds", "workers")}
+    identity["precision"] = template.precision
     with naming_a_full_disk(home()), Study.open(name, space, settings, identity, data) as study:
         parent = tracker.open(name, kind="study", parent=under, key=study.key)
         model = study.stored.notes["identity"]["model"]  # as first logged: MLflow lets no parameter change

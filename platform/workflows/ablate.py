@@ -45,7 +45,7 @@ def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
     if start:
         winner = winner or {"model": settings.model, "config": start.config.values(), "data": None}
         data_keys = start.data | data_keys
-    design = plan_design(settings, request.model, data_keys, winner, start and start.fits)
+    design = plan_design(settings, request.model, data_keys, winner, start.fits if start else None)
     check_paired(design, settings)
     design.check_runs((settings.most_seeds or first_seeds(settings)) + (settings.trials or 0))
     metric = setup.objective(design.variants[0].model, settings)

@@ -56,6 +56,8 @@ def _of_run(run_id: str, corpus: Corpus) -> Job:
     logged = run.config()
     if logged["corpus"] != corpus.fingerprint:
         raise UserError(f"model.base={run_id} was trained on another corpus. Give the data.* keys of that run.")
+    if "members" in logged or "ensemble" in logged:
+        raise UserError(f"model.base={run_id} is an ensemble. Name the run of one seed.")
     saved = run.predictor()
     _check(run_id, saved.name, saved.model.config)
     job = LoggedJob(saved.name, saved.model.config, corpus.path, logged["metric"], logged["seed"], run=run.id)

@@ -57,7 +57,9 @@ def evaluate(request: Request[EvaluateSettings]) -> EvaluateResult:
         documents, correlation, cautions = _rated(request, run, model)
     else:
         documents, correlation, cautions = _in_sentences(using.corpus_records(request, run)[1]), None, []
-    overlap = None if settings.split == "train" or using.is_held_out(request, run) else Overlap(run, documents)
+    overlap = None
+    if settings.split != "train" and not using.is_held_out(request, run):
+        overlap = Overlap(run, documents, leaves_out=settings.split != "all" and bool(run.config().get("lineage")))
     texts = Tap(overlap or documents)
     summary = report(model.evaluate(texts, harder=settings.harder))
     skipped = texts.count - summary["documents"]

@@ -21,7 +21,7 @@ from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.inventory import MODEL_REMEDY
 from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.training.stored_code import STORED, main_file, store_code
-from cohlab.platform.workflows.origins import own_corpus
+from cohlab.platform.workflows.origins import own_corpus, trained_on
 from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
@@ -101,7 +101,7 @@ def _describe(run: ModelRun, folder: Path, warnings: list[str]) -> list[str]:
     }
     (folder / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
     (folder / "README.md").write_text(model_card(config, description), "utf-8")
-    if corpus:
-        np.save(folder / TRAINED_ON, marks.training_marks(corpus))
+    if (trained := trained_on(run)) is not None:
+        np.save(folder / TRAINED_ON, trained)
         return []
     return ["The run's corpus is gone, so `compare` cannot check which documents this model was trained on."]

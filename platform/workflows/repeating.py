@@ -51,7 +51,9 @@ class Recorded:
             for name, value in self.content["params"].items()
         }
         data = DataConfig.from_values(self.content["data"] | request.data, "data.").values()
-        return replace(request, settings=settings, given=request.given | {"model"}, model=params | request.model, data=data)
+        return replace(
+            request, settings=settings, given=request.given | {"model"}, model=params | request.model, data=data
+        )
 
     def check(self, corpus: Corpus, data: dict[str, Any]) -> list[str]:
         """Another corpus is refused; other versions of the libraries give warnings."""

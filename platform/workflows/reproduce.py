@@ -142,7 +142,8 @@ class RowPlanner:
         seeds = range((self.settings.seeds or self.paper.seeds) if entry.seeded else 1)
         try:
             data = self._data(own.data | typed)
-            settings = [replace(own.settings, seed=seed, workers=self.settings.workers) for seed in seeds]
+            placed = replace(own.settings, workers=self.settings.workers, gpus=self.settings.gpus)
+            settings = [replace(placed, seed=seed) for seed in seeds]
             return replace(task, jobs=[data.job(entry.model, config, each) for each in settings])
         except UserError as error:
             return replace(task, error=str(error))

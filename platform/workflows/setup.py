@@ -1,7 +1,7 @@
 """What the training commands do before any work: check the request, then get the corpus."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,8 +42,9 @@ def started(request: Request[Any]) -> tuple[Request[Any], "Start | None"]:
         return request, None
     from cohlab.platform.workflows.starting import Start
 
-    start = Start(request.settings.init)
-    return start.under(request), start
+    settings = request.settings
+    start = Start(settings.init, settings.model if "model" in request.given else None)
+    return replace(request, settings=replace(settings, model=start.saved.name)), start
 
 
 def config_for(request: Request[Any], start: "Start | None" = None) -> Config:
@@ -79,9 +80,9 @@ class TrainingData:
 
     @classmethod
     def prepared(cls, values: dict[str, Any], start: "Start | None" = None) -> "TrainingData":
-        config = DataConfig(**start.reading(values, DataConfig().values()) if start else values)
-        corpus = prepare(config).corpus
-        corpus = start.adapt(corpus) if start else corpus
+        config = DataConfig(**start.reading(values) if start else values)
+        corpus = prepare(replace(config, sentence_vectors=None) if start else config).corpus
+        corpus = start.adapt(corpus) if start else corpus  # which adds any sentence vectors
         counts = corpus.manifest["documents"]
         logger.info(
             f"{corpus.name}: {counts['train']:,} train, {counts['dev']:,} dev, {counts['test']:,} test documents"

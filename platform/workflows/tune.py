@@ -60,7 +60,7 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
         template = data.job(settings.model, space.config(space.default()), settings)
         settings = _with_method(request, template)
         data.warn_of_small_dev(settings)
-        template = replace(template, folds=settings.folds or None)
+        template = replace(template, folds=settings.folds or None, precision=settings.precision or template.precision)
         if settings.dry_run:
             return _plan(template, space, settings, resources).result(settings.seconds, fills=settings.trials is None)
         if not (settings.study and notes_of(settings.study)):  # a new study is sure to have trials
@@ -114,6 +114,8 @@ def _with_method(request: Request[SearchSettings], template: Job) -> SearchSetti
         folds = notes["identity"]["folds"] if started else finalists.folds_for(template, finalists.TINY_DEV)
         if folds and not started:
             logger.info(f"Dev is too small to choose by, so trials run on {folds} folds of train; folds=0 uses dev.")
+    if started:
+        settings = replace(settings, precision=settings.precision or notes["identity"].get("precision", "fp32"))
     if started and not notes.get("confirms"):
         logger.info("This study is from release 0.1, so it has finalists and a gain only with finalists=3 gain=true.")
         return replace(settings, folds=folds, gain=settings.gain and "gain" in request.given)
@@ -173,7 +175,7 @@ def _gain(
 
 def _repeating(settings: SearchSettings, config: Config, start: "Start | None") -> list[str]:
     first = f"init={settings.init}" if start else f"model={settings.model}"
-    return [first, *_changed(config, "model.", start and start.config)]
+    return [first, *_changed(config, "model.", start.config if start else None)]
 
 
 def _changed(config: Config, prefix: str = "", was: Config | None = None) -> list[str]:

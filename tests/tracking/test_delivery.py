@@ -79,7 +79,8 @@ def test_a_killed_study_lasted_until_its_last_write(clock, job, monkeypatch):
     with subprocess.Popen(["true"]) as dead:
         pass
     with monkeypatch.context() as patch:
-        patch.setattr(tracker, "driver_tags", lambda: drivers.driver_tags() | {"cohlab.pid": str(dead.pid)})
+        tags = drivers.driver_tags() | {"cohlab.pid": str(dead.pid)}
+        patch.setattr(drivers, "driver_tags", lambda: tags)
         killed = Tracker()
         study = killed.open("killed", "study")
         trial = study.child("trial 0", replace(job, seed=72))

@@ -12,6 +12,8 @@ import cohlab
 from cohlab.platform.corpus.adapted import extended
 from cohlab.platform.corpus.marks import among, training_marks
 from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.tracking.exported import open_run
+from cohlab.platform.workflows.origins import trained_on
 
 BASE = toy.texts(200, seed=11, sizes=(3, 6))
 NEW = [[each.replace("w3", "novel") for each in text] for text in toy.texts(60, seed=12, sizes=(3, 6))]
@@ -47,6 +49,8 @@ def test_it_starts_from_the_runs_weights_with_more_words(base, still):
 def test_what_the_base_was_trained_on_leaves_test_however_it_is_written(still):
     assert still.test_report["documents"] == len(NEW[45:])
     assert any("left out: 1 of test" in each for each in still.warnings)
+    again = cohlab.evaluate(still, data=SPLITS, harder=False)
+    assert again.metrics == pytest.approx(still.test)
 
 
 def test_another_version_of_a_training_document_is_known_and_a_shared_disclaimer_is_not(local_ray):
@@ -86,6 +90,7 @@ def test_a_change_of_shape_is_refused_by_name(base, call, keys, named):
         call(init=base, data=SPLITS, **keys)
 
 
+@pytest.mark.slow
 def test_a_search_leaves_the_shape_alone_and_its_ablation_starts_from_the_same_run(base):
     found = cohlab.tune(init=base, data=SPLITS, trials=2, epochs=1, folds=0, finalists=1, gain=False)
     assert "learning_rate" in found.to_frame()
@@ -125,3 +130,11 @@ def test_a_model_of_ones_own_is_fine_tuned_from_its_export_alone(local_ray, tmp_
     assert scores(cohlab.train(init=folder, data=SPLITS, params=STILL)) == pytest.approx(scores(first), abs=1e-4)
     with pytest.raises(cohlab.UserError, match=r"own\.py"):
         cohlab.train(init=first, data=SPLITS)
+
+
+def test_the_lineage_is_found_again_when_the_corpora_are_gone(base, still, session_home):
+    before = trained_on(open_run(still.run))
+    for each in session_home.glob("corpora/*/inherited.npy"):
+        shutil.rmtree(each.parent)
+    cohlab.export(still, session_home / "without")
+    assert np.array_equal(trained_on(open_run(str(session_home / "without"))), before)
