@@ -45,7 +45,7 @@ def pinned(named: str) -> str:
 def _pinned(name: str, revision: str | None, files: tuple[tuple[Path, int], ...]) -> str:
     with _loading(f"{name}@{revision}" if revision else name):
         from transformers import AutoConfig
-        from transformers.utils import cached_file
+        from transformers.utils.hub import cached_file
 
         AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         if not files:
@@ -67,7 +67,7 @@ def load(named: str, **options: Any) -> tuple[Any, Any]:
     with _loading(named):
         from transformers import AutoModel, AutoTokenizer
 
-        common = {"revision": revision, "trust_remote_code": False}
+        common: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
         tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", **common)
         network = AutoModel.from_pretrained(name, **common, **options)
     return tokenizer, (network.get_encoder() if network.config.is_encoder_decoder else network).float()

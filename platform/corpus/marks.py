@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b, file_digest
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from cohlab.platform.corpus.prepared import Corpus, map_table
 from cohlab.platform.corpus.records import SPLITS, Split
 
 Marks = NDArray[np.uint64]
-Sentences = pa.Array | Sequence[Sequence[str]]  # of each document
+Sentences: TypeAlias = pa.Array | Sequence[Sequence[str]]  # of each document
 
 TELLING = 40  # letters and digits; shorter sentences recur by chance
 
@@ -44,12 +44,12 @@ def _with_sentences(documents: pa.Array) -> Marks:
 
 def among(documents: Sentences, trained: Marks) -> NDArray[np.bool_]:
     """Which are in `training_marks`: as a whole, or as another version with over half of its text unchanged."""
-    documents = _listed(documents)
-    bare, sizes = _bare(documents.flatten()), pc.list_value_length(documents).to_numpy()
+    listed = _listed(documents)
+    bare, sizes = _bare(listed.flatten()), pc.list_value_length(listed).to_numpy()
     lengths, of = pc.utf8_length(bare).to_numpy(), np.repeat(np.arange(len(sizes)), sizes)
     known = np.isin(_hashes(bare), trained) & (lengths >= TELLING)
     balance = np.bincount(of, np.where(known, lengths, -lengths), len(sizes))
-    return np.isin(marks(documents), trained) | (balance > 0)
+    return np.isin(marks(listed), trained) | (balance > 0)
 
 
 def _chunks(corpus: Corpus, split: Split) -> list[pa.Array]:
@@ -65,7 +65,8 @@ def training_marks(corpus: Corpus) -> Marks:
 
     What `prepare` held out stays held out, even if it differs from a training document only in punctuation.
     """
-    own = np.setdiff1d(*(_marks_of(corpus, *each, of=_with_sentences) for each in (SPLITS[:1], SPLITS[1:])))
+    held_out = _marks_of(corpus, "dev", "test", of=_with_sentences)
+    own = np.setdiff1d(_marks_of(corpus, "train", of=_with_sentences), held_out)
     return np.union1d(own, np.load(corpus.path / INHERITED)) if corpus.lineage else own
 
 

@@ -18,7 +18,7 @@ from cohlab.platform.corpus.adapted import Origin, adapted
 from cohlab.platform.corpus.marks import Marks
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.search.grammar import written
-from cohlab.platform.search.space import Space
+from cohlab.platform.search.space import Dimension, Space
 from cohlab.platform.tracking.exported import ExportedRun, open_run
 from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.workflows.origins import trained_on
@@ -87,7 +87,7 @@ class Start:
 
     def narrowed(self, space: Space, insisted: Container[str] = ()) -> Space:
         """Without the fields that would change a shape. One that the user has `insisted` on is refused."""
-        kept = {}
+        kept: dict[str, Dimension] = {}
         for name, dimension in space.dimensions.items():
             misfits = [each for each in dimension.points() if not self.fits({name: each})]
             if misfits and name in insisted:
