@@ -19,4 +19,5 @@
 
 # Your site's `module load` lines go here.
 
-exec python -m cohlab.platform.cluster.slurm "$@"
+most_requeues=20
+exec python -m cohlab.platform.cluster.slurm $most_requeues "$@"

@@ -141,23 +141,21 @@ def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int | No
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
         # Slurm's own SIGTERM may have reached the command too, and a second would cut its parting short.
-        stages = [(None, 0 if number == WARNING else 12), (signal.SIGTERM, PARTING_SECONDS), (signal.SIGKILL, 5)]
+        stages = [(0, 0 if number == WARNING else 12), (signal.SIGTERM, PARTING_SECONDS), (signal.SIGKILL, 5)]
         for sent, seconds in stages:
             for each in family if sent else ():
                 with suppress(psutil.NoSuchProcess):
                     each.send_signal(sent)
             family = psutil.wait_procs(family, seconds)[1]
-    status = int(process.wait())
+    status = process.wait() or 0
     return (status if status >= 0 else 128 - status), number
 
 
-def main(command: list[str]) -> int:
+def main(most_requeues: int, command: list[str]) -> int:
     if not command or "SLURMD_NODENAME" not in os.environ:
         raise UserError(f"Submit it as: {USAGE}")
     if not shutil.which(command[0]):
         raise UserError(f"There is no program '{command[0]}'. Activate cohlab's environment, and submit: {USAGE}")
-    if not (most := os.environ.get("COHLAB_MAX_REQUEUES") or "20").isdecimal():
-        raise UserError(f"COHLAB_MAX_REQUEUES must be a whole number; got '{most}'.")
     job, restarts = os.environ["SLURM_JOB_ID"], int(os.environ.get("SLURM_RESTART_COUNT") or 0)
     for each in (WARNING, signal.SIGTERM):
         signal.signal(each, _on_signal)
@@ -170,8 +168,8 @@ def main(command: list[str]) -> int:
         return 128 + signal.SIGTERM
     if number != WARNING or not status:
         return status
-    if restarts >= int(most):
-        _say(f"The time limit is near, and the job has had its {most} requeues (COHLAB_MAX_REQUEUES). Submit it again.")
+    if restarts >= most_requeues:
+        _say(f"The time limit is near, and the job has been requeued {restarts} times. Submit it again to go on.")
         return status
     _say("The time limit is near, so the job is requeued. It will go on from here.")
     _scontrol("requeue", job)
@@ -182,7 +180,7 @@ def main(command: list[str]) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(main(sys.argv[1:]))
+        sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
     except UserError as error:
         _say(f"error: {error}")
         sys.exit(2)

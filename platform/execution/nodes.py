@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import ray
 import yaml
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -94,7 +95,7 @@ def _address(node_id: str) -> str:
 def report_failed_check(head: str, fault: str) -> None:
     """From a node that will not join, for the driver to tell."""
     key = FAILED_CHECKS + socket.gethostname().encode()
-    ray._raylet.GcsClient(address=head).internal_kv_put(key, fault.encode(), True, None, timeout=20)
+    GcsClient(address=head).internal_kv_put(key, fault.encode(), True, None, timeout=20)
 
 
 def tell_of_failed_checks(fatal: bool) -> None:

@@ -1,9 +1,9 @@
 """Submit cluster/slurm.sbatch to a real Slurm, whose two nodes are hosts in namespaces.
 
-    sudo PATH="$PATH" python tests/cluster/slurm.py [all | faults]
+    sudo PATH="$PATH" python tests/cluster/slurm.py [more]
 
 It needs Linux, root, the `dev` extra, and Debian's slurmctld, slurmd, munge and iproute2. One search meets its time
-limit, and goes on with the other node as its head. `faults` are a failed check, a failing command and a cancellation.
+limit, and goes on with the other node as its head. `more` has the other ways in which a job goes.
 """
 
 import json
@@ -208,7 +208,21 @@ def search(site):
         assert site.left_behind() == []
 
 
-def faults(site):
+def more(site):
+    with step("a training on two workers goes on after Slurm itself requeues the job, as on preemption"):
+        words = "model=paced.py workers=2 data=lee data.word2vec_passes=1 epochs=4 model.patience=0"
+        job = site.submit("-N2", [sys.executable, "-m", "platform.train", *words.split()])
+        site.while_it_lasts(job, lambda: list(site.work.glob("shared/runs/*/checkpoint.pt")), "a checkpoint")
+        assert all(each.runs("ray::RayTrainWorker") for each in site.nodes.values())
+        (before,) = histories(site).values()
+        output(f"scontrol requeue {job}")
+        site.while_it_lasts(job, lambda: site.field(job, "JobState") == "PENDING", "the requeue")
+        (site.work / "go").touch()
+        output(f"scontrol update JobId={job} StartTime=now")
+        assert (site.ending(job), site.field(job, "Restarts")) == (("COMPLETED", "0:0"), "1")
+        (after,) = histories(site).values()
+        assert (len(before) < 4, len(after), after[0]) == (True, 4, before[0])
+        assert site.query("mlflow.db", "SELECT status FROM runs WHERE status = 'RUNNING'") == []
     with step("a node that cannot use the storage fails the job, and the command does not run"):
         job = site.submit("-N2", ["touch", "ran"], COHLAB_STORAGE=f"{site.work}/paced.py/storage")
         assert site.ending(job) == ("FAILED", "2:0")
@@ -228,10 +242,7 @@ def main():
     work = Path(tempfile.mkdtemp(prefix="cohlab-slurm-"))
     try:
         site = Site(work)
-        if sys.argv[1:] != ["faults"]:
-            search(site)
-        if sys.argv[1:]:
-            faults(site)
+        (more if sys.argv[1:] == ["more"] else search)(site)
     except BaseException:
         print("failed", *(each.read_text()[-4000:] for each in sorted(work.glob("slurm-*.out"))), sep="\n")
         print(f"The nodes' files and logs are in {work}")
