@@ -2,8 +2,9 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
 from cohlab.models.errors import UserError
@@ -35,7 +36,11 @@ def ray_session() -> Iterator[None]:
 
     with ExitStack() as own:
         if not ray.is_initialized():
+            handler = signal.getsignal(signal.SIGTERM)
             _connect()
+            if callable(handler):  # Ray's own would print a stack and exit 15
+                with suppress(ValueError):  # only the main thread can set one, so Ray has not either
+                    signal.signal(signal.SIGTERM, handler)
             (_owners[0] if _owners else own).callback(ray.shutdown)
         yield
 

@@ -14,6 +14,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -130,6 +131,11 @@ class Site:
 
         return wait_for(met, what)
 
+    def release(self, job):
+        """Slurm holds a requeued job for a while, and fails one that starts in the second of its last end."""
+        time.sleep(2)
+        output(f"scontrol update JobId={job} StartTime=now")
+
     def ending(self, job):
         wait_for(lambda: not output(f"squeue -h -j {job}"), "the job's end")
         return self.field(job, "JobState"), self.field(job, "ExitCode")
@@ -188,13 +194,15 @@ def search(site):
     with step("Slurm warns of the time limit, and the job requeues itself, leaving nothing"):
         site.while_it_lasts(job, lambda: site.field(job, "JobState") == "PENDING", "the requeue")
         assert site.left_behind() == []
+        assert "Interrupted. What had finished is stored." in site.log(job)
+        assert site.query("mlflow.db", "SELECT DISTINCT status FROM runs") == [("KILLED",)]
         before, kept = histories(site), {each.parent.name for each in site.work.glob("shared/runs/*/checkpoint.pt")}
         assert kept
         assert not list(site.work.glob("shared/runs/*/weights.pt"))
     with step("on the other node alone, the same study goes on from its checkpoints"):
         (site.work / "go").touch()
         output(f"scontrol update JobId={job} TimeLimit=30 NumNodes=1-1 NumTasks=1 ExcNodeList=one")
-        output(f"scontrol update JobId={job} StartTime=now")
+        site.release(job)
         assert site.ending(job) == ("COMPLETED", "0:0")
         assert (site.field(job, "Restarts"), site.field(job, "BatchHost")) == ("1", "two")
         assert "1 node(s), at 127.0.0.1:" in site.log(job)
@@ -218,7 +226,7 @@ def more(site):
         output(f"scontrol requeue {job}")
         site.while_it_lasts(job, lambda: site.field(job, "JobState") == "PENDING", "the requeue")
         (site.work / "go").touch()
-        output(f"scontrol update JobId={job} StartTime=now")
+        site.release(job)
         assert (site.ending(job), site.field(job, "Restarts")) == (("COMPLETED", "0:0"), "1")
         (after,) = histories(site).values()
         assert (len(before) < 4, len(after), after[0]) == (True, 4, before[0])

@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from threading import Barrier, Event, Timer
 from uuid import uuid4
 
@@ -174,8 +175,32 @@ def test_a_holder_that_stalled_leaves_the_next_one_its_lock(in_s3, monkeypatch):
     assert (in_s3 / locks.NAME).read_bytes() == b"the next"
 
 
+def test_ctrl_c_between_any_two_lines_of_a_write_leaves_no_part(in_s3):
+    def interrupted_at(line):
+        lines = count()
+
+        def trace(frame, event, argument):
+            if frame.f_code.co_filename.endswith("store/s3.py"):
+                if event == "line" and next(lines) == line:
+                    raise KeyboardInterrupt
+                return trace
+            return None
+
+        write_bytes(in_s3 / "file", b"old")
+        with suppress(KeyboardInterrupt):
+            before = sys.gettrace()
+            try:
+                sys.settrace(trace)
+                write_bytes(in_s3 / "file", b"new")
+            finally:
+                sys.settrace(before)
+        return (in_s3 / "file").read_bytes()
+
+    assert {interrupted_at(line) for line in range(20)} == {b"old", b"new"}
+
+
 @pytest.mark.parametrize("in_parts", [False, True])
-def test_an_interrupted_write_leaves_the_old_object_or_the_new(in_s3, in_parts, monkeypatch, request):
+def test_ctrl_c_within_a_long_write_leaves_no_part(in_s3, in_parts, monkeypatch, request):
     monkeypatch.setattr("cohlab.platform.store.s3.PARTS_FROM_BYTES", 1 << 20 if in_parts else 1 << 30)
     before = signal.signal(signal.SIGUSR1, signal.default_int_handler)  # as Ctrl-C does
     request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
@@ -192,7 +217,7 @@ def test_an_interrupted_write_leaves_the_old_object_or_the_new(in_s3, in_parts, 
             write_until(seconds)
         found.append({b"old": "old", new: "new"}.get(path.read_bytes(), "a part"))
     write_bytes(path, new)
-    assert ("old" in found, "a part" in found, path.read_bytes() == new) == (True, False, True)
+    assert ("a part" in found, path.read_bytes() == new) == (False, True)
 
 
 def test_a_node_checks_the_storage_and_leaves_nothing_there(shared):
