@@ -4,10 +4,12 @@ boto3 does the work. Arrow's streams have no conditional writes, and commit what
 """
 
 import os
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from hashlib import md5
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -80,6 +82,11 @@ def _client(bucket: str) -> Any:
     return _connect(bucket, region_of(bucket), retries={"mode": "standard", "total_max_attempts": 4})
 
 
+def _body(data: bytes) -> dict[str, Any]:
+    """Without its digest, SeaweedFS stores a request that was cut off after its headers as an empty object."""
+    return {"Body": data, "ContentMD5": b64encode(md5(data, usedforsecurity=False).digest()).decode()}
+
+
 @dataclass(frozen=True)
 class S3Path:
     bucket: str  # its URL, with any options
@@ -134,10 +141,10 @@ class S3Path:
             self._write(stream, source.stat().st_size)
 
     def _write(self, stream: BinaryIO, size: int) -> None:
-        """The server is told the length, or is given the parts, first. So it never shows less than the whole."""
+        """The server is told the digest, or is given the parts, first. So it never shows less than the whole."""
         with self._store() as store:
             if size < PARTS_FROM_BYTES:
-                store.put_object(Body=stream, **self._object)
+                store.put_object(**_body(stream.read()), **self._object)
             else:
                 store.upload_fileobj(stream, **self._object)
 
@@ -146,13 +153,13 @@ class S3Path:
         condition = {"IfMatch": seen.tag} if seen else {"IfNoneMatch": "*"}
         with self._store() as store:
             try:
-                store.put_object(Body=data, **self._object, **condition)
+                store.put_object(**_body(data), **self._object, **condition)
             except store.exceptions.ClientError as error:
                 if (code := error.response.get("Error", {}).get("Code")) in _CHANGED:
                     return False
                 if code != "NotImplemented":
                     raise
-                store.put_object(Body=data, **self._object)
+                store.put_object(**_body(data), **self._object)
         return True
 
     def unlink(self, missing_ok: bool) -> None:

@@ -16,6 +16,7 @@ from uuid import uuid4
 import pytest
 import seaweed
 import toy
+from botocore.awsrequest import AWSConnection
 
 from cohlab.models.errors import UserError
 from cohlab.platform.cluster import check
@@ -199,6 +200,19 @@ def test_ctrl_c_between_any_two_lines_of_a_write_leaves_no_part(in_s3):
     assert {interrupted_at(line) for line in range(20)} == {b"old", b"new"}
 
 
+def test_a_request_that_ends_after_its_headers_stores_nothing(in_s3, monkeypatch):
+    def interrupt(connection, body):
+        raise KeyboardInterrupt
+
+    write_bytes(in_s3 / "file", b"old")
+    with monkeypatch.context() as patch:
+        patch.setattr(AWSConnection, "_send_message_body", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            write_bytes(in_s3 / "file", b"new")
+    time.sleep(0.5)  # for the server to see the connection close
+    assert (in_s3 / "file").read_bytes() == b"old"
+
+
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_ctrl_c_within_a_long_write_leaves_no_part(in_s3, in_parts, monkeypatch, request):
     monkeypatch.setattr("cohlab.platform.store.s3.PARTS_FROM_BYTES", 1 << 20 if in_parts else 1 << 30)
@@ -230,9 +244,9 @@ def test_input_is_read_from_s3_as_from_a_folder(in_s3, tmp_path):
         lines = "".join(json.dumps({"abstract": " ".join(each)}) + "\n" for each in toy.texts(5, seed)).encode()
         for folder in (tmp_path, in_s3):
             write_bytes(folder / "papers" / f"{split}.jsonl", lines)
-    for name, count in (("papers", 15), ("papers/dev.jsonl", 5), ("papers/t*.jsonl", 10)):
+    for name, size in (("papers", 15), ("papers/dev.jsonl", 5), ("papers/t*.jsonl", 10)):
         remote, local = (list(read_records(f"{folder}/{name}", ReadConfig())) for folder in (in_s3, tmp_path))
-        assert (len(remote), remote) == (count, local)
+        assert (len(remote), remote) == (size, local)
     assert [each.split for each in locate(f"{in_s3}/papers").parts] == ["dev", "test", "train"]
     with pytest.raises(UserError, match="nothing at s3://"):
         locate(f"{in_s3}/absent")
