@@ -39,6 +39,8 @@ def as_a_guest(module: str) -> Iterator[None]:
         widgets.setLevel(logging.ERROR)
         with _loggers():
             import_module(module)
+            if "cohlab.platform.tracking.tracker" in sys.modules:  # which would load MLflow within the block
+                import_module("cohlab.platform.tracking.client")
         stack.enter_context(redirect_stdout(cast(TextIO, _Diverted())))
         stack.enter_context(_own_messages())
         if torch := sys.modules.get("torch"):

@@ -48,6 +48,7 @@ class NodeWatch:
     def look(self) -> None:
         if on_cluster() and monotonic() >= self.due:
             fits = self.resources.fitting(nodes.running()) > 0
+            nodes.tell_of_failed_checks(fatal=not fits)
             if self.fitted and not fits:
                 logging.getLogger("cohlab").warning(
                     "The nodes that are left cannot hold a run. Waiting for others; `ray status` shows the cluster."

@@ -76,6 +76,20 @@ class _Scheduler(FIFOScheduler):
     def __init__(self, trials: Trials) -> None:
         super().__init__()
         self.trials = trials
+        self.actors: Any = None
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self.actors = tune_controller._tune_controller._actor_manager
+
+    @contextmanager
+    def freeing_cores(self) -> Iterator[None]:
+        """After Ctrl-C Tune leaves its actors alive, and a notebook's next search would wait for their cores."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            if self.actors:
+                self.actors.cleanup()
+            raise
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         return self.CONTINUE if self.trials.progress(trial.trial_id, result["epochs"]) else self.STOP
@@ -138,11 +152,12 @@ def _run(trials: Trials, sharing: Sharing) -> None:
     searcher, resources = _Searcher(trials, sharing), sharing.densest
     at_once = searcher.at_once(resources)
     environment = patch.dict(os.environ, TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
-    with environment, _in_idle_workers(), TemporaryDirectory(prefix="cohlab-tune-") as scratch, _own_errors():
+    scheduler, folder = _Scheduler(trials), TemporaryDirectory(prefix="cohlab-tune-")
+    with environment, _in_idle_workers(), folder as scratch, scheduler.freeing_cores(), _own_errors():
         tune.run(
             TrialActor,
             search_alg=searcher,
-            scheduler=_Scheduler(trials),
+            scheduler=scheduler,
             callbacks=[_Endings(trials, sharing)],
             num_samples=-1,
             max_concurrent_trials=at_once,

@@ -2,7 +2,7 @@
 
 import errno
 
-from cohlab.platform.search import search
+from cohlab.platform.search import tuner
 from cohlab.platform.store.storage import home
 
 
@@ -13,7 +13,7 @@ def test_a_full_disk_stops_the_ablation_and_is_no_variants_failure(released, loc
         searches.append(trials.study.name)
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(search, "run_trials", on_a_full_disk)
+    monkeypatch.setattr(tuner, "run_trials", on_a_full_disk)
     words = [each for each in released.expected["ablation"]["words"] if not each.startswith("study=")]
     status, out, err = released.cli(*words, "trials=2")
     assert (status, out, len(searches)) == (1, "", 1), err

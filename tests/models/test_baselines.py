@@ -8,6 +8,7 @@ import pytest
 import torch
 import toy
 
+from cohlab.models.batch import Batch
 from cohlab.models.entity_grid import Grid
 from cohlab.models.parts.markov import CONTEXT_SHIFT, Chain, MarkovConfig, Trellis, bigram_events, viterbi
 from cohlab.models.parts.parses import ABSENT, OBJECT, OTHER, SUBJECT, Parses, grids, productions
@@ -26,7 +27,8 @@ def batch_of(sentences):
     words, lemmas, tags, relations, heads = np.array([w.split("/") for s in sentences for w in s.split()], object).T
     lengths, rows = np.array([len(each.split()) for each in sentences]), np.arange(2, 2 + len(words), dtype=np.int32)
     parses = Parses(lengths, rows, words, lemmas, tags, relations, heads.astype(np.int16))
-    return SimpleNamespace(parses=parses, sizes=torch.tensor([len(sentences)]))
+    sizes, seeds = torch.tensor([len(sentences)]), np.zeros(1, np.uint64)
+    return Batch(torch.from_numpy(rows).long(), torch.from_numpy(lengths), sizes, seeds, parses=parses)
 
 
 def test_a_grid_has_the_papers_roles():

@@ -143,7 +143,7 @@ def less_a_byte(path):
 
 @pytest.mark.parametrize("harm", [cut, remove, emptied, less_a_byte])
 def test_a_damaged_database_is_named_and_never_replaced(released, harm):
-    for pattern, name in (("studies/finished-*/optuna.db", "studies/finished"), ("mlflow.db", "mlflow/mlflow.db")):
+    for pattern, name in (("mlflow.db", "mlflow/mlflow.db"), ("studies/finished-*/optuna.db", "studies/finished")):
         path = harmed(released, pattern, harm)
         before = snapshot(released.path, pattern)
         message = released.refusal(*released.expected["finished"]["words"])

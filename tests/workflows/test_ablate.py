@@ -132,7 +132,7 @@ def test_the_printed_link_leads_to_the_table_and_the_plot(ablated, tmp_path):
             for name in NAMES:
                 expect(report.get_by_role("cell", name=name, exact=True)).to_be_visible(timeout=120_000)
             assert report.get_by_alt_text("forest").evaluate("image => image.naturalWidth") > 500
-            assert report.locator("img").count() == 2
+            assert report.locator("img").count() == 3  # with the curve of a numeric factor
             page.screenshot(path=tmp_path / "report.png")
         finally:
             server.send_signal(signal.SIGTERM)
@@ -141,7 +141,7 @@ def test_the_printed_link_leads_to_the_table_and_the_plot(ablated, tmp_path):
 
 
 def test_the_page_and_the_notes_hold_what_the_terminal_says(ablated, artifacts):
-    assert len(ablated["warnings"]) == 2  # few seeds, and the beam that changes nothing
+    assert len(ablated["warnings"]) == 5  # few seeds, the toy's three cues, and the beam that changes nothing
     page = html.unescape((artifacts / "report.html").read_text())
     assert all(each in page for each in [*ablated["warnings"], "[diverges] failed", "within 0.01 of zero"])
     assert all("too few" in (artifacts / name).read_text() for name in ("table.md", "table.tex"))
@@ -190,7 +190,7 @@ def test_variants_meet_the_same_batches_and_permutations(toy_corpus):
     def met(seed, **changes):
         job = Job("pairwise", model_type("pairwise").config_type(**changes), toy_corpus, "tau", seed)
         (learner,) = build_loop(job, WorkerGroup(torch.device("cpu"))).learners
-        batch, gold = learner._batch(learner._global_batch(1), 1)
+        batch, gold = learner.example(1)
         return batch.tokens.tolist(), gold.tolist(), learner.questions[0].rivals[0].tolist()
 
     assert met(0) == met(0, encoder="cbow", dropout=0.5) != met(1)
