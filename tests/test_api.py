@@ -44,7 +44,7 @@ def printed(cli):
 def test_a_frame_trains_as_its_file_does(trained, printed, tmp_path):
     FRAME.to_parquet(tmp_path / "texts.parquet")
     (from_file,) = printed("train", *TYPED, f"data={tmp_path}/texts.parquet")
-    warnings = [each.replace("in texts:", "in data:") for each in from_file["warnings"]]
+    warnings = [each.replace("in texts.parquet:", "in data:") for each in from_file["warnings"]]
     assert trained.to_dict() == from_file | {"run": trained.run, "warnings": warnings}
     assert all(hasattr(trained, key) for key in from_file)
     assert trained.to_frame().set_index("metric")["test"].to_dict() == trained.test

@@ -1,7 +1,6 @@
 """The parser-based baselines against examples worked by hand, and against brute force."""
 
 from itertools import pairwise, permutations, product
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -123,7 +122,7 @@ def test_forward_and_viterbi_agree_with_every_path():
 
 
 def test_a_chain_estimates_smoothed_bigrams_and_transitions():
-    batch = SimpleNamespace(tokens=torch.tensor([5, 6, 7, 8]), lengths=torch.tensor([2, 2]))
+    batch = Batch(torch.tensor([5, 6, 7, 8]), torch.tensor([2, 2]), torch.tensor([2]), np.zeros(1, np.uint64))
     opening, ending = bigram_events(batch)
     assert ending.tolist() == [7, (7 << CONTEXT_SHIFT) + 8]
     chain = Chain(2, 0.5, MarkovConfig(transition_smoothing=1.0), outcomes=10)
