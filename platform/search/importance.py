@@ -1,15 +1,18 @@
 """How much of the variation of a search's scores each field explains.
 
-The scores are fitted by a sum of one term for each field: a mean for each choice, or a parabola over numbers. A
-field's share is its term's variance, less what noise alone would give it, over that of all terms and of the rest.
+The scores are fitted by a sum of terms: one for each field, a mean for each choice or a parabola over numbers, and
+one for each pair of fields whose interaction is plain to see. A field's share is the variance of the terms that it is
+part of, less what noise alone would give them, over that of all terms and of the rest: its total effect.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import fdtrc
 
 from cohlab.platform.search.grammar import Choice
 from cohlab.platform.search.records import Goal, TrialRecord
@@ -18,15 +21,18 @@ from cohlab.platform.search.space import Dimension, Space
 FEWEST_TRIALS = 10
 SPARE_TRIALS = 6  # beyond the numbers that are fitted
 DRAWS = 1000
+BY_CHANCE = 0.01  # that an interaction is taken up where there is none
 
 Floats = NDArray[np.float64]
+Terms = dict[tuple[str, ...], Floats]  # the columns of each term, by its fields
 
 
 @dataclass(frozen=True)
 class Importance:
-    shares: dict[str, float]  # the largest first; what is missing to 1 is noise and interactions
+    shares: dict[str, float]  # the largest first; an interaction counts for both of its fields
     intervals: dict[str, list[float]]  # 95%; none if the fit leaves nothing to judge the noise by
     trials: int
+    rest: float  # what no term explains
 
 
 def final_scores(trials: Sequence[TrialRecord], goal: Goal) -> dict[TrialRecord, float]:
@@ -48,14 +54,15 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     scores = np.array([scored[each] for each in distinct])
     if len(scored) < FEWEST_TRIALS or np.ptp(scores) < 1e-9:
         return None
-    terms = {
-        name: _columns(dimension, distinct, name)
+    terms: Terms = {
+        (name,): _columns(dimension, distinct, name)
         for name, dimension in space.dimensions.items()
         if any(name in each.params for each in distinct)
     }
-    design = np.column_stack([np.ones(len(scores)), *terms.values()])
-    if len(scored) < design.shape[1] + SPARE_TRIALS or np.linalg.matrix_rank(design) < design.shape[1]:
+    if not _is_fittable(terms, len(scores), len(scored)):
         return None
+    fields = [name for (name,) in terms]
+    design = _design(terms := _with_interactions(terms, scores), len(scores))
     solver, spare = np.linalg.pinv(design), len(scores) - design.shape[1]
     fitted = design @ (solver @ scores)
     noise = np.square(scores - fitted).sum() / max(spare, 1)
@@ -69,10 +76,44 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
         own = slice(start, start := start + columns.shape[1])
         by_chance = noises * np.square(columns @ solver[own]).sum() / len(scores)
         variances.append(((columns @ weights[own]).var(0) - by_chance).clip(min=0))
-    shares = np.array(variances) / (np.sum(variances, axis=0) + noises).clip(min=1e-30)
-    found = sorted(zip(terms, shares, strict=True), key=lambda pair: -pair[1][0])
+    total = (np.sum(variances, axis=0) + noises).clip(min=1e-30)
+    shares = [sum(each for term, each in zip(terms, variances, strict=True) if name in term) / total for name in fields]
+    found = sorted(zip(fields, shares, strict=True), key=lambda pair: -pair[1][0])
     intervals = {name: _interval(own[0], own[1:]) for name, own in found if spare}
-    return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored))
+    rest = float(noises[0] / total[0])
+    return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored), rest)
+
+
+def _design(terms: Terms, rows: int) -> Floats:
+    return np.column_stack([np.ones(rows), *terms.values()])
+
+
+def _is_fittable(terms: Terms, rows: int, trials: int) -> bool:
+    design = _design(terms, rows)
+    return trials >= design.shape[1] + SPARE_TRIALS and np.linalg.matrix_rank(design) == design.shape[1]
+
+
+def _with_interactions(terms: Terms, scores: Floats) -> Terms:
+    """Adds the pair that an F test favours most, for as long as that passes Bonferroni's correction."""
+
+    def left(some: Terms) -> tuple[float, int]:
+        design = _design(some, len(scores))
+        errors = scores - design @ np.linalg.lstsq(design, scores)[0]
+        return float(errors @ errors) + 1e-9 * scores.var(), len(scores) - design.shape[1]
+
+    def chance(pair: tuple[str, ...]) -> float:
+        if not _is_fittable(more := terms | {pair: pairs[pair]}, len(scores), len(scores)):
+            return 1.0
+        (before, had), (after, spare) = left(terms), left(more)
+        return float(fdtrc(had - spare, spare, max(before - after, 0) / (had - spare) / (after / spare)))
+
+    pairs = {
+        first + second: (terms[first][:, :, None] * terms[second][:, None]).reshape(len(scores), -1)
+        for first, second in combinations([name for name, own in terms.items() if own.size], 2)
+    }
+    while pairs and chance(best := min(pairs, key=chance)) < BY_CHANCE / len(pairs):
+        terms = terms | {best: pairs.pop(best)}
+    return terms
 
 
 def _interval(share: float, draws: Floats) -> list[float]:

@@ -142,7 +142,7 @@ class StudyReport:
         if found := self.importance:
             shown = {name: "[{:.2f}, {:.2f}]".format(*each) for name, each in found.intervals.items()}
             rows = [[name, f"{share:.2f}", shown.get(name)] for name, share in found.shares.items()]
-            rows.append(["noise and interactions", f"{1 - sum(found.shares.values()):z.2f}", None])
+            rows.append(["unexplained", f"{found.rest:.2f}", None])
             yield Section(
                 f"What explains the scores of {found.trials} trials", ["field", "share", "95% interval"], rows
             )

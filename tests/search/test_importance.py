@@ -44,6 +44,17 @@ def test_the_field_that_decides_gets_the_share(field, score):
     assert max(each["dropout"] for each in found) < 0.05
 
 
+def test_an_interaction_counts_for_both_of_its_fields():
+    """Dropout only matters with the switch on: the true total effects are 4/5 and 2/5."""
+
+    def score(params):
+        return params["similarity"] * params["dropout"] * 2
+
+    found = [importance(trials(score, 40, seed), SPACE, GOAL).shares for seed in range(20)]
+    medians = [np.median([each[name] for each in found]) for name in ("similarity", "dropout", "learning_rate")]
+    assert medians == pytest.approx([0.8, 0.4, 0], abs=0.07)
+
+
 def test_noise_is_explained_by_nothing():
     found = [importance(trials(lambda params: 0, seed=seed), SPACE, GOAL) for seed in range(60)]
     assert np.mean([list(each.shares.values()) for each in found]) < 0.05
