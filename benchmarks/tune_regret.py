@@ -105,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--record", action="store_true")
     parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--overhead", type=float, default=6, help="seconds that `tune` takes more than the script")
+    parser.add_argument("--overhead", type=float, default=10, help="seconds that `tune` takes more than the script")
     parser.add_argument("--between", type=float, default=0.2, help="seconds that a trial takes beside its epochs")
     given = parser.parse_args()
     if given.record:
