@@ -13,7 +13,7 @@ public = [
     for each in addresses
     if each.family in (socket.AF_INET, socket.AF_INET6) and ip_address(each.address).is_global
 ]
-if public and not os.environ.get("COHLAB_FIREWALLED"):
+if public and os.environ.get("COHLAB_FIREWALLED") != "1":
     sys.exit(
         f"{socket.gethostname()} has the public address {public[0]}, on which Ray would listen. If a firewall keeps "
         "outsiders from its ports, add COHLAB_FIREWALLED=1 to the install.sh line of the cluster's file."

@@ -8,7 +8,9 @@ import io
 import os
 import signal
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout, suppress
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
@@ -66,7 +68,8 @@ def serve(own_address: str | None) -> None:
         os.environ["RAY_TMPDIR"] = private
         if not own_address:
             os.environ["COHLAB_HOME"] = f"{private}/home"
-        print(check(head=bool(own_address)), file=sys.stderr, flush=True)
+        with ProcessPoolExecutor(1, get_context("fork")) as apart:  # or this process would hold every GPU to the end
+            print(apart.submit(check, head=bool(own_address)).result(), file=sys.stderr, flush=True)
         folder = Path(private, "ray")
         role = ["--head", "--port=0", f"--node-ip-address={own_address}"] if own_address else [f"--address={input()}"]
         try:

@@ -47,9 +47,9 @@ def _say(text: str) -> None:
 
 def resumable(command: Sequence[str], job: str) -> list[str]:
     """A search without a name would begin again each time, so it gets the job's."""
-    start = " ".join([Path(command[0]).name, *command[1:3]])
+    start = " ".join([Path(command[0]).name, *command[1:]])
     named = any(word.startswith("study=") for word in command)
-    searches = re.match(r"(cohlab |python[\d.]* -m platform\.)(tune|ablate)( |$)", start)
+    searches = re.match(r"(cohlab |python[\d.]*( -\w+)* -m (cohlab\.)?platform\.)(tune|ablate)( |$)", start)
     return [*command, f"study=slurm-{job}"] if searches and not named else list(command)
 
 
