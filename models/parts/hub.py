@@ -61,7 +61,7 @@ def unpinned(named: str) -> str:
     return _parts(named)[0]
 
 
-def load(named: str, **options: Any) -> tuple[Any, Any]:
+def load(named: str) -> tuple[Any, Any]:
     """The tokenizer, and in single precision the network, or its encoder if it has a decoder too."""
     name, revision = _parts(named)
     with _loading(named):
@@ -69,7 +69,7 @@ def load(named: str, **options: Any) -> tuple[Any, Any]:
 
         common: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
         tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", **common)
-        network = AutoModel.from_pretrained(name, **common, **options)
+        network = AutoModel.from_pretrained(name, **common)
     return tokenizer, (network.get_encoder() if network.config.is_encoder_decoder else network).float()
 
 

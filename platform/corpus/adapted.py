@@ -34,8 +34,7 @@ _MOST_SHARED = 5000  # the most frequent words have the surest vectors
 class Origin:
     """What a corpus takes from a trained model."""
 
-    key: str  # of its weights
-    lineage: dict[str, Any]
+    lineage: dict[str, Any]  # with a hash of its `weights`
     vocabulary: list[str]
     embeddings: NDArray[np.float32]
     sentence_vectors: str | None
@@ -45,7 +44,7 @@ class Origin:
 
 
 def adapted(corpus: Corpus, origin: Origin) -> Corpus:
-    key = digest([_VERSION, corpus.fingerprint, origin.key])
+    key = digest([_VERSION, corpus.fingerprint, origin.lineage["weights"]])
 
     def build(draft: Path) -> None:
         np.save(draft / INHERITED, trained := origin.trained_on())

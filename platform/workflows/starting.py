@@ -68,8 +68,8 @@ class Start:
         except UserError:  # values that suit only another shape
             return False
         if config not in self._fitting:
-            names = ([hub.unpinned(each) for each in self.kind.downloads(own)] for own in (config, self.config))
-            same = next(names) == next(names) and not self.kind.builds_on(config)
+            now, was = (list(map(hub.unpinned, self.kind.downloads(own))) for own in (config, self.config))
+            same = now == was and not self.kind.builds_on(config)
             self._fitting[config] = same and _shapes(self.kind(config, self.saved.lexicon)) == self.shapes
         return self._fitting[config]
 
@@ -120,7 +120,6 @@ class Start:
         inherited = training_warnings(self.run, self.saved)
         warnings = [f"In the run of init=: {each}" for each in inherited if each not in corpus.warnings]
         origin = Origin(
-            found.hexdigest(),
             lineage,
             list(lexicon.vocabulary),
             lexicon.embeddings,
