@@ -27,19 +27,20 @@ def _bare(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
 
 
-def _hashes(texts: pa.Array) -> Marks:
-    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in texts.to_pylist()), "<u8")
+def text_keys(texts: Sequence[str]) -> Marks:
+    """A hash of each text."""
+    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in texts), "<u8")
 
 
 def marks(documents: Sentences) -> Marks:
     """Of each document's letters and digits. Its id, case, spacing, punctuation and division play no part."""
-    return _hashes(_bare(pc.binary_join(_listed(documents), "")))
+    return text_keys(_bare(pc.binary_join(_listed(documents), "")).to_pylist())
 
 
 def _with_sentences(documents: pa.Array) -> Marks:
     bare = _bare(documents.flatten())
     telling = bare.filter(pc.greater_equal(pc.utf8_length(bare), TELLING))
-    return np.concatenate([marks(documents), _hashes(telling)])
+    return np.concatenate([marks(documents), text_keys(telling.to_pylist())])
 
 
 def among(documents: Sentences, trained: Marks) -> NDArray[np.bool_]:
@@ -47,7 +48,7 @@ def among(documents: Sentences, trained: Marks) -> NDArray[np.bool_]:
     listed = _listed(documents)
     bare, sizes = _bare(listed.flatten()), pc.list_value_length(listed).to_numpy()
     lengths, of = pc.utf8_length(bare).to_numpy(), np.repeat(np.arange(len(sizes)), sizes)
-    known = np.isin(_hashes(bare), trained) & (lengths >= TELLING)
+    known = np.isin(text_keys(bare.to_pylist()), trained) & (lengths >= TELLING)
     balance = np.bincount(of, np.where(known, lengths, -lengths), len(sizes))
     return np.isin(marks(listed), trained) | (balance > 0)
 

@@ -1,7 +1,6 @@
 """Shuffle stored documents into batches. This is the only way in which a model meets a text."""
 
-from collections.abc import Iterator, Sequence
-from hashlib import blake2b
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from cohlab.models.base import Reads
 from cohlab.models.batch import Batch, scramble
 from cohlab.models.parts.parses import Parses
 from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.marks import text_keys
 
 TRAINING_SENTENCES = 100  # a longer document trains on a random run of this many; memory is quadratic in it
 PAIRS_PER_BATCH = 8192  # sum of squared lengths, since most models do work for each pair of sentences
@@ -33,11 +33,6 @@ def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:
     """
     keys = text_keys(documents.column("sentences").flatten().to_pylist())
     return shuffled(documents, reads, np.add.reduceat(keys, np.cumsum(documents.sizes) - documents.sizes), keys)
-
-
-def text_keys(sentences: Sequence[str]) -> NDArray[np.uint64]:
-    """A hash of each sentence."""
-    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in sentences), "<u8")
 
 
 def by_length(documents: Documents) -> Iterator[NDArray[np.int64]]:
