@@ -35,10 +35,6 @@ class Ablated:
     trainings: int
 
 
-def seeded(job: Job, seeds: int) -> list[Job]:
-    return [replace(job, seed=job.seed + number) for number in range(seeds)]
-
-
 def first_seeds(settings: AblationSettings) -> int:
     return FIRST_LOOK if settings.seeds == "auto" else settings.seeds
 
@@ -107,7 +103,7 @@ class _Runs:
 
     def up_to(self, seeds: dict[int, int], deadline: float) -> list[VariantResults]:
         """Each variant's results on its number of `seeds`. What is stored is read even after the `deadline`."""
-        wanted = {at: seeded(self.jobs[at], count) for at, count in seeds.items()}
+        wanted = {at: self.jobs[at].seeded(count) for at, count in seeds.items()}
         owners: dict[Job, list[int]] = {}  # variants may coincide
         for at, own in wanted.items():
             for job in own:

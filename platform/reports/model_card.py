@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cohlab.platform.corpus.vectors.encoders import downloaded
 from cohlab.platform.reports import formats
 from cohlab.platform.reports.tables import Section
 
@@ -47,7 +48,7 @@ class _Card:
         found.append("The scores are of one seed; their intervals cover documents only. Other text may score lower.")
         if "code" in self.description or "code" in self.description.get("base", {}):
             found.append("This folder holds Python code, in code/ or base/code/, which runs when it is used. Read it.")
-        if (encoder := self.description["featurizer"].get("sentence_vectors")) not in (None, "mean"):
+        for encoder in downloaded(self.description["featurizer"]):
             found.append(f"It also needs the sentence encoder {encoder}, which is not in this folder.")
         for each in self.description.get("revisions", {}).values():
             found.append(f"It also loads the tokenizer and layout of {each}, which are not in this folder.")

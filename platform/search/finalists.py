@@ -31,8 +31,8 @@ def folds_for(job: Job, fewest: int) -> int | None:
 def rematch(job: Job, seeds: int, dev_only: bool) -> list[Job]:
     """What a finalist is judged by: `seeds` trainings. The trial's own is one, unless they move to folds."""
     if dev_only or (folds := folds_for(job, SMALL_DEV)) == job.folds:
-        return [replace(job, seed=job.seed + number) for number in range(seeds)]
-    return [replace(job, folds=folds, seed=job.seed + 1 + number) for number in range(ceil(seeds / FOLDS))]
+        return job.seeded(seeds)
+    return replace(job, folds=folds).seeded(ceil(seeds / FOLDS), skipping=1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a search was worth: its winner against the model's default, on test, once the choice has been made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -31,15 +31,11 @@ class Gain:
     needs: dict[str, int] | None = None  # the `seeds` and `documents` that would show a difference of this size
 
 
-def seeded(job: Job, seeds: int) -> list[Job]:
-    """On seeds that neither the trials nor the finalists had, since a lucky one is lucky on test too."""
-    return [replace(job, seed=job.seed + seeds + number) for number in range(seeds)]
-
-
 def gain(winner: Job, default: Job, seeds: int, resources: Resources, found: SearchResult, progress: Progress) -> Gain:
     if winner.config == default.config:
         return Gain(0.0, [0.0, 0.0], 1.0, "negligible", winner.corpus.manifest["documents"]["test"])
-    sides = {"winner": seeded(winner, seeds), "default": seeded(default, seeds)}
+    # On seeds that neither the trials nor the finalists had, since a lucky one is lucky on test too.
+    sides = {"winner": winner.seeded(seeds, skipping=seeds), "default": default.seeded(seeds, skipping=seeds)}
     names = {job: name for name, own in sides.items() for job in own}
     for job in names:
         found.retention.hold(job)

@@ -17,6 +17,7 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cohlab.platform.corpus.vectors.encoders import downloaded
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import digest, write_json
 from cohlab.platform.tracking.provenance import versions
@@ -117,7 +118,7 @@ def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
         shared["init"] = lineage["run"]
     if members := job.identity.get("members"):
         shared["ensemble"] = len(members)
-    if pins := [*job.revisions.values(), *filter(None, [job.corpus.featurizer["sentence_vectors"]])]:
+    if pins := [*job.revisions.values(), *downloaded(job.corpus.featurizer)]:
         tags["pretrained"] = " ".join(pins)
     if job.corpus.warnings:
         tags["warnings"] = "\n".join(job.corpus.warnings)

@@ -1,6 +1,6 @@
 """The job of an ensemble. Nothing trains it: its weights are its members', joined."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,7 +29,7 @@ class EnsembleJob(Job):
 
     @cached_property
     def members(self) -> list[Job]:
-        return [replace(Job(**_fields(self)), seed=self.seed + number) for number in range(self.size)]
+        return Job(**_fields(self)).seeded(self.size)
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -127,6 +127,10 @@ class Job:
         fold = np.random.default_rng(0).permutation(len(train)) % self.folds
         return [(train[fold != each], train[fold == each]) for each in range(self.folds)]
 
+    def seeded(self, count: int, skipping: int = 0) -> list["Job"]:
+        """This job on `count` seeds in a row, from its own on."""
+        return [replace(self, seed=self.seed + skipping + number) for number in range(count)]
+
     def on_all_of_train(self, epochs: int) -> "Job":
         """The job that follows a cross-validation: as many epochs as it found best, with no early stopping."""
         config = self.config

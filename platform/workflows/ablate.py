@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cohlab.platform.ablation import tuning
-from cohlab.platform.ablation.ablation import first_seeds, run_design, seeded
+from cohlab.platform.ablation.ablation import first_seeds, run_design
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.planning import check_paired, plan_design
 from cohlab.platform.ablation.recording import record
@@ -114,7 +114,7 @@ def _plan(
     for at, (variant, job) in enumerate(zip(design.variants, jobs, strict=True)):
         if spaces:
             plan.add_search(job, spaces[at], SearchSettings(trials=settings.trials), f"{variant.name}, ")
-        for each in seeded(job, first_seeds(settings)):
+        for each in job.seeded(first_seeds(settings)):
             if each.folds and settings.split == "test":
                 plan.add(f"{variant.name}, folds", each, "dev")
                 each = each.on_all_of_train(each.epochs)

@@ -1,7 +1,7 @@
 """Take a chosen configuration to its end: trained, scored on test, and logged as a usable model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median_high
 from typing import Any
 
@@ -79,9 +79,8 @@ def after_folds(job: Job, resources: Resources, seeds: int, watch: Watch = lambd
     """The job itself; or for a cross-validation, one on all of train for as many epochs as its `seeds` found best."""
     if not job.folds:
         return job
-    repeats = (replace(job, seed=job.seed + number) for number in range(seeds))
     return job.on_all_of_train(
-        median_high(_succeeding(each, resources, ["dev"], False, watch)[-1].best_number for each in repeats)
+        median_high(_succeeding(each, resources, ["dev"], False, watch)[-1].best_number for each in job.seeded(seeds))
     )
 
 

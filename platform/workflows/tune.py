@@ -126,7 +126,7 @@ def _plan(template: Job, space: Space, settings: SearchSettings, resources: Reso
     plan = Plan(resources)
     plan.add_search(template, space, settings)
     final = template.on_all_of_train(template.epochs) if template.folds else template
-    for job in gain.seeded(replace(final, seed=final.seed + len(plan.runs)), 2 * settings.seeds * settings.gain):
+    for job in final.seeded(2 * settings.seeds * settings.gain, skipping=len(plan.runs)):
         plan.add("the winner or the default, for the gain", job, "test")
     return plan
 

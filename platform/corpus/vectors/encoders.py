@@ -1,7 +1,8 @@
 """One vector for a whole sentence: the mean of its word vectors, or of a Hugging Face encoder's outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,11 @@ _SENTENCES_A_PASS = 64
 
 def make_encoder(name: str, embeddings: NDArray[np.float32]) -> Encoder:
     return MeanEncoder(embeddings) if name == MEAN else TransformerEncoder(name)
+
+
+def downloaded(featurizer: Mapping[str, Any]) -> list[str]:
+    """The Hugging Face encoder of a corpus's sentence vectors, if it has one."""
+    return [] if (name := featurizer.get("sentence_vectors")) in (None, MEAN) else [name]
 
 
 def encoder_name(name: str) -> str:
