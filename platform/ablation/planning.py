@@ -1,11 +1,12 @@
 """From what the user asked for to a design."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.models.loading.registry import checked_name, model_type, short_name
+from cohlab.models.loading.registry import checked_name, model_type, plugin_of, short_name
 from cohlab.platform.ablation.data_factors import data_value, varying
 from cohlab.platform.ablation.design import DATA, Design, Variant, factorial, leave_one_out
 from cohlab.platform.ablation.settings import AblationSettings
@@ -93,12 +94,18 @@ def _levels(name: str, value: Any) -> tuple[Any, ...]:
 
 
 def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[Any, ...]]:
-    """The default is a level of each too, for a baseline that has moved away from it to a declared one."""
-    options, factors = baseline.config.options(), {}
-    for name, text in ModelYaml.of_model(baseline.model).ablation.items():
+    """The default is a level of each too, for a baseline that has moved away from it to a declared one.
+
+    One that has no effect on this baseline would be called negligible, so it runs only if it is `wanted`.
+    """
+    options, card, factors = baseline.config.options(), ModelYaml.of_model(baseline.model), {}
+    for name, text in card.ablation.items():
         levels = _levels(name, entry(name, text))
         factors[name] = (*levels, options[name].default) if getattr(baseline.config, name) in levels else levels
     if wanted is None:
+        for name in [] if plugin_of(baseline.model) else card.without_effect(factors, baseline.config):
+            logging.getLogger("cohlab").info(f"The factor {name} is left out, since it has no effect on this baseline.")
+            del factors[name]
         return factors
     switches = {name: (False, True) for name, spec in options.items() if spec.kind is bool}
     available = switches | factors

@@ -21,7 +21,7 @@ def spaces(design: Design, settings: AblationSettings, metric: str, typed: set[s
     found = []
     for variant in design.variants:
         held = {name: value for name, value in variant.config.values().items() if name in design.fields | typed}
-        found.append(Space.build(variant.config, metric, written_space(variant.model, settings.space), held))
+        found.append(Space.build(variant.config, metric, written_space(variant.model, settings.space, held), held))
     return found
 
 

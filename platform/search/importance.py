@@ -5,6 +5,7 @@ one for each pair of fields whose interaction is plain to see. A field's share i
 part of, less what noise alone would give them, over that of all terms and of the rest: its total effect.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -33,6 +34,7 @@ class Importance:
     intervals: dict[str, list[float]]  # 95%; none if the fit leaves nothing to judge the noise by
     trials: int
     rest: float  # what no term explains
+    untold: list[str]  # conditional fields that too few trials have
 
 
 def final_scores(trials: Sequence[TrialRecord], goal: Goal) -> dict[TrialRecord, float]:
@@ -54,13 +56,13 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     scores = np.array([scored[each] for each in distinct])
     if len(scored) < FEWEST_TRIALS or np.ptp(scores) < 1e-9:
         return None
-    terms: Terms = {
-        (name,): _columns(dimension, distinct, name)
-        for name, dimension in space.dimensions.items()
-        if any(name in each.params for each in distinct)
-    }
-    if not _is_fittable(terms, len(scores), len(scored)):
-        return None
+    tried = Counter(name for each in distinct for name in each.params)
+    terms: Terms = {(name,): _columns(own, distinct, name) for name, own in space.dimensions.items() if name in tried}
+    while not _is_fittable(terms, len(scores), len(scored)):
+        rarest = min(terms, key=lambda term: (tried[term[0]], -terms[term].shape[1]))
+        if tried[rarest[0]] == len(distinct):
+            return None
+        del terms[rarest]  # a sampler may have all but left the branch that a conditional field is on
     fields = [name for (name,) in terms]
     design = _design(terms := _with_interactions(terms, scores), len(scores))
     solver, spare = np.linalg.pinv(design), len(scores) - design.shape[1]
@@ -80,8 +82,8 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     shares = [sum(each for term, each in zip(terms, variances, strict=True) if name in term) / total for name in fields]
     found = sorted(zip(fields, shares, strict=True), key=lambda pair: -pair[1][0])
     intervals = {name: _interval(own[0], own[1:]) for name, own in found if spare}
-    rest = float(noises[0] / total[0])
-    return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored), rest)
+    rest, untold = float(noises[0] / total[0]), [name for name in tried if name not in fields]
+    return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored), rest, untold)
 
 
 def _design(terms: Terms, rows: int) -> Floats:

@@ -1,15 +1,17 @@
 """A model's YAML file: its search space, its ablation factors and its presets."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from cohlab.models.config import Config
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import model_type, plugin_of, yaml_of
-from cohlab.platform.search.grammar import choice, parse
+from cohlab.platform.search.grammar import Choice, Interval, choice, parse, written
 
 SECTIONS = ("space", "ablation", "presets")
 MAX_BYTES = 1_000_000
@@ -93,6 +95,28 @@ class ModelYaml:
                 raise UserError(f"The preset '{name}' in {path} must map keys to values, as `model.epochs: 3`.")
         return cls(*(content.get(name, {}) for name in SECTIONS))
 
+    def _conditions(self, name: str) -> dict[str, Choice]:
+        """The values that other fields must have for this one to have an effect, as far as the space says."""
+        when = conditional_entry(name, self.space[name])[1] if name in self.space else {}
+        return {other: values for other, values in when.items() if other != "metric"}
+
+    def without_effect(self, fields: Collection[str], config: Config) -> list[str]:
+        return [
+            name
+            for name in fields
+            if any(getattr(config, other) not in each.values for other, each in self._conditions(name).items())
+        ]
+
+    def space_for(self, fields: Collection[str]) -> dict[str, Any]:
+        """Without the choices that would leave one of `fields` with no effect."""
+        space = dict(self.space)
+        for name in fields:
+            for other, needed in self._conditions(name).items():
+                if other in space and isinstance(sweep := conditional_entry(other, space[other])[0], Choice):
+                    kept = [written(each) for each in sweep.values if each in needed.values]
+                    space[other] = kept if len(kept) > 1 else kept[0]
+        return space
+
     def preset(self, name: str) -> dict[str, str]:
         """The overrides that the preset stands for."""
         if not self.presets:
@@ -102,20 +126,41 @@ class ModelYaml:
         return self.presets[name]
 
 
-def written_space(model: str, given: str | None) -> dict[str, Any]:
-    """The entries that `space=` stands for: the model's own, a file's, or none."""
-    if given is None:
-        return ModelYaml.of_model(model).space
-    return {} if given.lower() == "none" else ModelYaml.read(given).space
+def written_space(model: str, given: str | None, held: Collection[str] = ()) -> dict[str, Any]:
+    """The entries that `space=` stands for: a file's, none, or the model's own.
+
+    A built-in model's keep to where the `held` fields, which the user has set or varies, have an effect.
+    """
+    if given is not None:
+        return {} if given.lower() == "none" else ModelYaml.read(given).space
+    card = ModelYaml.of_model(model)
+    return card.space if plugin_of(model) else card.space_for(held)
 
 
-def entry(key: str, written: Any) -> Any:
+def entry(key: str, given: Any) -> Any:
     """A value or a sweep from a YAML scalar; a YAML list is a choice."""
-    if isinstance(written, str):
-        return parse(key, written)
-    if isinstance(written, list) and all(isinstance(each, str) for each in written):
-        return choice(key, [parse(key, each) for each in written])
+    if isinstance(given, str):
+        return parse(key, given)
+    if isinstance(given, list) and all(isinstance(each, str) for each in given):
+        return choice(key, [parse(key, each) for each in given])
     raise UserError(f"{key} must be a value, a list, or a sweep such as choice(1, 2) or interval(0, 1).")
+
+
+def conditional_entry(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
+    """A space's value or sweep, and its `when`."""
+    if not isinstance(given, dict):
+        return entry(name, given), {}
+    conditions = given.get("when", {})
+    if "values" not in given or given.keys() - {"values", "when"} or not isinstance(conditions, dict):
+        raise UserError(
+            f"The search space's {name} has {', '.join(given) or 'nothing'}. Write choice(1, 2), "
+            "interval(0, 1) or tag(log, interval(1e-4, 1e-2)), alone or as {values: ..., when: {field: value}}."
+        )
+    when = {other.removeprefix("model."): entry(other, each) for other, each in conditions.items()}
+    if any(isinstance(each, Interval) for each in when.values()):
+        raise UserError(f"The `when` of {name} must list values; it cannot hold an interval.")
+    listed = {other: each if isinstance(each, Choice) else Choice((each,)) for other, each in when.items()}
+    return entry(name, given["values"]), listed
 
 
 def own_entries(model: str, given: str | None) -> set[str]:

@@ -142,6 +142,7 @@ class StudyReport:
         if found := self.importance:
             shown = {name: "[{:.2f}, {:.2f}]".format(*each) for name, each in found.intervals.items()}
             rows = [[name, f"{share:.2f}", shown.get(name)] for name, share in found.shares.items()]
+            rows += [[name, None, "too few trials have it"] for name in found.untold]
             rows.append(["unexplained", f"{found.rest:.2f}", None])
             yield Section(
                 f"What explains the scores of {found.trials} trials", ["field", "share", "95% interval"], rows

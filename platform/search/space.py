@@ -13,7 +13,7 @@ from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.evaluation.metrics import METRICS
 from cohlab.platform.search.grammar import Choice, Interval, Sweep, written
-from cohlab.platform.search.model_yaml import entry
+from cohlab.platform.search.model_yaml import conditional_entry
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -67,7 +67,7 @@ class Space:
     def build(cls, defaults: Config, metric: str, given: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Space":
         """`given` is a file's `space`. Of `overrides`, a sweep replaces its field's entry and a value fixes it."""
         options = defaults.options()
-        entries = {name.removeprefix("model."): _read(name, each) for name, each in given.items()}
+        entries = {name.removeprefix("model."): conditional_entry(name, each) for name, each in given.items()}
         entries |= {name: (value, {}) for name, value in overrides.items()}
         fixed = {name: value for name, (value, _) in entries.items() if not isinstance(value, Sweep)}
         base, dimensions = defaults.from_values(defaults.values() | fixed, "model."), {}
@@ -170,22 +170,6 @@ class Space:
         """Each field's value or sweep, as plain data."""
         searched = {name: asdict(each.sweep) | {"when": each.when} for name, each in self.dimensions.items()}
         return self.base.values() | searched
-
-
-def _read(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
-    if not isinstance(given, dict):
-        return entry(name, given), {}
-    conditions = given.get("when", {})
-    if "values" not in given or given.keys() - {"values", "when"} or not isinstance(conditions, dict):
-        raise UserError(
-            f"The search space's {name} has {', '.join(given) or 'nothing'}. Write choice(1, 2), "
-            "interval(0, 1) or tag(log, interval(1e-4, 1e-2)), alone or as {values: ..., when: {field: value}}."
-        )
-    when = {other.removeprefix("model."): entry(other, each) for other, each in conditions.items()}
-    if any(isinstance(each, Interval) for each in when.values()):
-        raise UserError(f"The `when` of {name} must list values; it cannot hold an interval.")
-    listed = {other: each if isinstance(each, Choice) else Choice((each,)) for other, each in when.items()}
-    return entry(name, given["values"]), listed
 
 
 def _condition(options: Mapping[str, Option], name: str, listed: Choice) -> tuple[Any, ...]:

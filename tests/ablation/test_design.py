@@ -8,6 +8,7 @@ from cohlab.platform.ablation.design import against_baseline
 from cohlab.platform.ablation.planning import check_paired, plan_design
 from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.ablation.tuning import spaces
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.search.grammar import Choice
 from cohlab.platform.workflows.commands import COMMANDS
@@ -50,6 +51,19 @@ def test_single_values_change_the_baseline():
     found = design({"similarity": False, "filters": 8}, factors="similarity")
     assert names(found) == ["baseline", "similarity=true"]
     assert [each.config.filters for each in found.variants] == [8, 8]
+
+
+def test_a_factor_with_no_effect_on_the_baseline_runs_only_if_it_is_named(caplog):
+    caplog.set_level("INFO", "cohlab")
+    assert set(names(design({}))) - set(names(design({"encoder": "cbow"}))) == {"shared_filters=true"}
+    assert caplog.messages == ["The factor shared_filters is left out, since it has no effect on this baseline."]
+    assert names(design({"encoder": "cbow"}, factors="shared_filters")) == ["baseline", "shared_filters=true"]
+
+
+@pytest.mark.parametrize(("factor", "searched"), [("similarity", True), ("shared_filters", False)])
+def test_tuned_variants_keep_the_encoder_that_their_factor_needs(factor, searched):
+    found = spaces(design({}, factors=factor), AblationSettings(trials=2), "tau", set())
+    assert [("encoder" in each.dimensions, each.base.encoder) for each in found] == [(searched, "cnn")] * 2
 
 
 def test_models_take_the_values_that_they_have_fields_for():

@@ -84,3 +84,12 @@ def test_being_pruned_is_not_taken_for_an_effect():
 def test_too_few_trials_or_equal_scores_show_nothing():
     assert importance(trials(lambda params: params["dropout"], count=9), SPACE, GOAL) is None
     assert importance(trials(lambda params: 0.5, noise=0), SPACE, GOAL) is None
+
+
+def test_a_branch_that_few_trials_took_leaves_the_other_fields_their_shares():
+    drawn = trials(lambda params: 0.2 * params["similarity"], 40)
+    on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
+    few = list({each.params["filters"]: each for each in on}.values())
+    found = importance([*few, *off[:9]], SPACE, GOAL)
+    assert (found.untold, "filters" in found.shares) == (["filters"], False)
+    assert found.shares["similarity"] > 0.9

@@ -4,7 +4,7 @@ import pytest
 from cohlab.models.dcm import DcmConfig
 from cohlab.models.errors import UserError
 from cohlab.platform.search.grammar import Choice, Interval, parse
-from cohlab.platform.search.model_yaml import ModelYaml
+from cohlab.platform.search.model_yaml import ModelYaml, written_space
 from cohlab.platform.search.space import Space
 
 
@@ -108,6 +108,26 @@ def test_beam_width_is_searched_for_ordering_metrics_only():
     written = ModelYaml.of_model("dcm").space
     assert "beam_width" in Space.build(DcmConfig(), "pmr", written, {}).default()
     assert "beam_width" not in Space.build(DcmConfig(), "discrimination", written, {}).default()
+
+
+@pytest.mark.parametrize(
+    ("typed", "encoders"),
+    [
+        ({}, {"cnn", "cbow"}),
+        ({"dropout": 0.5, "beam_width": 4}, {"cnn", "cbow"}),
+        ({"filters": 7}, {"cnn"}),
+        ({"filters": Choice((7, 8)), "filter_width": 2}, {"cnn"}),
+        ({"filters": 7, "encoder": "lstm"}, {"lstm"}),
+    ],
+)
+def test_a_typed_field_keeps_the_models_space_to_where_it_has_an_effect(typed, encoders):
+    space = Space.build(DcmConfig(), "discrimination", written_space("dcm", None, typed), typed)
+    assert {each.get("encoder", space.base.encoder) for each in space.grid(0)} == encoders
+
+
+def test_a_space_of_the_users_own_stays_as_written():
+    own = "{encoder: [cnn, cbow], filters: {values: [8, 16], when: {encoder: cnn}}}"
+    assert written_space("dcm", own, ["filters"])["encoder"] == ["cnn", "cbow"]
 
 
 def test_the_command_line_fixes_or_replaces_a_dimension(tmp_path):
