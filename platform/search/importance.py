@@ -5,7 +5,6 @@ one for each pair of fields whose interaction is plain to see. A field's share i
 part of, less what noise alone would give them, over that of all terms and of the rest: its total effect.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -56,15 +55,16 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     scores = np.array([scored[each] for each in distinct])
     if len(scored) < FEWEST_TRIALS or np.ptp(scores) < 1e-9:
         return None
-    tried = Counter(name for each in distinct for name in each.params)
-    terms: Terms = {(name,): _columns(own, distinct, name) for name, own in space.dimensions.items() if name in tried}
-    while not _is_fittable(terms, len(scores), len(scored)):
-        rarest = min(terms, key=lambda term: (tried[term[0]], -terms[term].shape[1]))
-        if tried[rarest[0]] == len(distinct):
-            return None
-        del terms[rarest]  # a sampler may have all but left the branch that a conditional field is on
+    having = {name: own for name in space.dimensions if (own := {each for each in scored if name in each.params})}
+    mains = {name: _columns(space.dimensions[name], distinct, name) for name in having}
+    untold = [name for name in having if len(having[name]) < min(len(scored), _needed(name, having, mains))]
+    terms: Terms = {(name,): own for name, own in mains.items() if name not in untold}
+    if not terms or not _is_fittable(terms, len(scores), len(scored)):
+        return None
     fields = [name for (name,) in terms]
-    design = _design(terms := _with_interactions(terms, scores), len(scores))
+    if not untold:  # else one of the many pairs would match, by chance, what the untold fields do to a few trials
+        terms = _with_interactions(terms, scores)
+    design = _design(terms, len(scores))
     solver, spare = np.linalg.pinv(design), len(scores) - design.shape[1]
     fitted = design @ (solver @ scores)
     noise = np.square(scores - fitted).sum() / max(spare, 1)
@@ -82,8 +82,13 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     shares = [sum(each for term, each in zip(terms, variances, strict=True) if name in term) / total for name in fields]
     found = sorted(zip(fields, shares, strict=True), key=lambda pair: -pair[1][0])
     intervals = {name: _interval(own[0], own[1:]) for name, own in found if spare}
-    rest, untold = float(noises[0] / total[0]), [name for name in tried if name not in fields]
+    rest = float(noises[0] / total[0])
     return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored), rest, untold)
+
+
+def _needed(name: str, having: dict[str, set[TrialRecord]], mains: dict[str, Floats]) -> int:
+    """Trials on a field's branch of the space. With fewer, its fields would take whatever sets those trials apart."""
+    return 1 + sum(own.shape[1] for other, own in mains.items() if having[other] <= having[name]) + SPARE_TRIALS
 
 
 def _design(terms: Terms, rows: int) -> Floats:

@@ -38,7 +38,8 @@ def trials(score, count=24, seed=0, noise=0.01):
     ],
 )
 def test_the_field_that_decides_gets_the_share(field, score):
-    found = [importance(trials(score, seed=seed), SPACE, GOAL).shares for seed in range(20)]
+    count = 32 if field == "filters" else 24  # half of them have it
+    found = [importance(trials(score, count, seed), SPACE, GOAL).shares for seed in range(20)]
     assert np.median([each[field] for each in found]) > 0.9
     assert all(next(iter(each)) == field for each in found)
     assert max(each["dropout"] for each in found) < 0.05
@@ -57,7 +58,7 @@ def test_an_interaction_counts_for_both_of_its_fields():
 
 def test_noise_is_explained_by_nothing():
     found = [importance(trials(lambda params: 0, seed=seed), SPACE, GOAL) for seed in range(60)]
-    assert np.mean([list(each.shares.values()) for each in found]) < 0.05
+    assert np.mean([share for each in found for share in each.shares.values()]) < 0.05
     assert np.mean([low > 0 for each in found for low, _ in each.intervals.values()]) < 0.05
 
 
@@ -86,10 +87,16 @@ def test_too_few_trials_or_equal_scores_show_nothing():
     assert importance(trials(lambda params: 0.5, noise=0), SPACE, GOAL) is None
 
 
-def test_a_branch_that_few_trials_took_leaves_the_other_fields_their_shares():
-    drawn = trials(lambda params: 0.2 * params["similarity"], 40)
-    on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
-    few = list({each.params["filters"]: each for each in on}.values())
-    found = importance([*few, *off[:9]], SPACE, GOAL)
-    assert (found.untold, "filters" in found.shares) == (["filters"], False)
-    assert found.shares["similarity"] > 0.9
+def test_what_sets_a_few_trials_of_a_branch_apart_goes_to_no_other_field():
+    """Only `filters` tells the five apart, and they are too few for it."""
+
+    def score(params):
+        return 0.2 * params["similarity"] + 0.1 * np.log2(params.get("filters", 16) / 16)
+
+    for seed in range(30):
+        drawn = trials(score, 80, seed, noise=0.002)
+        on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
+        found = importance([*on[:5], *off[:19]], SPACE, GOAL)
+        assert (found.untold, "filters" in found.shares) == (["filters"], False)
+        assert max(found.shares["dropout"], found.shares["learning_rate"]) < 0.1
+        assert importance([*on[:9], *off[:15]], SPACE, GOAL).untold == []
