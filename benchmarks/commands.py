@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
+PAPERS_DCM = "model.encoder=cnn"  # the trials for which the targets were set
 
 
 def timed(command: str, *words: str) -> tuple[float, dict[str, Any]]:

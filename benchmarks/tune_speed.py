@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
-from commands import CORES, timed, training_seconds
+from commands import CORES, PAPERS_DCM, timed, training_seconds
 
 ALONE = ["gain=false", "finalists=1"]  # the recipe has neither
 
@@ -49,7 +49,8 @@ def recipe(trials: int, epochs: int, light_drivers: bool) -> None:
     from cohlab.platform.store.storage import home
     from cohlab.platform.training.job import Job
 
-    space = Space.build(DcmConfig(), "discrimination", ModelYaml.of_model("dcm").space, {"epochs": epochs})
+    fixed = {"epochs": epochs, "encoder": "cnn"}
+    space = Space.build(DcmConfig(), "discrimination", ModelYaml.of_model("dcm").space, fixed)
     corpus, scratch = prepare(DataConfig()).corpus, home() / "recipe"
     jobs = [Job("dcm", space.config(each), corpus.path, space.metric, root=scratch) for each in space.grid(0)[:trials]]
 
@@ -87,7 +88,13 @@ def main() -> None:
         os.environ["COHLAB_HOME"], home = folder, Path(folder)
         timed("prepare")
         ours, _ = timed(
-            "tune", f"trials={arguments.trials}", f"epochs={arguments.epochs}", "sampler=grid", "pruner=none", *ALONE
+            "tune",
+            f"trials={arguments.trials}",
+            f"epochs={arguments.epochs}",
+            "sampler=grid",
+            "pruner=none",
+            *ALONE,
+            PAPERS_DCM,
         )
         print(f"cohlab: {ours:.0f} s, {training_seconds(home) / ours / CORES:.0%} of core time in epochs", flush=True)
         start = perf_counter()

@@ -3,7 +3,6 @@ space:
   encoder: [cnn, cbow]
   filters: {values: [50, 100, 200], when: {encoder: cnn}}
   filter_width: {values: [1, 2, 3, 4, 5], when: {encoder: cnn}}
-  shared_filters: {values: [false, true], when: {encoder: cnn}}
   hidden_size: [50, 100, 200]
   clique_size: [2, 3, 4, 5]
   boundary_padding: [false, true]
@@ -13,7 +12,7 @@ space:
 
 ablation:
   similarity: false
-  shared_filters: true
+  shared_filters: {values: true, when: {encoder: cnn}}
   boundary_padding: true
   freeze_embeddings: true
   clique_size: [2, 5]

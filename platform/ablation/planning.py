@@ -1,18 +1,18 @@
 """From what the user asked for to a design."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from typing import Any
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.models.loading.registry import checked_name, model_type, plugin_of, short_name
+from cohlab.models.loading.registry import checked_name, model_type, short_name
 from cohlab.platform.ablation.data_factors import data_value, varying
 from cohlab.platform.ablation.design import DATA, Design, Variant, factorial, leave_one_out
 from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values
-from cohlab.platform.search.model_yaml import ModelYaml, entry, read_yaml
+from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values, written
+from cohlab.platform.search.model_yaml import ModelYaml, conditional_entry, entry, read_yaml
 
 
 def plan_design(
@@ -98,14 +98,15 @@ def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[
 
     One that has no effect on this baseline would be called negligible, so it runs only if it is `wanted`.
     """
-    options, card, factors = baseline.config.options(), ModelYaml.of_model(baseline.model), {}
-    for name, text in card.ablation.items():
-        levels = _levels(name, entry(name, text))
+    options, declared, factors = baseline.config.options(), ModelYaml.of_model(baseline.model).ablation, {}
+    for name, text in declared.items():
+        given, when = conditional_entry(name, text)
+        if wanted is None and (unmet := _unmet(when, baseline, varied=declared)):
+            logging.getLogger("cohlab").info(f"The factor {name} is left out: it has no effect with {unmet[0]}.")
+            continue
+        levels = _levels(name, given)
         factors[name] = (*levels, options[name].default) if getattr(baseline.config, name) in levels else levels
     if wanted is None:
-        for name in [] if plugin_of(baseline.model) else card.without_effect(factors, baseline.config):
-            logging.getLogger("cohlab").info(f"The factor {name} is left out, since it has no effect on this baseline.")
-            del factors[name]
         return factors
     switches = {name: (False, True) for name, spec in options.items() if spec.kind is bool}
     available = switches | factors
@@ -114,6 +115,15 @@ def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[
             raise UserError(f"The factor {name} has no declared levels. Give them as model.{name}=A,B.")
         raise unknown("factor", name, available)
     return {name: available[name] for name in _names(wanted)}
+
+
+def _unmet(when: Mapping[str, Choice], baseline: Variant, varied: Container[str]) -> list[str]:
+    """The baseline's values that rule a factor out in every variant."""
+    values = baseline.config.values()
+    for other in when.keys() - values.keys():
+        raise unknown("field in a factor's `when`", other, values)
+    fixed = {other: values[other] for other in when if other not in varied}
+    return [f"model.{other}={written(value)}" for other, value in fixed.items() if value not in when[other].values]
 
 
 def _named_variants(path: str) -> dict[str, dict[str, Any]]:
@@ -128,11 +138,11 @@ def _named_variants(path: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _change(key: str, written: Any) -> Any:
+def _change(key: str, given: Any) -> Any:
     if not key.startswith(DATA):
-        return entry(key, written)
+        return entry(key, given)
     if key not in varying():
         raise UserError(f"A variant cannot change {key}. Of the data, it can change {', '.join(varying())}.")
-    if not isinstance(written, str) or isinstance(value := data_value(key, written), Choice):
+    if not isinstance(given, str) or isinstance(value := data_value(key, given), Choice):
         raise UserError(f"{key} takes one value in a named variant.")
     return value

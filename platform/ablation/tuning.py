@@ -7,7 +7,7 @@ from dataclasses import replace
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.search.model_yaml import written_space
+from cohlab.platform.search.model_yaml import ENCODER, written_space
 from cohlab.platform.search.search import NoTrialFinished, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
@@ -17,11 +17,12 @@ from cohlab.platform.training.job import Job
 
 
 def spaces(design: Design, settings: AblationSettings, metric: str, typed: set[str]) -> list[Space]:
-    """The fields that tell variants apart, and those that the user `typed`, are not searched."""
+    """The baseline's encoder, the fields that tell variants apart, and those that were `typed` are not searched."""
     found = []
     for variant in design.variants:
         held = {name: value for name, value in variant.config.values().items() if name in design.fields | typed}
-        found.append(Space.build(variant.config, metric, written_space(variant.model, settings.space, held), held))
+        entries = written_space(variant.model, settings.space, about=[ENCODER])
+        found.append(Space.build(variant.config, metric, entries, held))
     return found
 
 

@@ -60,15 +60,17 @@ def history(points: Sequence[Point], objective: str) -> Figure:
     return figure
 
 
-def importance(shares: Mapping[str, float], intervals: Mapping[str, list[float]], trials: int) -> Figure:
+def importance(
+    shares: Mapping[str, float], intervals: Mapping[str, list[float]], trials: int, untold: Sequence[str]
+) -> Figure:
     label = "share of the scores' variance" + ", with 95% interval" * bool(intervals)
-    figure, axes = _axes(
-        7, 1.3 + 0.3 * len(shares), title=f"What each field explains, in {trials} trials", xlabel=label
-    )
+    height = 1.3 + 0.3 * (len(shares) + len(untold))
+    figure, axes = _axes(7, height, title=f"What each field explains, in {trials} trials", xlabel=label)
     figure.subplots_adjust(left=0.25)
     errors = np.abs([np.subtract(intervals[name], share) for name, share in shares.items()]).T if intervals else None
     axes.barh(list(shares), list(shares.values()), xerr=errors, capsize=3)
-    axes.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5))
+    axes.bar_label(axes.barh(list(untold), 0), ["too few trials have it"] * len(untold), padding=4, color="gray")
+    axes.set(xlim=(0, 1), ylim=(len(shares) + len(untold) - 0.5, -0.5))
     return figure
 
 

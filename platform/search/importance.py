@@ -20,11 +20,13 @@ from cohlab.platform.search.space import Dimension, Space
 
 FEWEST_TRIALS = 10
 SPARE_TRIALS = 6  # beyond the numbers that are fitted
+SPARE_IN_A_BRANCH = 3
 DRAWS = 1000
 BY_CHANCE = 0.01  # that an interaction is taken up where there is none
 
 Floats = NDArray[np.float64]
 Terms = dict[tuple[str, ...], Floats]  # the columns of each term, by its fields
+APART = ()  # the term of no field
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,14 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     scores = np.array([scored[each] for each in distinct])
     if len(scored) < FEWEST_TRIALS or np.ptp(scores) < 1e-9:
         return None
-    having = {name: own for name in space.dimensions if (own := {each for each in scored if name in each.params})}
-    mains = {name: _columns(space.dimensions[name], distinct, name) for name in having}
-    untold = [name for name in having if len(having[name]) < min(len(scored), _needed(name, having, mains))]
-    terms: Terms = {(name,): own for name, own in mains.items() if name not in untold}
-    if not terms or not _is_fittable(terms, len(scores), len(scored)):
+    having = {name: {each for each in scored if name in each.params} for name in space.dimensions}
+    mains = {name: _columns(space.dimensions[name], distinct, name) for name in having if having[name]}
+    untold = [name for name in mains if len(having[name]) < min(len(scored), _needed(name, having, mains))]
+    fields = [name for name in mains if name not in untold]
+    terms: Terms = {(name,): mains[name] for name in fields} | {APART: _apart(distinct, untold)}
+    if not fields or not _is_fittable(terms, len(scores), len(scored)):
         return None
-    fields = [name for (name,) in terms]
-    if not untold:  # else one of the many pairs would match, by chance, what the untold fields do to a few trials
-        terms = _with_interactions(terms, scores)
-    design = _design(terms, len(scores))
+    design = _design(terms := _with_interactions(terms, scores), len(scores))
     solver, spare = np.linalg.pinv(design), len(scores) - design.shape[1]
     fitted = design @ (solver @ scores)
     noise = np.square(scores - fitted).sum() / max(spare, 1)
@@ -82,13 +82,24 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     shares = [sum(each for term, each in zip(terms, variances, strict=True) if name in term) / total for name in fields]
     found = sorted(zip(fields, shares, strict=True), key=lambda pair: -pair[1][0])
     intervals = {name: _interval(own[0], own[1:]) for name, own in found if spare}
-    rest = float(noises[0] / total[0])
+    rest = float((noises[0] + variances[len(fields)][0]) / total[0])
     return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored), rest, untold)
 
 
 def _needed(name: str, having: dict[str, set[TrialRecord]], mains: dict[str, Floats]) -> int:
     """Trials on a field's branch of the space. With fewer, its fields would take whatever sets those trials apart."""
-    return 1 + sum(own.shape[1] for other, own in mains.items() if having[other] <= having[name]) + SPARE_TRIALS
+    fitted = sum(max(1, own.shape[1]) for other, own in mains.items() if having[other] <= having[name])
+    return 1 + fitted + SPARE_IN_A_BRANCH
+
+
+def _apart(trials: Sequence[TrialRecord], untold: Sequence[str]) -> Floats:
+    """Columns that fit whatever sets the trials of an untold branch apart, so that no other field is given it."""
+    branches = [tuple(name for name in untold if name in each.params) for each in trials]
+    columns = [np.zeros((len(trials), 0))]
+    for branch in filter(None, dict.fromkeys(branches)):
+        own = np.eye(len(trials))[:, [each == branch for each in branches]]
+        columns.append(own[:, 1:] - own[:, :1])
+    return np.column_stack(columns)
 
 
 def _design(terms: Terms, rows: int) -> Floats:
@@ -116,7 +127,7 @@ def _with_interactions(terms: Terms, scores: Floats) -> Terms:
 
     pairs = {
         first + second: (terms[first][:, :, None] * terms[second][:, None]).reshape(len(scores), -1)
-        for first, second in combinations([name for name, own in terms.items() if own.size], 2)
+        for first, second in combinations([name for name, own in terms.items() if name and own.size], 2)
     }
     while pairs and chance(best := min(pairs, key=chance)) < BY_CHANCE / len(pairs):
         terms = terms | {best: pairs.pop(best)}

@@ -8,12 +8,12 @@ from typing import Any
 
 import yaml
 
-from cohlab.models.config import Config
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import model_type, plugin_of, yaml_of
-from cohlab.platform.search.grammar import Choice, Interval, choice, parse, written
+from cohlab.platform.search.grammar import Choice, Interval, choice, parse
 
 SECTIONS = ("space", "ablation", "presets")
+ENCODER = "encoder"
 MAX_BYTES = 1_000_000
 
 
@@ -95,27 +95,10 @@ class ModelYaml:
                 raise UserError(f"The preset '{name}' in {path} must map keys to values, as `model.epochs: 3`.")
         return cls(*(content.get(name, {}) for name in SECTIONS))
 
-    def _conditions(self, name: str) -> dict[str, Choice]:
-        """The values that other fields must have for this one to have an effect, as far as the space says."""
-        when = conditional_entry(name, self.space[name])[1] if name in self.space else {}
-        return {other: values for other, values in when.items() if other != "metric"}
-
-    def without_effect(self, fields: Collection[str], config: Config) -> list[str]:
-        return [
-            name
-            for name in fields
-            if any(getattr(config, other) not in each.values for other, each in self._conditions(name).items())
-        ]
-
-    def space_for(self, fields: Collection[str]) -> dict[str, Any]:
-        """Without the choices that would leave one of `fields` with no effect."""
-        space = dict(self.space)
-        for name in fields:
-            for other, needed in self._conditions(name).items():
-                if other in space and isinstance(sweep := conditional_entry(other, space[other])[0], Choice):
-                    kept = [written(each) for each in sweep.values if each in needed.values]
-                    space[other] = kept if len(kept) > 1 else kept[0]
-        return space
+    def conditions(self, name: str) -> set[str]:
+        """The fields on which this one's `when` depends, in either section."""
+        entries = [section[name] for section in (self.space, self.ablation) if name in section]
+        return {other for each in entries for other in conditional_entry(name, each)[1]}
 
     def preset(self, name: str) -> dict[str, str]:
         """The overrides that the preset stands for."""
@@ -126,15 +109,17 @@ class ModelYaml:
         return self.presets[name]
 
 
-def written_space(model: str, given: str | None, held: Collection[str] = ()) -> dict[str, Any]:
+def written_space(model: str, given: str | None, about: Collection[str] = ()) -> dict[str, Any]:
     """The entries that `space=` stands for: a file's, none, or the model's own.
 
-    A built-in model's keep to where the `held` fields, which the user has set or varies, have an effect.
+    A built-in model keeps its encoder if the command is `about` that, or about a field that only some encoders have.
     """
     if given is not None:
         return {} if given.lower() == "none" else ModelYaml.read(given).space
     card = ModelYaml.of_model(model)
-    return card.space if plugin_of(model) else card.space_for(held)
+    if not plugin_of(model) and any(ENCODER in {name, *card.conditions(name)} for name in about):
+        return {name: each for name, each in card.space.items() if name != ENCODER}
+    return card.space
 
 
 def entry(key: str, given: Any) -> Any:
@@ -147,13 +132,13 @@ def entry(key: str, given: Any) -> Any:
 
 
 def conditional_entry(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
-    """A space's value or sweep, and its `when`."""
+    """A value or a sweep, and its `when`."""
     if not isinstance(given, dict):
         return entry(name, given), {}
     conditions = given.get("when", {})
     if "values" not in given or given.keys() - {"values", "when"} or not isinstance(conditions, dict):
         raise UserError(
-            f"The search space's {name} has {', '.join(given) or 'nothing'}. Write choice(1, 2), "
+            f"The entry {name} has {', '.join(given) or 'nothing'}. Write choice(1, 2), "
             "interval(0, 1) or tag(log, interval(1e-4, 1e-2)), alone or as {values: ..., when: {field: value}}."
         )
     when = {other.removeprefix("model."): entry(other, each) for other, each in conditions.items()}

@@ -170,7 +170,9 @@ class StudyReport:
         figures = {"learning_curve.png": plots.learning_curves(curves, self.objective)}
         figures["search_history.png"] = plots.history(points, self.objective)
         if shares := self.importance:
-            figures["parameter_importance.png"] = plots.importance(shares.shares, shares.intervals, shares.trials)
+            figures["parameter_importance.png"] = plots.importance(
+                shares.shares, shares.intervals, shares.trials, shares.untold
+            )
         if goal.cost and (front := [each.number for each in goal.front(found.trials)]):
             figures["front.png"] = plots.front(points, front, self.objective, goal.cost, goal.max_cost)
         sweeps = {

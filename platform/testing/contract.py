@@ -28,7 +28,7 @@ from cohlab.platform.execution.worker import carry_out
 from cohlab.platform.explanation.probing import Copy, Probe
 from cohlab.platform.explanation.texts import explain_text
 from cohlab.platform.search.grammar import Choice
-from cohlab.platform.search.model_yaml import ModelYaml, entry
+from cohlab.platform.search.model_yaml import ModelYaml, conditional_entry, entry
 from cohlab.platform.search.space import Space
 from cohlab.platform.testing import toy
 from cohlab.platform.training import outcomes
@@ -40,7 +40,7 @@ Changes = dict[str, Any]
 
 def ablations(name: str) -> Iterator[Changes]:
     for field, written in ModelYaml.of_model(name).ablation.items():
-        levels = entry(field, written)
+        levels = conditional_entry(field, written)[0]
         yield from ({field: each} for each in (levels.values if isinstance(levels, Choice) else [levels]))
 
 

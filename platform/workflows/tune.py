@@ -90,7 +90,7 @@ def _space(request: Request[SearchSettings], start: "Start | None") -> Space:
     """The model's space or the user's. A field that a preset or the user sets is fixed, or swept as typed."""
     settings, name = request.settings, request.settings.model
     defaults = start.config if start else model_type(name).config_type()
-    entries = written_space(name, settings.space, held=() if start else request.model)  # init= settles the shape itself
+    entries = written_space(name, settings.space, about=request.model)
     space = Space.build(defaults, setup.objective(name, settings), entries, setup.model_values(name, request))
     space.check_conditions(own_entries(name, settings.space), typed=request.model)
     if start:

@@ -56,14 +56,15 @@ def test_single_values_change_the_baseline():
 def test_a_factor_with_no_effect_on_the_baseline_runs_only_if_it_is_named(caplog):
     caplog.set_level("INFO", "cohlab")
     assert set(names(design({}))) - set(names(design({"encoder": "cbow"}))) == {"shared_filters=true"}
-    assert caplog.messages == ["The factor shared_filters is left out, since it has no effect on this baseline."]
+    assert caplog.messages == ["The factor shared_filters is left out: it has no effect with model.encoder=cbow."]
     assert names(design({"encoder": "cbow"}, factors="shared_filters")) == ["baseline", "shared_filters=true"]
 
 
-@pytest.mark.parametrize(("factor", "searched"), [("similarity", True), ("shared_filters", False)])
-def test_tuned_variants_keep_the_encoder_that_their_factor_needs(factor, searched):
-    found = spaces(design({}, factors=factor), AblationSettings(trials=2), "tau", set())
-    assert [("encoder" in each.dimensions, each.base.encoder) for each in found] == [(searched, "cnn")] * 2
+@pytest.mark.parametrize("factor", ["similarity", "shared_filters"])
+@pytest.mark.parametrize("encoder", ["cnn", "lstm"])
+def test_tuned_variants_keep_the_baselines_encoder(encoder, factor):
+    found = spaces(design({"encoder": encoder}, factors=factor), AblationSettings(trials=2), "tau", typed=set())
+    assert [("encoder" in each.dimensions, each.base.encoder) for each in found] == [(False, encoder)] * 2
 
 
 def test_models_take_the_values_that_they_have_fields_for():

@@ -38,8 +38,7 @@ def trials(score, count=24, seed=0, noise=0.01):
     ],
 )
 def test_the_field_that_decides_gets_the_share(field, score):
-    count = 32 if field == "filters" else 24  # half of them have it
-    found = [importance(trials(score, count, seed), SPACE, GOAL).shares for seed in range(20)]
+    found = [importance(trials(score, seed=seed), SPACE, GOAL).shares for seed in range(20)]
     assert np.median([each[field] for each in found]) > 0.9
     assert all(next(iter(each)) == field for each in found)
     assert max(each["dropout"] for each in found) < 0.05
@@ -88,7 +87,7 @@ def test_too_few_trials_or_equal_scores_show_nothing():
 
 
 def test_what_sets_a_few_trials_of_a_branch_apart_goes_to_no_other_field():
-    """Only `filters` tells the five apart, and they are too few for it."""
+    """Only `filters` tells the four apart, and they are too few for it."""
 
     def score(params):
         return 0.2 * params["similarity"] + 0.1 * np.log2(params.get("filters", 16) / 16)
@@ -96,7 +95,20 @@ def test_what_sets_a_few_trials_of_a_branch_apart_goes_to_no_other_field():
     for seed in range(30):
         drawn = trials(score, 80, seed, noise=0.002)
         on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
-        found = importance([*on[:5], *off[:19]], SPACE, GOAL)
+        found = importance([*on[:4], *off[:20]], SPACE, GOAL)
         assert (found.untold, "filters" in found.shares) == (["filters"], False)
-        assert max(found.shares["dropout"], found.shares["learning_rate"]) < 0.1
+        assert max(found.shares["dropout"], found.shares["learning_rate"]) < 0.01
+        assert found.rest == pytest.approx(1 - found.shares["similarity"], abs=0.01)
         assert importance([*on[:9], *off[:15]], SPACE, GOAL).untold == []
+
+
+def test_an_interaction_is_found_beside_such_a_branch():
+    def score(params):
+        return params["dropout"] * (np.log10(params["learning_rate"]) + 3)
+
+    drawn = trials(score, 80, noise=0.002)
+    on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
+    found = importance([*on[:4], *off[:26]], SPACE, GOAL)
+    assert found.untold == ["filters"]
+    assert found.shares["dropout"] > 0.1
+    assert found.rest < 0.01

@@ -116,6 +116,8 @@ def test_beam_width_is_searched_for_ordering_metrics_only():
         ({}, {"cnn", "cbow"}),
         ({"dropout": 0.5, "beam_width": 4}, {"cnn", "cbow"}),
         ({"filters": 7}, {"cnn"}),
+        ({"shared_filters": True}, {"cnn"}),
+        ({"encoder": Choice(("lstm", "cnn"))}, {"lstm", "cnn"}),
         ({"filters": Choice((7, 8)), "filter_width": 2}, {"cnn"}),
         ({"filters": 7, "encoder": "lstm"}, {"lstm"}),
     ],
