@@ -64,6 +64,7 @@ def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):
     assert (len(trials), len(children)) == (11, 11 + len(found.finals.means))
     assert len({run.data.params["learning_rate"] for run in trials.values()}) == 11
     assert trials["trial 0"].data.params["learning_rate"] == "0.3"
+    assert "pretrained" not in trials["trial 0"].data.tags  # the corpus's sentence vectors are means of its own words
     for state, status in (("complete", "FINISHED"), ("pruned", "KILLED"), ("failed", "FAILED")):
         alike = [run for run in trials.values() if run.data.tags["state"] == state]
         assert [run.info.status for run in alike] == [status] * found.counts[state]
