@@ -117,7 +117,7 @@ def test_the_server_is_stopped_in_the_middle_of_a_search(server, home, tmp_path,
     address = f"http://127.0.0.1:{server.port}"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
     trials, client = 24, MlflowClient()  # enough to outlast the time for which writes are gathered
-    search = ["model=cbow", "model.hidden_size=8", "model.patience=0", "epochs=8", "pruner=none", "finalists=1"]
+    search = ["model=cbow", "model.hidden_size=8", "model.patience=0", "epochs=8", "pruner=none"]
     driver = Driver([*search, f"trials={trials}", "study=stopped"], tmp_path)
 
     def delivered():
