@@ -73,16 +73,16 @@ def importance(trials: Sequence[TrialRecord], space: Space, goal: Goal) -> Impor
     )
     weights = solver @ samples
     noises = np.square(samples - design @ weights).sum(0) / max(spare, 1)
-    variances, start = [], 1
-    for columns in terms.values():
+    variances, start = {}, 1
+    for term, columns in terms.items():
         own = slice(start, start := start + columns.shape[1])
         by_chance = noises * np.square(columns @ solver[own]).sum() / len(scores)
-        variances.append(((columns @ weights[own]).var(0) - by_chance).clip(min=0))
-    total = (np.sum(variances, axis=0) + noises).clip(min=1e-30)
-    shares = [sum(each for term, each in zip(terms, variances, strict=True) if name in term) / total for name in fields]
+        variances[term] = ((columns @ weights[own]).var(0) - by_chance).clip(min=0)
+    total = (sum(variances.values()) + noises).clip(min=1e-30)
+    shares = [sum(each for term, each in variances.items() if name in term) / total for name in fields]
     found = sorted(zip(fields, shares, strict=True), key=lambda pair: -pair[1][0])
     intervals = {name: _interval(own[0], own[1:]) for name, own in found if spare}
-    rest = float((noises[0] + variances[len(fields)][0]) / total[0])
+    rest = float((noises[0] + variances[APART][0]) / total[0])
     return Importance({name: float(own[0]) for name, own in found}, intervals, len(scored), rest, untold)
 
 
@@ -97,7 +97,8 @@ def _apart(trials: Sequence[TrialRecord], untold: Sequence[str]) -> Floats:
     branches = [tuple(name for name in untold if name in each.params) for each in trials]
     columns = [np.zeros((len(trials), 0))]
     for branch in filter(None, dict.fromkeys(branches)):
-        own = np.eye(len(trials))[:, [each == branch for each in branches]]
+        members = np.flatnonzero([each == branch for each in branches])
+        own = (np.arange(len(trials))[:, None] == members).astype(float)
         columns.append(own[:, 1:] - own[:, :1])
     return np.column_stack(columns)
 

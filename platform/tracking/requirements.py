@@ -18,7 +18,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from cohlab.models.loading import registry
 from cohlab.platform.corpus.text import parser
-from cohlab.platform.corpus.vectors.encoders import MEAN
+from cohlab.platform.corpus.vectors.encoders import downloaded
 from cohlab.platform.training.job import Job
 
 # All that loading and predicting import, beside MLflow, which adds itself.
@@ -35,7 +35,7 @@ class Wheel(NamedTuple):
 def requirements(job: Job) -> list[str]:
     """The libraries, at the versions that are installed."""
     names, featurizer = {*LIBRARIES, *_libraries_of(job)}, job.corpus.featurizer
-    if featurizer["sentence_vectors"] not in (None, MEAN):
+    if downloaded(featurizer):
         names.add("transformers")
     if parsed := featurizer.get("parser"):
         names.add("spacy")

@@ -68,8 +68,8 @@ class Plan:
         default = replace(template, config=space.config(trials[0]))  # stands in for trials that are not known yet
         finalists = min(len(trials), (settings.finalists or 1) + 1) if (settings.finalists or 1) > 1 else 0
         fresh = [each for each in rematch(default, settings.seeds, settings.folds == 0) if each != default]
-        for number in range(finalists * len(fresh) if finalists > 1 else 0):
-            self.add(f"{prefix}a finalist", replace(fresh[0], seed=default.seed + 1 + number), "dev")
+        for job in fresh[0].seeded(finalists * len(fresh) if finalists > 1 else 0):
+            self.add(f"{prefix}a finalist", job, "dev")
         if default.folds:
             self.add(f"{prefix}the winner on all of train", default.on_all_of_train(default.epochs), "dev")
 
