@@ -9,7 +9,8 @@ from time import perf_counter
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
-PAPERS_DCM = "model.encoder=cnn"  # the trials for which the targets were set
+# The trials for which the targets were set, and nothing that a baseline lacks.
+TRIALS_ALONE = ["model.encoder=cnn", "pruner=none", "gain=false", "finalists=1"]
 
 
 def timed(command: str, *words: str) -> tuple[float, dict[str, Any]]:

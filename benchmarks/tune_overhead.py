@@ -11,7 +11,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from commands import CORES, PAPERS_DCM, timed, training_seconds
+from commands import CORES, TRIALS_ALONE, timed, training_seconds
 
 from cohlab.platform.search import database
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
-    words = [f"trials={given.trials}", f"epochs={given.epochs}", "gain=false", "finalists=1", PAPERS_DCM]
+    words = [f"trials={given.trials}", f"epochs={given.epochs}", *TRIALS_ALONE]
     ratios = []
     with TemporaryDirectory() as scratch:
         os.environ["COHLAB_HOME"] = str(prepared := Path(scratch, "prepared"))

@@ -14,9 +14,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
-from commands import CORES, PAPERS_DCM, timed, training_seconds
-
-ALONE = ["gain=false", "finalists=1"]  # the recipe has neither
+from commands import CORES, TRIALS_ALONE, timed, training_seconds
 
 
 def worker(config: dict[str, Any]) -> None:
@@ -87,15 +85,8 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         os.environ["COHLAB_HOME"], home = folder, Path(folder)
         timed("prepare")
-        ours, _ = timed(
-            "tune",
-            f"trials={arguments.trials}",
-            f"epochs={arguments.epochs}",
-            "sampler=grid",
-            "pruner=none",
-            *ALONE,
-            PAPERS_DCM,
-        )
+        size = f"trials={arguments.trials}", f"epochs={arguments.epochs}"
+        ours, _ = timed("tune", *size, "sampler=grid", *TRIALS_ALONE)
         print(f"cohlab: {ours:.0f} s, {training_seconds(home) / ours / CORES:.0%} of core time in epochs", flush=True)
         start = perf_counter()
         subprocess.run(
