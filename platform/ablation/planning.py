@@ -119,11 +119,14 @@ def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[
 
 def _unmet(when: Mapping[str, Choice], baseline: Variant, varied: Container[str]) -> list[str]:
     """The baseline's values that rule a factor out in every variant."""
-    values = baseline.config.values()
-    for other in when.keys() - values.keys():
-        raise unknown("field in a factor's `when`", other, values)
-    fixed = {other: values[other] for other in when if other not in varied}
-    return [f"model.{other}={written(value)}" for other, value in fixed.items() if value not in when[other].values]
+    options, unmet = baseline.config.options(), []
+    for other, listed in when.items():
+        if other not in options:
+            raise unknown("field in a factor's `when`", other, options)
+        allowed = [options[other].check(f"In a factor's `when`, {other}", each) for each in listed.values]
+        if other not in varied and (value := getattr(baseline.config, other)) not in allowed:
+            unmet.append(f"model.{other}={written(value)}")
+    return unmet
 
 
 def _named_variants(path: str) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.ablation.tuning import spaces
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.search.grammar import Choice
+from cohlab.platform.search.model_yaml import ModelYaml
 from cohlab.platform.workflows.commands import COMMANDS
 from cohlab.platform.workflows.keywords import as_keys
 
@@ -58,6 +59,21 @@ def test_a_factor_with_no_effect_on_the_baseline_runs_only_if_it_is_named(caplog
     assert set(names(design({}))) - set(names(design({"encoder": "cbow"}))) == {"shared_filters=true"}
     assert caplog.messages == ["The factor shared_filters is left out: it has no effect with model.encoder=cbow."]
     assert names(design({"encoder": "cbow"}, factors="shared_filters")) == ["baseline", "shared_filters=true"]
+
+
+@pytest.mark.parametrize(
+    ("when", "message"),
+    [
+        ({"encoder": "cnm"}, "`when`, encoder must be one of .*cnn.*got 'cnm'"),
+        ({"filters": ["100", "many"]}, "`when`, filters must be .*got 'many'"),
+        ({"encodr": "cnn"}, "`when`.*encodr"),
+    ],
+)
+def test_a_typo_in_a_factors_when_is_an_error_and_drops_no_row(when, message, monkeypatch):
+    card = ModelYaml({}, {"similarity": "false", "shared_filters": {"values": "true", "when": when}}, {})
+    monkeypatch.setattr(ModelYaml, "of_model", lambda name: card)
+    with pytest.raises(UserError, match=message):
+        design({})
 
 
 @pytest.mark.parametrize("factor", ["similarity", "shared_filters"])
