@@ -14,13 +14,12 @@ LOGARITHMIC = 10  # a factor whose levels span this ratio gets such an axis
 LEVELS_LABELLED = 8
 
 
-def ablation_figures(table: AblationTable) -> dict[str, Figure]:
-    figures = {"forest.png": _forest(table)}
-    if table.curves:
-        figures["curves.png"] = _curves(table)
-    if table.by_length:
-        figures["by_length.png"] = _by_length(table)
-    return figures
+def ablation_figures(table: AblationTable) -> dict[str, Figure | None]:
+    return {
+        "forest.png": _forest(table),
+        "curves.png": _curves(table) if table.curves else None,
+        "by_length.png": _by_length(table) if table.by_length else None,
+    }
 
 
 def _errors(row: AblationRow) -> list[list[float]]:

@@ -148,7 +148,7 @@ class StudyReport:
                 f"What explains the scores of {found.trials} trials", ["field", "share", "95% interval"], rows
             )
 
-    def figures(self, default: Job) -> "dict[str, Figure]":
+    def figures(self, default: Job) -> "dict[str, Figure | None]":
         from cohlab.platform.reports import study_plots as plots
 
         found, goal = self.found, self.found.goal
@@ -167,20 +167,22 @@ class StudyReport:
         curves = {
             name: scores for name, job in jobs.items() if (scores := [each.score for each in outcomes.history(job)])
         }
-        figures = {"learning_curve.png": plots.learning_curves(curves, self.objective)}
-        figures["search_history.png"] = plots.history(points, self.objective)
-        if shares := self.importance:
-            figures["parameter_importance.png"] = plots.importance(
-                shares.shares, shares.intervals, shares.trials, shares.untold
-            )
-        if goal.cost and (front := [each.number for each in goal.front(found.trials)]):
-            figures["front.png"] = plots.front(points, front, self.objective, goal.cost, goal.max_cost)
-        sweeps = {
-            name: each.sweep
+        told, front = self.importance, [each.number for each in goal.front(found.trials)] if goal.cost else []
+        logarithmic = {
+            name: isinstance(each.sweep, Interval) and each.sweep.log
             for name, each in self.space.dimensions.items()
             if any(name in point.params for point in points)
         }
-        if len(sweeps) > 1:
-            logarithmic = {name: isinstance(each, Interval) and each.log for name, each in sweeps.items()}
-            figures["parallel_coordinates.png"] = plots.parallel(points, logarithmic, self.objective)
-        return figures
+        return {
+            "learning_curve.png": plots.learning_curves(curves, self.objective),
+            "search_history.png": plots.history(points, self.objective),
+            "parameter_importance.png": (
+                plots.importance(told.shares, told.intervals, told.trials, told.untold) if told else None
+            ),
+            "front.png": (
+                plots.front(points, front, self.objective, goal.cost, goal.max_cost) if goal.cost and front else None
+            ),
+            "parallel_coordinates.png": (
+                plots.parallel(points, logarithmic, self.objective) if len(logarithmic) > 1 else None
+            ),
+        }

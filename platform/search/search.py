@@ -119,7 +119,10 @@ def _announce(study: Study, template: Job, named: bool) -> None:
         ended = len(study.ended)
         logger.info(f"The study '{study.name}' goes on: {ended} trials have ended, {len(study.unfinished)} are open.")
         if aside := study.stored.count - len(study.trials):
-            logger.info(f"{aside} more lie outside this space. They are set aside, and do not count toward trials=.")
+            logger.info(
+                f"{aside} more lie outside this space, by their {', '.join(study.stored.misfits())}. "
+                "They are set aside, and do not count toward trials=."
+            )
     elif not named:
         logger.info(f"If this search is interrupted, add study={study.name} to go on with it.")
     if study.stored.optuna.user_attrs.get("code") not in (None, *(each.code for each in template.code_keys)):

@@ -108,9 +108,12 @@ class Space:
 
     def locate(self, values: Mapping[str, Any]) -> dict[str, Any] | None:
         """The point that is this very configuration, if the space holds it."""
-        chosen = self.nearest(values)
-        found = self.base.values() | chosen
-        return chosen if all(found.get(name) == value for name, value in values.items()) else None
+        return None if self.misfits(values) else self.nearest(values)
+
+    def misfits(self, values: Mapping[str, Any]) -> list[str]:
+        """The fields in which the nearest point differs from this configuration."""
+        found = self.base.values() | self.nearest(values)
+        return [name for name, value in values.items() if found.get(name) != value]
 
     def check_conditions(self, names: Iterable[str], typed: Container[str]) -> None:
         """Refuse a `when` of these fields that can never hold, unless the objective or a `typed` key rules it out."""

@@ -32,6 +32,11 @@ def notes_of(name: str) -> dict[str, Any]:
     return notes
 
 
+def first_searched(notes: Mapping[str, Any]) -> set[str]:
+    """The fields that the study with these notes varied when it started."""
+    return {key.removeprefix("model.") for key, value in notes.get("identity", {}).items() if isinstance(value, dict)}
+
+
 def winner_of(name: str) -> dict[str, Any]:
     """The `model` and `config` that a finished study chose, with its `data` settings and `metric`."""
     if not (winner := notes_of(name).get("winner")):
@@ -98,11 +103,17 @@ class StoredStudy:
                 f"Repeat its settings, or choose another name; start_from={self.name} carries its best trials over."
             )
 
+    def _values(self, trial: FrozenTrial) -> dict[str, Any]:
+        return type(self.space.base)().values() | _config(trial, self.notes["identity"])
+
+    def misfits(self) -> list[str]:
+        """The fields by which the space rules earlier trials out."""
+        return sorted({name for each in self._trials for name in self.space.misfits(self._values(each))})
+
     def records(self, goal: Goal) -> Iterator[TrialRecord]:
         """The trials that the space holds, in the order in which they ended."""
-        defaults = type(self.space.base)().values()
         for each in sorted(self._trials, key=lambda each: each.datetime_complete or datetime.max):
-            if (params := self.space.locate(defaults | _config(each, self.notes["identity"]))) is not None:
+            if (params := self.space.locate(self._values(each))) is not None:
                 state: Any = database.STATES.get(each.state, "open")
                 notes, curve = each.user_attrs, dict(each.intermediate_values)
                 cost = notes.get(goal.cost or "")

@@ -3,14 +3,17 @@
 MLflow shows a run's end minus its start as its duration, so the end is set to the start plus the time of the work.
 """
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import isnan, nan
 from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking import drivers, front_page
@@ -90,6 +93,8 @@ class Delivery:
             self._open(address, first, each_tags.pop(0))
         run_id = self.id_of(address)
         held = self._held.get(run_id) or self._hold(self.client.get_run(run_id))
+        if first.withdraws:
+            self._withdraw(held, first)
         if files.exists():
             self.client.log_artifacts(run_id, str(files))
         why = each_tags.pop().get("reason") if last.ends else None
@@ -110,6 +115,21 @@ class Delivery:
         if tags or metrics or params:
             self.client.log_batch(held.id, metrics, params, [RunTag(*each) for each in tags.items()])
             held.tags |= tags
+
+    def _withdraw(self, held: _Held, write: Write) -> None:
+        """MLflow cannot delete a metric, so its latest value becomes NaN."""
+        for key in held.tags.keys() & write.withdraws:
+            self.client.delete_tag(held.id, key)
+            del held.tags[key]
+        voided = {key: nan for key in write.withdraws if not isnan(held.metrics.get(key, nan))}
+        self._log(held, {}, [Metric(key, nan, write.milliseconds, 0) for key in voided])
+        held.metrics |= voided
+        for name in {each.path for each in self.client.list_artifacts(held.id)}.intersection(write.withdraws):
+            place = self.client.get_run(held.id).info.artifact_uri
+            try:
+                get_artifact_repository(place, self.client.tracking_uri).delete_artifacts(name)
+            except Exception:  # each store refuses in its own way, and the writes behind this one must not wait
+                logging.getLogger("cohlab").warning(f"{name} of the run {held.id} is out of date, and was not deleted.")
 
     def _open(self, address: Address, write: Write, tags: dict[str, str]) -> None:
         """Make the run, or open it again."""

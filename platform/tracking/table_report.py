@@ -16,9 +16,15 @@ if TYPE_CHECKING:
 
 
 def log_table(
-    run: Run, table: PaperTable, figures: Mapping[str, "Figure"], as_json: Mapping[str, Any], lead: str | None = None
+    run: Run,
+    table: PaperTable,
+    figures: Mapping[str, "Figure | None"],
+    as_json: Mapping[str, Any],
+    lead: str | None = None,
 ) -> None:
-    pictures = {name: _png(figure) for name, figure in figures.items()}
+    """A figure that is None is one that an earlier table of this run may have had."""
+    pictures = {name: _png(figure) for name, figure in figures.items() if figure}
+    run.withdraw(*(name for name in figures if name not in pictures))
     texts = {
         "report.html": formats.html(table, pictures, lead),
         "table.md": formats.markdown(table),

@@ -165,6 +165,11 @@ class Run:
         if values:
             self._write(metrics=[(prefix + key, float(value), 0) for key, value in values.items()])
 
+    def withdraw(self, *names: str) -> None:
+        """Take back the tags, metrics and files of these names, if an earlier command left them on the run."""
+        if names:
+            self._write(withdraws=list(names))
+
     def log_epochs(self, epochs: Sequence[Epoch], metric: str) -> None:
         """The curves. Epochs that the run already has are passed over."""
         # MLflow takes 1,000 points at a time, and a write must arrive whole or not at all.

@@ -25,6 +25,7 @@ class Write:
     tags: dict[str, str] = field(default_factory=dict)
     params: dict[str, str] = field(default_factory=dict)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)  # key, value, and epoch or 0
+    withdraws: list[str] = field(default_factory=list)  # the tags, metrics and files that no longer hold
     starts: int | None = None  # of a run whose work began before it was opened, in milliseconds
     ends: str | None = None  # one of delivery.STATUSES
     milliseconds: int = field(default_factory=lambda: int(time() * 1000))
@@ -32,14 +33,15 @@ class Write:
 
 @dataclass
 class Batch:
-    """Writes to one run, in their order. Only the first may open it or bring files, and only the last end it."""
+    """Writes to one run, in their order. Only the first may open it, link, withdraw or bring files, the last end it."""
 
     writes: list[Write]
     entries: list[Path]  # the folder of each in the outbox
 
     def takes(self, write: Write) -> bool:
         points = sum(len(each.metrics) for each in (*self.writes, write))
-        return not self.writes[-1].ends and write.opens is None and not write.links and points <= POINTS_AT_ONCE
+        leads = write.opens is not None or write.links or write.withdraws
+        return not self.writes[-1].ends and not leads and points <= POINTS_AT_ONCE
 
 
 def batches(waiting: Iterable[tuple[Write, Path]]) -> list[Batch]:

@@ -16,12 +16,12 @@ from cohlab.platform.reports import summaries
 from cohlab.platform.search import finalists, gain
 from cohlab.platform.search.grammar import written
 from cohlab.platform.search.importance import importance
-from cohlab.platform.search.model_yaml import own_entries, written_space
+from cohlab.platform.search.model_yaml import ENCODER, own_entries, written_space
 from cohlab.platform.search.report import StudyReport
 from cohlab.platform.search.search import SearchResult, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.stored_study import best_configs, notes_of
+from cohlab.platform.search.stored_study import best_configs, first_searched, notes_of
 from cohlab.platform.search.trials import trial_run
 from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.table_report import log_table
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from cohlab.platform.workflows.starting import Start
 
 logger = logging.getLogger("cohlab")
+GAIN_METRICS = ("gain", "gain_ci_low", "gain_ci_high", "gain_p")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,17 +54,18 @@ class TuneResult(TrainResult):
 
 def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
     request, start = setup.started(request)
-    settings, space = request.settings, _space(request, start)
+    notes = notes_of(request.settings.study) if request.settings.study else {}
+    settings, space = request.settings, _space(request, start, notes)
     resources = setup.resources_for(settings, alone=False)
     with keeping_ray():
         data = setup.TrainingData.prepared(request.data, start)
         template = data.job(settings.model, space.config(space.default()), settings)
-        settings = _with_method(request, template)
+        settings = _with_method(request, template, notes)
         data.warn_of_small_dev(settings)
         template = replace(template, folds=settings.folds or None, precision=settings.precision or template.precision)
         if settings.dry_run:
             return _plan(template, space, settings, resources).result(settings.seconds, fills=settings.trials is None)
-        if not (settings.study and notes_of(settings.study)):  # a new study is sure to have trials
+        if not notes:  # a new study is sure to have trials
             start_early("cohlab.platform.search.preloaded")
         with Tracker.session() as tracker:
             found = search(template, space, settings, resources, tracker, request.progress, data=data.settings)
@@ -86,11 +88,12 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
     )
 
 
-def _space(request: Request[SearchSettings], start: "Start | None") -> Space:
+def _space(request: Request[SearchSettings], start: "Start | None", notes: dict[str, Any]) -> Space:
     """The model's space or the user's. A field that a preset or the user sets is fixed, or swept as typed."""
     settings, name = request.settings, request.settings.model
     defaults = start.config if start else model_type(name).config_type()
-    entries = written_space(name, settings.space, about=request.model)
+    # A study that searches the encoder goes on doing so, or a wider model.filters would set its other trials aside.
+    entries = written_space(name, settings.space, about=() if ENCODER in first_searched(notes) else request.model)
     space = Space.build(defaults, setup.objective(name, settings), entries, setup.model_values(name, request))
     space.check_conditions(own_entries(name, settings.space), typed=request.model)
     if start:
@@ -105,11 +108,9 @@ def _space(request: Request[SearchSettings], start: "Start | None") -> Space:
     return space
 
 
-def _with_method(request: Request[SearchSettings], template: Job) -> SearchSettings:
+def _with_method(request: Request[SearchSettings], template: Job, notes: dict[str, Any]) -> SearchSettings:
     """Fill in how the winner is chosen. A study that goes on keeps the way that it started with."""
-    settings = request.settings
-    notes = notes_of(settings.study) if settings.study else {}
-    started = "identity" in notes
+    settings, started = request.settings, "identity" in notes
     folds = settings.folds
     if folds is None:
         folds = notes["identity"]["folds"] if started else finalists.folds_for(template, finalists.TINY_DEV)
@@ -213,8 +214,10 @@ def _log(report: StudyReport, default: Job, tested: TestedModel, keys: dict[str,
     tags = {"stopped": report.found.stopped, "result": f"test {metric} {tested.test['metrics'][metric]:.3f}"}
     if gained := report.gain:
         low, high = gained.ci
-        parent.log_metrics({"gain": gained.delta, "gain_ci_low": low, "gain_ci_high": high, "gain_p": gained.p})
+        parent.log_metrics(dict(zip(GAIN_METRICS, (gained.delta, low, high, gained.p), strict=True)))
         tags["verdict"] = gained.verdict
         tags["result"] += f"; gain {gained.delta:+z.3f} [{low:+.3f}, {high:+.3f}], {gained.verdict}"
+    else:
+        parent.withdraw(*GAIN_METRICS, "verdict")
     parent.set_tags(tags)
     parent.end("complete")

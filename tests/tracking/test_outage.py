@@ -165,6 +165,22 @@ def test_down_for_all_of_an_ablation(relay, cli, session_home, local_ray):
     assert "report.html" in {each.path for each in tracker.client.list_artifacts(parent)}
 
 
+def test_a_server_takes_back_what_is_withdrawn_and_nothing_else(relay):
+    with Tracker.session() as tracker:
+        run = tracker.open("outdated", "study")
+        for name in ("old", "kept"):
+            run.log_metrics({name: 1})
+            run.set_tags({name: "yes"})
+            run.log_dict({}, f"{name}.json")
+        for _ in range(2):
+            run.withdraw("old", "old.json", "never")
+    found = tracker.client.get_run(run.id).data
+    assert {key: str(value) for key, value in found.metrics.items()} == {"old": "nan", "kept": "1.0"}
+    assert len(tracker.client.get_metric_history(run.id, "old")) == 2
+    assert found.tags.keys() & {"old", "kept"} == {"kept"}
+    assert [each.path for each in tracker.client.list_artifacts(run.id)] == ["kept.json"]
+
+
 def test_a_run_that_was_deleted_does_not_hold_up_the_others(relay):
     with Tracker.session() as tracker:
         deleted, other = tracker.open("deleted", "run"), tracker.open("other", "run")

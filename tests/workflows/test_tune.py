@@ -2,11 +2,13 @@
 
 import html
 import json
+import math
 import shlex
 
 import pytest
 import toy
 
+from cohlab.platform.search.stored_study import best_configs
 from cohlab.platform.tracking.tracker import Tracker
 
 SMALL = ["data.dimensions=8", "data.word2vec_passes=1", "space=none"]
@@ -56,6 +58,35 @@ def test_the_gain_is_over_the_default_and_the_reports_command_repeats_the_search
     assert [json.loads(out)[key] for key in ("params", "gain", "test")] == [
         found[key] for key in ("params", "gain", "test")
     ]
+
+
+def test_a_study_that_goes_on_keeps_nothing_of_its_earlier_result_in_mlflow(tune):
+    def shown(*words):
+        found = tune("large", "model=linear", "model.bigrams=0", "model.trigrams=0", "study=later", *words)
+        tracker = Tracker()
+        (run,) = tracker.client.search_runs([tracker.experiment], "run_name = 'later'")
+        plots = {each.path for each in tracker.client.list_artifacts(run.info.run_id) if each.path.endswith(".png")}
+        gains = {key for key, value in run.data.metrics.items() if key.startswith("gain") and not math.isnan(value)}
+        assert run.data.tags.get("verdict") == (found["gain"] and found["gain"]["verdict"])
+        return plots - {"learning_curve.png", "search_history.png"}, len(gains)
+
+    wide = ["model.penalty=1e9,1", "model.unigrams=1,100", "cost=parameters"]
+    assert shown(*wide) == ({"front.png", "parallel_coordinates.png"}, 4)
+    assert shown("model.penalty=1e9,1", "model.unigrams=1", "gain=false") == (set(), 0)
+    assert shown(*wide) == ({"front.png", "parallel_coordinates.png"}, 4)
+
+
+def test_a_wider_field_of_the_cnn_keeps_a_studys_trials_of_the_other_encoder(cli, data):
+    def run(*words):
+        small = ["epochs=1", "sampler=random", "trials=4", "finalists=1", "gain=false"]
+        status, _, err = cli("tune", "model=dcm", f"data={data['large']}", *SMALL[:2], *small, "study=both", *words)
+        assert status == 0, err
+        return err
+
+    run()
+    assert {each["encoder"] for each in best_configs("both")} == {"cnn", "cbow"}
+    assert "4 trials have ended" in run("model.filters=50,100,200,400")
+    assert "outside this space, by their encoder." in run("model.encoder=cnn")
 
 
 def test_a_field_that_cannot_change_the_metric_gains_exactly_nothing_on_the_folds_of_a_tiny_dev(tune):
