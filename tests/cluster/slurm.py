@@ -122,9 +122,13 @@ class Site:
     def field(self, job, name):
         return re.search(rf"\b{name}=(\S+)", output(f"scontrol show job {job}"))[1]
 
+    def lasts(self, job):
+        """Asks the queue, since a job passes through brief states such as SIGNALING."""
+        return bool(output(f"squeue -h -j {job}"))
+
     def while_it_lasts(self, job, condition, what):
         def met():
-            going = self.field(job, "JobState") in ("PENDING", "RUNNING", "COMPLETING", "REQUEUED")
+            going = self.lasts(job)
             found = condition()
             assert found or going, f"the job ended before {what}"
             return found
@@ -137,7 +141,7 @@ class Site:
         output(f"scontrol update JobId={job} StartTime=now")
 
     def ending(self, job):
-        wait_for(lambda: not output(f"squeue -h -j {job}"), "the job's end")
+        wait_for(lambda: not self.lasts(job), "the job's end")
         return self.field(job, "JobState"), self.field(job, "ExitCode")
 
     def processes(self, name):
