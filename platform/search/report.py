@@ -167,7 +167,8 @@ class StudyReport:
         curves = {
             name: scores for name, job in jobs.items() if (scores := [each.score for each in outcomes.history(job)])
         }
-        told, front = self.importance, [each.number for each in goal.front(found.trials)] if goal.cost else []
+        told = self.importance
+        front = [each.number for each in goal.front(found.trials)]
         logarithmic = {
             name: isinstance(each.sweep, Interval) and each.sweep.log
             for name, each in self.space.dimensions.items()

@@ -78,6 +78,7 @@ class StoredStudy:
         )
         self._id = self.storage.get_study_id_from_name(name)
         self._trials = self.optuna.get_trials(deepcopy=False)
+        self._defaults = type(space.base)().values()
         self._kinds = {field: kind for each in self._trials for field, kind in each.distributions.items()}
         self._claim(identity | {f"model.{key}": value for key, value in space.describe().items()}, data)
         self.notes = self.optuna.user_attrs
@@ -104,7 +105,7 @@ class StoredStudy:
             )
 
     def _values(self, trial: FrozenTrial) -> dict[str, Any]:
-        return type(self.space.base)().values() | _config(trial, self.notes["identity"])
+        return self._defaults | _config(trial, self.notes["identity"])
 
     def misfits(self) -> list[str]:
         """The fields by which the space rules earlier trials out."""
