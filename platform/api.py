@@ -171,7 +171,7 @@ def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
             from cohlab.platform.corpus import in_memory
 
         named = [each for each in given.values() if isinstance(each, str)]
-        columns = given.get("data.text_field"), named, [given[key] for key in ("rating", "group") if key in given]
+        columns = given.get("data.text_field"), named, [given[key] for key in ("rating", "data.group") if key in given]
         if "data.source" in held:
             given["data.source"] = in_memory.keep(held["data.source"], *columns)
         if "input" in held:

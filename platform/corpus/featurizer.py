@@ -20,7 +20,7 @@ from cohlab.platform.corpus.text.tokens import offsets_of, tokenize
 from cohlab.platform.corpus.vectors.encoders import Encoder, make_encoder
 
 # Raise this with any change to the sentences or tokens that the same input gives; earlier.py says what follows.
-TEXT_RULES = 2
+TEXT_RULES = 3
 UNKNOWN_ROW = 1
 _DOCUMENTS_A_STEP = 2000
 

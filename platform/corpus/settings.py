@@ -15,6 +15,12 @@ class ReadConfig(Config):
     on_error: Literal["fail", "skip"] = option("fail", "stop at a malformed record, or skip and count it")
     format: str | None = option(None, "how to read the files, as csv, ris or paragraphs; by default their content says")
     separator: str | None = option(None, "what stands between the sentences of a text, if it is not `<eos>`")
+    encoding: str | None = option(None, "the files' character encoding, such as cp1252; by default UTF-8")
+    split_field: str | None = option(None, "column that says train, dev or test, if its name is not a usual one")
+    group: str | None = option(None, "column of groups: each stays in one split and one fold, or is correlated apart")
+    leaks: Literal["remove", "keep"] | None = option(
+        None, "what to do with text that gives position away; by default remove, but keep in the named benchmarks"
+    )
 
     @classmethod
     def within(cls, values: Mapping[str, Any]) -> Self:

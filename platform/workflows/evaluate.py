@@ -97,7 +97,7 @@ def _rated(
     """The records, their correlation and its warnings."""
     from cohlab.platform.workflows.agreement import agreement  # SciPy's statistics are slow to load
 
-    data, rating, group = using.corpus_settings(request, run), str(request.settings.rating), request.settings.group
+    data, rating, group = using.corpus_settings(request, run), str(request.settings.rating), request.data.get("group")
     reading, unread = ReadConfig.within(data), Counter[str]()
     read = list(_in_sentences(using.records(data["source"], reading, (rating, group) if group else (rating,), unread)))
     if request.settings.split != "all":  # a stored split has lost its other columns, so it only says which to keep

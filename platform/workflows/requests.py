@@ -11,7 +11,7 @@ from cohlab.platform.execution.progress import Progress, unseen
 
 S = TypeVar("S", bound=Config)
 
-ALIASES = {"data": "data.source", "vectors": "data.vectors", "epochs": "model.epochs"}
+ALIASES = {"data": "data.source", "vectors": "data.vectors", "group": "data.group", "epochs": "model.epochs"}
 SHORT = {long: short for short, long in ALIASES.items()}
 
 

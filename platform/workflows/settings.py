@@ -51,12 +51,6 @@ class EvaluateSettings(RunSettings):
     )
     harder: bool = option(True, "also try shuffles of blocks of sentences, and swaps of neighbours")
     rating: str | None = option(None, "a column of people's ratings, to correlate the model's scores with")
-    group: str | None = option(None, "with rating=, a column whose groups are each correlated apart")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.group and not self.rating:
-            raise UserError("group= needs rating=, the column of the ratings.")
 
 
 @dataclass(frozen=True, kw_only=True)
