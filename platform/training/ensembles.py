@@ -48,4 +48,6 @@ class EnsembleJob(Job):
                 joined = {f"members.{at}.{name}": each for at, state in states for name, each in state.items()}
                 write_json(self.folder / IDENTITY, self.identity)
                 write_json(self.folder / HISTORY, [])
+                if versions := outcomes.versions(self.members[0]):
+                    write_json(self.folder / outcomes.VERSIONS, versions)
                 outcomes.save([joined], self.folder / WEIGHTS)

@@ -17,7 +17,7 @@ class Epoch:
     loss: float | None
     score: float  # the objective on held-out documents
     best: float  # that of the epoch whose weights are kept
-    best_number: int
+    best_number: int  # 0 if no epoch has beaten the weights that a fine-tuning started from
     seconds: float
 
 
@@ -41,14 +41,17 @@ class Loop:
     metric: str
     epochs: int
     patience: int  # 0: never stop early, and keep the last epoch
+    starts_trained: bool = False  # the first weights are a trained model's, so they compete as epoch 0
     history: list[Epoch] = field(default_factory=list)
     picks: dict[str, Pick] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Epoch]:
+        if self.starts_trained and self.patience and not self.history:
+            self._pick(self._validate(), 0)
         while not self.finished:
             start, done = perf_counter(), len(self.history)
             losses = [loss for each in self.learners if (loss := each.epoch(done)) is not None]
-            results = Results.join(each.validate(self.metric) for each in self.learners)
+            results = self._validate()
             self._pick(results, done + 1)
             loss, best = sum(losses) / len(losses) if losses else None, self.picks["all"]
             seconds = perf_counter() - start
@@ -56,6 +59,9 @@ class Loop:
                 Epoch(done + 1, loss, results.value(self.metric), best["score"], best["number"], seconds)
             )
             yield self.history[-1]
+
+    def _validate(self) -> Results:
+        return Results.join(learner.validate(self.metric) for learner in self.learners)
 
     def _pick(self, results: Results, number: int) -> None:
         odd, weights = results.column("row") % 2 == 1, None

@@ -2,8 +2,8 @@
 
 A job's folder holds `job.json`, `history.json` (the epochs so far), `checkpoint.pt` while it trains,
 `weights.pt` once it has finished (and `weights-even.pt` or `weights-odd.pt` where half of the held-out
-documents preferred another epoch; `picks.json` lists them), and a Parquet file of per-document results for each
-evaluation.
+documents preferred another epoch; `picks.json` lists them), `versions.json` (the packages that trained it), and a
+Parquet file of per-document results for each evaluation.
 The folder may be in S3, so its files are read through the functions here.
 """
 
@@ -29,10 +29,11 @@ from cohlab.platform.corpus.integrity import INITIAL
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import Diverged, evaluate
 from cohlab.platform.store.credentials import scrubbed
-from cohlab.platform.store.damage import reading
+from cohlab.platform.store.damage import flaws, reading
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import Location, digest, entries, read_json, write_bytes, write_json
+from cohlab.platform.store.versions import versions as installed_versions
 from cohlab.platform.training.fine_tuning import take_over
 from cohlab.platform.training.inventory import PICKS, RELEASED, WEIGHTS
 from cohlab.platform.training.job import Job
@@ -46,6 +47,7 @@ Epochs = Generator[Epoch, None, None]
 Part = Literal["dev", "crossed", "test"]
 
 CHECKPOINT_SECONDS = float(os.environ.get("COHLAB_CHECKPOINT_SECONDS") or 20)
+VERSIONS = "versions.json"
 EARLY_STOPPING_DOCUMENTS = 2000  # scored after each epoch; final results use all of them
 
 
@@ -74,6 +76,11 @@ def history(job: Job) -> list[Epoch]:
     with _reading(job, job.folder / "history.json"), suppress(FileNotFoundError):
         return [Epoch(**each) for each in read_json(job.folder / "history.json")]
     return []
+
+
+def versions(job: Job) -> dict[str, str] | None:
+    """Return the package versions that trained the job, or None if they were not recorded."""
+    return None if flaws(job.folder, [VERSIONS]) else read_json(job.folder / VERSIONS)
 
 
 def _reading(job: Job, path: Location) -> AbstractContextManager[None]:
@@ -120,9 +127,12 @@ def build_loop(job: Job, group: WorkerGroup) -> Loop:
         if job.corpus.lineage:
             starts = _load(job, job.corpus.path / INITIAL)
             take_over(model, starts[job.seed % len(starts)])
-        kind = partial(GradientLearner, precision=job.precision) if model.fitting == "gradient" else Learner
+        takes_steps = model.fitting == "gradient" and model.config.epochs > 0
+        kind = partial(GradientLearner, precision=job.precision) if takes_steps else Learner
         learners.append(kind(model, train, _sample(held_out, len(partitions)), job.seed, group))
-    return Loop(learners, job.metric, job.epochs, getattr(config, "patience", 0))
+    return Loop(
+        learners, job.metric, job.epochs, getattr(config, "patience", 0), starts_trained=bool(job.corpus.lineage)
+    )
 
 
 def _sample(documents: Documents, shares: int) -> Documents:
@@ -162,6 +172,7 @@ def _keep(job: Job, loop: Loop, before: list[Epoch]) -> None:
     others = {f"weights-{half}.pt": pick for half, pick in loop.picks.items() if pick["number"] != best["number"]}
     for name, pick in others.items():
         save(pick["weights"], job.folder / name)
+    write_json(job.folder / VERSIONS, installed_versions())
     write_json(job.folder / PICKS, list(others))
     save(best["weights"], job.folder / WEIGHTS)
     discard_checkpoint(job)

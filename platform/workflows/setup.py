@@ -52,6 +52,10 @@ def config_for(request: Request[Any], start: "Start | None" = None) -> Config:
     config = model_type(name).config_type.from_values(defaults | single_values(model_values(name, request)), "model.")
     if start:
         start.check(config.values())
+    elif getattr(config, "epochs", None) == 0:
+        raise UserError(
+            "epochs=0 would leave the model untrained. It is only for init=, whose model it keeps as it is."
+        )
     return config
 
 

@@ -17,9 +17,10 @@ from cohlab.models.parts.ensemble import members_of
 from cohlab.platform.corpus.adapted import Origin, adapted
 from cohlab.platform.corpus.marks import Marks
 from cohlab.platform.corpus.prepared import Corpus
-from cohlab.platform.search.grammar import written
+from cohlab.platform.search.grammar import Interval, written
 from cohlab.platform.search.space import Dimension, Space
 from cohlab.platform.tracking.exported import ExportedRun, open_run
+from cohlab.platform.training.fine_tuning import RATE_SHARE, fine_tuning_defaults
 from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.workflows.origins import trained_on
 from cohlab.platform.workflows.using import training_warnings
@@ -38,7 +39,10 @@ class Start:
             raise UserError(f"init={named} builds on another model, so it cannot be fine-tuned. Name that one.")
         self.kind, self.shapes = type(first), _shapes(first)
         pins = self.saved.lexicon.revisions
-        self.config: Config = replace(first.config, **{k: pins[v] for k, v in vars(first.config).items() if v in pins})
+        pinned = replace(
+            first.config, **{name: pins[value] for name, value in vars(first.config).items() if value in pins}
+        )
+        self.config: Config = fine_tuning_defaults(pinned, was_fine_tuned=bool(self.run.config().get("lineage")))
         self._fitting = {self.config: True}
 
     def _opened(self, typed: str | None) -> Predictor:
@@ -86,13 +90,20 @@ class Start:
         )
 
     def narrowed(self, space: Space, insisted: Container[str] = ()) -> Space:
-        """Without the fields that would change a shape. One that the user has `insisted` on is refused."""
+        """Adapt a model's own search space to fine-tuning: no field that changes a shape, and lower learning rates.
+
+        The fields that the user has `insisted` on stay as they are, or are refused if they change a shape.
+        """
         kept: dict[str, Dimension] = {}
         for name, dimension in space.dimensions.items():
             misfits = [each for each in dimension.points() if not self.fits({name: each})]
             if misfits and name in insisted:
                 raise self._refusal(f"model.{name}", misfits[0], getattr(self.config, name))
-            kept |= {} if misfits else {name: dimension}
+            if name == "learning_rate" and name not in insisted and isinstance(rates := dimension.sweep, Interval):
+                lower = replace(rates, low=rates.low * RATE_SHARE, high=rates.high * RATE_SHARE)
+                dimension = replace(dimension, sweep=lower)
+            if not misfits:
+                kept[name] = dimension
         return replace(space, dimensions=kept)
 
     def reading(self, given: dict[str, Any]) -> dict[str, Any]:

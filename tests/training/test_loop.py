@@ -51,6 +51,14 @@ def test_a_decoding_field_never_trains_again(toy_corpus):
     assert outcomes.results(narrow, "dev").value("tau") != outcomes.results(wide, "dev").value("tau")
 
 
+def test_an_outcome_keeps_the_versions_that_trained_it(toy_corpus, monkeypatch):
+    job = toy.job("cbow", toy_corpus, epochs=1, epoch_steps=1)
+    toy.complete(job, Resources(), [])
+    monkeypatch.setattr(outcomes, "installed_versions", lambda: {"torch": "99"})
+    assert toy.complete(job, Resources(), ["dev"]).reused
+    assert outcomes.versions(job)["torch"] == torch.__version__
+
+
 def test_folds_hold_out_each_training_document_once(toy_corpus):
     job = toy.job("cbow", toy_corpus, folds=3)
     assert all(not {*train.rows} & {*held_out.rows} for train, held_out in job.partitions())

@@ -40,10 +40,23 @@ def scores(run, texts=BASE[180:]):
 
 
 def test_it_starts_from_the_runs_weights_with_more_words(base, still):
-    assert still.params == base.params | STILL
+    assert still.params == base.params | {"patience": 2} | STILL
     assert scores(still) == pytest.approx(scores(base), abs=1e-4)
     before, after = (cohlab.load(each).lexicon.vocabulary for each in (base, still))
     assert (after[: len(before)], after[len(before) :]) == (before, ["novel"])
+
+
+def test_fine_tuning_has_a_lower_rate_of_its_own_which_does_not_shrink_again(base):
+    first = cohlab.train(init=base, data=SPLITS)
+    assert first.params == base.params | {"learning_rate": 0.005, "epochs": 5, "patience": 2}
+    assert cohlab.train(init=first, data=SPLITS).params == first.params
+
+
+@pytest.mark.parametrize("folds", [None, 2])
+def test_the_untouched_model_wins_when_every_epoch_is_worse(base, folds):
+    ruinous = {"optimizer": "adamw", "learning_rate": 1, "weight_decay": 1, "averaging": 0}
+    kept = cohlab.train(init=base, data=SPLITS, params=ruinous, folds=folds)
+    assert scores(kept) == pytest.approx(scores(base), abs=1e-5)
 
 
 def test_what_the_base_was_trained_on_leaves_test_however_it_is_written(still):
@@ -109,7 +122,7 @@ def test_new_words_land_where_a_linear_map_of_the_shared_ones_puts_them():
 
 
 def test_an_ensemble_scores_by_its_seeds_mean_and_stands_alone(base, tmp_path, monkeypatch):
-    keys = {"init": base, "data": SPLITS, "epochs": 1}
+    keys = {"init": base, "data": SPLITS, "epochs": 1, "params": {"patience": 0}}
     joined, members = cohlab.train(ensemble=2, **keys), [cohlab.train(seed=each, **keys) for each in (0, 1)]
     assert scores(members[0]) != scores(members[1])
     assert scores(joined) == pytest.approx(np.mean([scores(each) for each in members], axis=0))
