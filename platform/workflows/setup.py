@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cohlab.models.config import Config
+from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import checked_name, model_type, plugin_of
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.reading.names import PUBLISHED
