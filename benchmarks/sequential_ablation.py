@@ -12,8 +12,8 @@ import numpy as np
 
 from cohlab.platform.ablation.design import against_baseline
 from cohlab.platform.ablation.rounds import Family, ScoreTables, seeds_by_variant
-from cohlab.platform.evaluation.looks import FIRST_LOOK
-from cohlab.platform.evaluation.verdicts import OPEN
+from cohlab.platform.stats.looks import FIRST_LOOK
+from cohlab.platform.stats.verdicts import OPEN
 
 WITHIN = 0.01
 COLUMNS = 100  # documents that are drawn; their noise is scaled to stand for any number

@@ -10,12 +10,12 @@ from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, s
 from cohlab.platform.ablation.design import Design, against_baseline
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
 from cohlab.platform.ablation.settings import AblationSettings
-from cohlab.platform.evaluation.looks import FIRST_LOOK
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.verdicts import OPEN
 from cohlab.platform.execution.jobs import Watch, run_jobs
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.reports.ablation_table import AblationTable, Stopped
+from cohlab.platform.stats.looks import FIRST_LOOK
+from cohlab.platform.stats.verdicts import OPEN
 from cohlab.platform.tracking.tracker import Run, metric_name
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohlab.platform.ablation.design import Contrast
-from cohlab.platform.evaluation.comparison import Difference
-from cohlab.platform.evaluation.looks import next_look
-from cohlab.platform.evaluation.verdicts import OPEN, Judged, judge
+from cohlab.platform.stats.intervals import Difference
+from cohlab.platform.stats.looks import next_look
+from cohlab.platform.stats.verdicts import OPEN, Judged, judge
 
 
 @dataclass(frozen=True)

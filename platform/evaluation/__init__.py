@@ -1,1 +1,1 @@
-"""Metrics, permutations and statistics."""
+"""Metrics, and the per-document results that they are computed from."""

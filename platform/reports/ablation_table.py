@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cohlab.platform.evaluation.verdicts import OPEN
 from cohlab.platform.reports.tables import Section
+from cohlab.platform.stats.verdicts import OPEN
 
 Stopped = Literal["settled", "documents", "max_seeds", "time"]
 NAMES_SHOWN = 4

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cohlab.platform.evaluation.comparison import Difference
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 from cohlab.platform.reports.tables import Section
+from cohlab.platform.stats.intervals import Difference
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
-from cohlab.platform.evaluation.comparison import ALPHA, Difference
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.execution.progress import Progress
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search.search import SearchResult
+from cohlab.platform.stats.intervals import ALPHA, Difference
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job

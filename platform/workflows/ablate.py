@@ -10,12 +10,12 @@ from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.planning import check_paired, plan_design
 from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.settings import AblationSettings
-from cohlab.platform.evaluation.comparison import seeds_for_significance
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
+from cohlab.platform.stats.power import seeds_for_significance
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job

@@ -10,7 +10,7 @@ import numpy as np
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.ratings import ratings_of
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.evaluation.correlation import Rows, Values, overall, rows_by_group, varies, within_groups
+from cohlab.platform.stats.correlation import Rows, Values, overall, rows_by_group, varies, within_groups
 from cohlab.platform.training.predictor import Predictor
 
 LEAST_DOCUMENTS = 3

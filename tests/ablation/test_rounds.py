@@ -8,7 +8,7 @@ import sequential_ablation as simulation
 from sequential_ablation import WITHIN, WORLDS, Noise, drawn, error_rate, to_the_end
 
 from cohlab.platform.ablation.rounds import seeds_by_variant
-from cohlab.platform.evaluation import comparison, looks
+from cohlab.platform.stats import intervals, looks
 
 REPEATS = 100
 
@@ -29,7 +29,7 @@ def test_an_effect_at_the_margin_is_not_negligible(world):
 
 
 def test_looking_as_often_without_allowing_for_it_would_fail(monkeypatch):
-    monkeypatch.setattr(comparison, "shares", lambda seeds: (1.0, 1.0))
+    monkeypatch.setattr(intervals, "shares", lambda seeds: (1.0, 1.0))
     assert error_rate(Noise(0.02, 0, 0.001), [0], {"helps", "hurts"}, REPEATS, 15) > 0.08
 
 

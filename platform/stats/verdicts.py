@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from math import ceil
 
-from cohlab.platform.evaluation.comparison import ALPHA, Difference, holm
-from cohlab.platform.evaluation.looks import next_look
+from cohlab.platform.stats.intervals import ALPHA, Difference, holm
+from cohlab.platform.stats.looks import next_look
 
 OPEN = "cannot tell"
 MOST_SEEDS = 10_000  # a forecast goes no further

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cohlab.platform.evaluation.comparison import Difference, holm, seeds_for_significance
+from cohlab.platform.stats.intervals import Difference, holm
+from cohlab.platform.stats.power import seeds_for_significance
 
 REPEATS = 1000
 # Seeds, documents, and the spread of a difference from seed to seed, document to document, and cell to cell.

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from cohlab.platform.evaluation import correlation
-from cohlab.platform.evaluation.correlation import mean_of_groups, overall, rows_by_group, within_groups
+from cohlab.platform.stats import correlation
+from cohlab.platform.stats.correlation import mean_of_groups, overall, rows_by_group, within_groups
 
 
 def normal_pair(rho, count, seed=0):

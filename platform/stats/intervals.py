@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from cohlab.platform.evaluation.looks import shares
+from cohlab.platform.stats.looks import shares
 
 ALPHA = 0.05
 POWER = 0.8
@@ -111,8 +111,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = np.argsort(p_values)
     adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
     return adjusted.clip(max=1)[np.argsort(order)].tolist()
-
-
-def seeds_for_significance(comparisons: int) -> int:
-    """The fewest seeds whose signs alone, all agreeing, would be significant."""
-    return int(np.ceil(np.log2(2 * comparisons / ALPHA)))

@@ -1,0 +1,1 @@
+"""Confidence intervals, paired tests, verdicts and power: one rule for every command."""
