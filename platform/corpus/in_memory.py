@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.corpus.reading.fields import find_columns, further_columns
-from cohlab.platform.corpus.reading.names import split_of
+from cohlab.platform.corpus.reading.split_columns import split_named
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import seal
 from cohlab.platform.store.storage import IN_HOME, digest, home, naming_a_full_disk
@@ -69,7 +69,7 @@ def write(
 
 
 def _split(name: Any) -> str:
-    if not (str(name).isalpha() and (split := split_of(str(name)))):
+    if not (str(name).isalpha() and (split := split_named(str(name)))):
         raise UserError(f"{unknown('split', str(name), SPLITS)} If these are columns, make a DataFrame of them.")
     return split
 
@@ -102,7 +102,7 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.reset_index(levels)
     has_ids = index.nlevels == 1 and (index.name is not None or not pd.api.types.is_integer_dtype(index))
     columns = find_columns(tuple(map(str, frame.columns)), None)
-    if has_ids and columns.id is None and index.name not in (*columns.texts, columns.categories or ""):
+    if has_ids and columns.id is None and index.name not in (*columns.texts, *columns.splits, columns.categories or ""):
         return frame.assign(id=index.array)
     return frame
 

@@ -16,6 +16,7 @@ class Record:
     permutations: list[list[int]] | None = None  # the corpus's own shuffles, as orders of `text`
     layout: str | None = None  # how its columns made the text, if one did not simply hold it
     cells: tuple[Any, ...] = ()  # of the further columns that were asked for, if its format has columns
+    split_cells: tuple[tuple[str, Any], ...] = ()  # (column, cell) where a column is called as split columns are
     split: Split | None = None  # as the record's own split column says
     group: str | None = None  # its value in the column that `group=` names
 

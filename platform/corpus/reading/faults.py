@@ -10,6 +10,7 @@ MAX_SENTENCES = 1000
 
 NO_TEXT = "no text column"
 NO_ABSTRACT = "no abstract"
+MISSING_COLUMN = "missing column"
 
 
 @dataclass(frozen=True, slots=True)

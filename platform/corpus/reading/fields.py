@@ -9,13 +9,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault
+from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault
 from cohlab.platform.corpus.reading.layouts import LAYOUTS, Misfit
+from cohlab.platform.corpus.reading.split_columns import may_hold_splits
 from cohlab.platform.corpus.records import Record
 
 TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstracttext", "abstractnote")
 ID_NAMES = ("id", "arxivid", "paperid", "docid", "documentid", "articleid", "entryid", "identifier", "index")
 CATEGORY_NAMES = ("categories", "category", "tags", "terms", "subjects", "primarycategory")
+FORMATS_WITH_COLUMNS = "CSV, Excel, JSON, JSON Lines, Parquet or Arrow"
 MOST_LISTED = 60  # columns in a message
 
 _LIST_OF_STRINGS = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
@@ -29,6 +31,7 @@ class Columns(NamedTuple):
     categories: str | None
     layout: str | None = None  # a key of `LAYOUTS`
     others: tuple[str, ...] = ()  # the layout's columns, and those that show it
+    splits: tuple[str, ...] = ()  # those that are called as split columns are
 
 
 @lru_cache(maxsize=1024)
@@ -53,14 +56,15 @@ def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
         outer, _, inner = text_field.partition(".")
         texts = called(outer)
     plains = [plain(name) for name in names]
+    splits = tuple(name for name in names if may_hold_splits(plain(name)) and name not in texts)
     for key, layout in LAYOUTS.items():
         used = tuple(names[plains.index(each)] for each in layout.columns(plains))
         if used and (texts == used[:1] and layout.named if text_field else not texts) and inner is None:
             marks = tuple(name for name in names if plain(name) in layout.marks)
             return Columns(
-                used[:1], None, first_of(layout.ids or ID_NAMES), first_of(CATEGORY_NAMES), key, used + marks
+                used[:1], None, first_of(layout.ids or ID_NAMES), first_of(CATEGORY_NAMES), key, used + marks, splits
             )
-    return Columns(texts, inner, first_of(ID_NAMES), first_of(CATEGORY_NAMES))
+    return Columns(texts, inner, first_of(ID_NAMES), first_of(CATEGORY_NAMES), splits=splits)
 
 
 def _nothing_called(wanted: str, names: Iterable[str]) -> str:
@@ -81,7 +85,7 @@ def _further(names: tuple[str, ...], wanted: str, where: str) -> Columns | Fault
     if len(columns.texts) > 1:
         listed = " and ".join(map(repr, columns.texts))
         raise UserError(f"{where}: more than one column could be {wanted!r}: {listed}. Rename one.")
-    return columns if columns.texts else Fault("missing column", where, _nothing_called(repr(wanted), names))
+    return columns if columns.texts else Fault(MISSING_COLUMN, where, _nothing_called(repr(wanted), names))
 
 
 def further_columns(names: Iterable[str], further: Iterable[str], where: str) -> list[str]:
@@ -163,6 +167,10 @@ def is_missing(value: Any) -> bool:
     return value is None or value != value  # pandas writes NaN
 
 
+def is_blank(cell: Any) -> bool:
+    return is_missing(cell) or cell == [] or (isinstance(cell, str) and not cell.strip())
+
+
 def split_categories(value: Any) -> tuple[str, ...]:
     value = _unpacked(value)
     names = value if isinstance(value, list) else [value]
@@ -175,6 +183,7 @@ def make_record(
 ) -> Record | Fault:
     """`row` is a mapping of columns, or the text alone."""
     identifier, categories, layout = None, None, None
+    split_cells: tuple[tuple[str, Any], ...] = ()
     text = row
     if isinstance(row, dict):
         text = _text_value(row, text_field, where)
@@ -184,6 +193,8 @@ def make_record(
         layout = columns.layout
         identifier = None if columns.id is None else row[columns.id]
         categories = None if columns.categories is None else row[columns.categories]
+        if columns.splits:
+            split_cells = tuple((name, row[name]) for name in columns.splits)
     if isinstance(text, dict) or isinstance(identifier, list | dict):
         detail = 'Save one object for each document (pandas: orient="records"), or set data.text_field=A.B.'
         return Fault("nested text or id", where, detail)
@@ -196,4 +207,7 @@ def make_record(
     for cell in cells:
         if isinstance(cell, Fault):
             return cell
-    return Record(identifier or default_id, text, where, split_categories(categories), layout=layout, cells=cells)
+    categories = split_categories(categories)
+    return Record(
+        identifier or default_id, text, where, categories, layout=layout, cells=cells, split_cells=split_cells
+    )

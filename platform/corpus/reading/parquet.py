@@ -37,9 +37,8 @@ def needed_columns(names: list[str], text_field: str | None, part: Part) -> list
     if isinstance(columns, Fault):
         raise columns.error()
     further = further_columns(names, part.further, part.file.name)
-    return list(
-        dict.fromkeys(filter(None, [*columns.texts, *columns.others, columns.id, columns.categories, *further]))
-    )
+    needed = [*columns.texts, *columns.others, columns.id, columns.categories, *columns.splits, *further]
+    return list(dict.fromkeys(filter(None, needed)))
 
 
 def cut_parquet(file: File, part_bytes: int) -> list[Cut]:

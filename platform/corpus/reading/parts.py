@@ -70,6 +70,8 @@ class Part:
     id_prefix: str = ""
     separator: str | None = None  # between sentences
     further: tuple[str, ...] = ()  # columns whose cells each record is to carry
+    split_field: str | None = None  # the column that gives each record its split, which outranks `split`
+    other_columns: tuple[str, ...] = ()  # those that are called as split columns are, but hold something else
 
     @property
     def file(self) -> File:
@@ -86,6 +88,11 @@ class Source:
     parts: tuple[Part, ...]
     ignored: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # of what may be missing or misread
+
+    @property
+    def has_splits(self) -> bool:
+        """Whether the input gives splits of its own, by its files' names or by a column."""
+        return any(part.split or part.split_field for part in self.parts)
 
     def fingerprint(self) -> str:
         """A key of the content, how it is read and its splits, the same wherever the files lie."""

@@ -12,10 +12,11 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault, Item, within_limits
+from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault, Item, within_limits
 from cohlab.platform.corpus.reading.files import explained, local_file
 from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.locating import locate, locate_file
+from cohlab.platform.corpus.reading.membership import named_columns, with_membership
 from cohlab.platform.corpus.reading.parts import Part, Source
 from cohlab.platform.corpus.reading.separators import divided
 from cohlab.platform.corpus.records import Record, Skipped
@@ -37,21 +38,24 @@ def _stopped_by(fault: Fault, read_any: bool, rest: Iterator[Item]) -> UserError
 
 def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
     """Stream a part's records. A malformed one raises, or is yielded as `Skipped`, as `on_error` says."""
-    read_any, textless = False, None
-    found = items(part, config.text_field)
+    read_any, lacks_column = False, None
+    found = items(replace(part, further=(*part.further, *named_columns(config).values())), config.text_field)
     for item in found:
         if isinstance(item, Record):
             item = within_limits(replace(item, text=divided(item.text, part.separator)) if part.separator else item)
             read_any = True
+        if isinstance(item, Record):
+            item = with_membership(item, part, config)
         if not isinstance(item, Fault):
             yield item
         elif config.on_error == "fail":
             raise _stopped_by(item, read_any, found)
         else:
-            textless = textless or (item if item.reason == NO_TEXT else None)
+            if lacks_column is None and item.reason in (NO_TEXT, MISSING_COLUMN):
+                lacks_column = item
             yield Skipped(item.reason, item.where)
-    if textless and not read_any and part.span.start == 0:  # not a bad record, but the wrong column
-        raise textless.error()
+    if lacks_column and not read_any and part.span.start == 0:  # not a bad record, but the wrong column
+        raise lacks_column.error()
 
 
 def _read_source(source: Source, config: ReadConfig, further: tuple[str, ...]) -> Iterator[Record | Skipped]:

@@ -1,35 +1,46 @@
-"""What the first records of a file show: the layout of its columns, and whether a mark separates its sentences."""
+"""What the first records of a file show: its layout, its split column, and whether a mark separates its sentences."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from cohlab.platform.corpus.reading import separators
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, NO_TEXT, Fault
+from cohlab.platform.corpus.reading.fields import is_blank, plain
 from cohlab.platform.corpus.reading.files import remembered
 from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.parts import Part
+from cohlab.platform.corpus.reading.split_columns import Verdict, judge_column, split_named
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
 
 TEXTS = 100
 _MOST_FAULTS = 1000
-_VERSION = 1  # raise it with any change to what a sample finds
+_VERSION = 2  # raise it with any change to what a sample finds
 
 
 class Sample(NamedTuple):
-    layout: str | None = None
-    texts: int = 0
-    separated: int = 0  # of those
-    without_abstract: int = 0
+    layout: str | None
+    texts: int
+    separated: int  # of those
+    without_abstract: int
+    split_columns: dict[str, Verdict]  # each column that is called as split columns are
+    has_train_rows: bool  # by any of them
+
+    def columns_of(self, verdict: Verdict) -> tuple[str, ...]:
+        return tuple(column for column in self.split_columns if self.split_columns[column] == verdict)
 
 
 def _take(part: Part, reading: ReadConfig) -> list[Any]:
     separator = separators.as_meant(reading.separator)
     layout, texts, separated, without_abstract, faults = None, 0, 0, 0, 0
+    split_cells: dict[str, list[str]] = defaultdict(list)
     for item in items(part, reading.text_field):
         if isinstance(item, Record):
             layout = layout or item.layout
             texts += bool(item.text)
             separated += separators.holds(item.text, separator)
+            for column, cell in item.split_cells:
+                split_cells[column] += [] if is_blank(cell) else [str(cell)]
         else:
             without_abstract += item.reason == NO_ABSTRACT
         if isinstance(item, Fault) and item.reason != NO_ABSTRACT:
@@ -38,7 +49,9 @@ def _take(part: Part, reading: ReadConfig) -> list[Any]:
                 break  # reading will stop here too
         if texts == TEXTS or faults == _MOST_FAULTS:
             break
-    return [layout, texts, separated, without_abstract]
+    verdicts = {column: judge_column(plain(column), cells) for column, cells in split_cells.items()}
+    has_train_rows = any(split_named(cell) == "train" for cells in split_cells.values() for cell in cells)
+    return [layout, texts, separated, without_abstract, verdicts, has_train_rows]
 
 
 def sample(part: Part, reading: ReadConfig) -> Sample:

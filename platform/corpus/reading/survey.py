@@ -1,6 +1,7 @@
 """From files to parts: which of them are data, how each is read, and to which split it belongs."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -20,6 +21,7 @@ from cohlab.platform.corpus.reading.parquet import cut_parquet
 from cohlab.platform.corpus.reading.parts import Cut, Format, Part, Source, Span
 from cohlab.platform.corpus.reading.permutations import ORDERING
 from cohlab.platform.corpus.reading.sampling import Sample, sample
+from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD
 from cohlab.platform.corpus.reading.unsupported import NotData
 from cohlab.platform.corpus.reading.workbooks import cut_workbook
 from cohlab.platform.corpus.records import SPLITS
@@ -47,6 +49,24 @@ class _Usual:
         return splitext(name)[0] in self.stems or (self.all_split and not names.split_of(name))
 
 
+def _split_by(part: Part, column: str) -> Part:
+    return replace(part, split_field=column, format=f"{part.format}, splits from the column {column!r}")
+
+
+def _check_split_columns(part: Part, columns: list[str], contradicts_name: bool) -> None:
+    choice = shlex.quote(f"data.split_field={columns[0]}")
+    if len(columns) > 1:
+        raise UserError(
+            f"{part.label}: more than one column could give the splits: {' and '.join(map(repr, columns))}. "
+            f"Choose one, as with {choice}, or ignore them with data.split_field={NO_SPLIT_FIELD}."
+        )
+    if contradicts_name:
+        raise UserError(
+            f"{part.label} is {part.split} by its name, but its column {columns[0]!r} puts rows in train. "
+            f"Set {choice} to go by the column, or data.split_field={NO_SPLIT_FIELD} to go by the names."
+        )
+
+
 @dataclass
 class Survey:
     part_bytes: int
@@ -55,7 +75,7 @@ class Survey:
     parts: list[Part] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
+    samples: dict[tuple[File, str], Sample] = field(default_factory=dict)  # by file and sheet
     pages: list[Page] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -108,7 +128,7 @@ class Survey:
             trial.add(file, depth)
         except UserError:
             return False
-        return not trial.samples or sum(each.texts for each in trial.samples) > 1
+        return not trial.samples or sum(each.texts for each in trial.samples.values()) > 1
 
     def add_listed(self, listing: Listing, depth: int = 0) -> None:
         """The files that lists name, each in the splits of its lists."""
@@ -174,7 +194,7 @@ class Survey:
         if not (has_fields or self.separator or separators.pattern(separators.EOS).search(text)):
             return part
         whole = part if part.span.sheet else replace(part, span=Span())
-        self.samples.append(found := sample(whole, self.reading))
+        self.samples[part.file, part.span.sheet] = found = sample(whole, self.reading)
         if self.layout and found.layout != self.layout:
             raise UserError(f"{part.label} lacks the columns of data.format={self.layout}; it is {part.format}.")
         if found.layout:
@@ -190,8 +210,9 @@ class Survey:
         return part
 
     def _check_samples(self, name: str) -> None:
-        texts, separated = sum(each.texts for each in self.samples), sum(each.separated for each in self.samples)
-        if not texts and len(self.samples) == len(self.parts) and any(each.without_abstract for each in self.samples):
+        samples = self.samples.values()
+        texts, separated = sum(each.texts for each in samples), sum(each.separated for each in samples)
+        if not texts and len(samples) == len(self.parts) and any(each.without_abstract for each in samples):
             wanted = repr(self.reading.text_field) if self.reading.text_field else "an abstract"
             raise UserError(
                 f"No record of {name} has {wanted}. Export them again with their abstracts, "
@@ -208,13 +229,35 @@ class Survey:
                 "In a file that has it, a text without it is one sentence; check data.separator=."
             )
 
+    def _with_split_fields(self) -> list[Part]:
+        """Return the parts, each with the column that gives its records their splits, if it has one."""
+        if self.reading.split_field == NO_SPLIT_FIELD:
+            return self.parts
+        if self.reading.split_field:
+            return [_split_by(part, self.reading.split_field) for part in self.parts]
+        # What one file shows of a column holds for the same column in the others.
+        in_any_file = {column for found in self.samples.values() for column in found.columns_of("splits")}
+        names_give_splits = len({part.split for part in self.parts}) > 1
+        parts = []
+        for part in self.parts:
+            found = self.samples.get((part.file, part.span.sheet))
+            if found is None:
+                parts.append(part)
+            elif columns := [column for column in found.split_columns if column in in_any_file]:
+                contradicts_name = names_give_splits and part.split in ("dev", "test") and found.has_train_rows
+                _check_split_columns(part, columns, contradicts_name)
+                parts.append(_split_by(part, columns[0]))
+            else:
+                parts.append(replace(part, other_columns=found.columns_of("other")))
+        return parts
+
     def source(self, name: str) -> Source:
         if not self.parts:
             passed = f" Passed over: {', '.join(self.ignored[:10])}." if self.ignored else " It is empty."
             hint = " To read these, give a glob or data.format=." * bool(self.ignored)
             raise UserError(f"{name} holds no data files.{passed}{hint}")
         self._check_samples(name)
-        parts = self.parts
+        parts = self._with_split_fields()
         if len({part.file.name for part in parts}) > 1:
             parts = [replace(part, id_prefix=f"{part.file.name}:{part.id_prefix}") for part in parts]
         return Source(name, tuple(parts), tuple(self.ignored), (*self.warnings, *missing_pages(self.pages)))
