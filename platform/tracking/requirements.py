@@ -19,6 +19,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from cohlab.models.loading import registry
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.corpus.vectors.encoders import downloaded
+from cohlab.platform.tracking.provenance import is_one_version, training_versions
 from cohlab.platform.training.job import Job
 
 # All that loading and predicting import, beside MLflow, which adds itself.
@@ -32,20 +33,27 @@ class Wheel(NamedTuple):
     content: bytes
 
 
-def requirements(job: Job) -> list[str]:
-    """The libraries, at the versions that are installed."""
+class Requirements(NamedTuple):
+    lines: list[str]
+    not_recorded: list[str]  # the libraries whose version in training is unknown, and that have the installed one
+
+
+def requirements(job: Job) -> Requirements:
+    """Return the libraries that the job's model needs, pinned to the versions that trained it."""
     names, featurizer = {*LIBRARIES, *_libraries_of(job)}, job.corpus.featurizer
     if downloaded(featurizer):
         names.add("transformers")
     if parsed := featurizer.get("parser"):
         names.add("spacy")
-    pins = [f"{name}=={_version(name)}" for name in sorted(names)]
-    return pins + ([f"{parser.MODEL} @ {PARSER_WHEEL.format(parsed)}"] if parsed else [])
+    recorded = {name: version for name, version in training_versions(job).items() if is_one_version(version)}
+    lines = [_pin(name, recorded.get(name) or metadata.version(name)) for name in sorted(names)]
+    if parsed:
+        lines.append(f"{parser.MODEL} @ {PARSER_WHEEL.format(parsed)}")
+    return Requirements(lines, sorted(names - recorded.keys()))
 
 
-@cache
-def _version(name: str) -> str:
-    return metadata.version(name).partition("+")[0]
+def _pin(name: str, version: str) -> str:
+    return f"{name}=={version.partition('+')[0]}"  # an index has no local builds, such as torch's +cpu
 
 
 def _libraries_of(job: Job) -> Iterator[str]:

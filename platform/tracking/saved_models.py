@@ -26,7 +26,7 @@ def save_model(job: Job, folder: Path) -> None:
     from cohlab.platform.tracking.requirements import own_wheel, requirements
     from cohlab.platform.tracking.serving import EXAMPLE, SIGNATURE
 
-    wheel = own_wheel()
+    wheel, needed = own_wheel(), requirements(job)
     with TemporaryDirectory() as scratch:
         export(job, Path(scratch, "cohlab"))
         mlflow.pyfunc.save_model(
@@ -35,11 +35,15 @@ def save_model(job: Job, folder: Path) -> None:
             data_path=f"{scratch}/cohlab",
             mlflow_model=Model(signature=SIGNATURE),
             input_example=EXAMPLE,
-            pip_requirements=[*requirements(job), wheel.path],
+            pip_requirements=[*needed.lines, wheel.path],
             uv_project_path=scratch,  # or a uv project in the working folder would be taken for the model's
         )
     (folder / wheel.path).parent.mkdir()
     (folder / wheel.path).write_bytes(wheel.content)
+    if needed.not_recorded:
+        with (folder / "requirements.txt").open("a", encoding="utf-8") as listing:
+            names = ", ".join(needed.not_recorded)
+            listing.write(f"\n# Version in training unknown, so pinned as when the model was saved: {names}\n")
 
 
 class ModelRun:

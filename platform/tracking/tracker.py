@@ -20,7 +20,8 @@ import pyarrow.parquet as pq
 from cohlab.platform.corpus.vectors.encoders import downloaded
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import digest, write_json
-from cohlab.platform.tracking.provenance import versions
+from cohlab.platform.store.versions import versions
+from cohlab.platform.tracking.provenance import training_versions
 from cohlab.platform.tracking.writes import TAG_LENGTH, Address, Refused, Write
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
@@ -99,7 +100,7 @@ class Tracker:
         from cohlab.platform.tracking.drivers import driver_tags
 
         run = self.running[digest(address)] = Run(self, address, job)
-        tags = driver_tags() | {"kind": kind} | {f"version.{package}": each for package, each in versions().items()}
+        tags = driver_tags() | {"kind": kind} | _version_tags(training_versions(job) if job else versions())
         params, job_tags = _described(job) if job else ({}, {})
         links = {"mlflow.parentRunId": parent.address} if parent else {}
         write = Write(address, name[:250], links, tags | job_tags, _texts(params))
@@ -123,6 +124,10 @@ def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
     if job.corpus.warnings:
         tags["warnings"] = "\n".join(job.corpus.warnings)
     return shared | {"corpus": job.corpus.name, "precision": job.precision} | job.config.values(), tags
+
+
+def _version_tags(packages: Mapping[str, str]) -> dict[str, str]:
+    return {f"version.{package}": version for package, version in packages.items()}
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
@@ -227,7 +232,7 @@ class Run:
         from cohlab.platform.tracking.saved_models import save_model
 
         as_given = {"model": job.model, "config": job.config.values(), "lineage": job.corpus.lineage}
-        self.log_dict(job.identity | as_given | {"versions": versions()}, "config.json")
+        self.log_dict(job.identity | as_given | {"versions": training_versions(job)}, "config.json")
         self._artifact("model", lambda target: save_model(job, target), tags={"cohlab.model": "model"})
 
     def point_to(self, winner: "Run") -> None:
@@ -239,5 +244,7 @@ class Run:
         self._write(links={"best_run": best.address})
 
     def end(self, state: str, why: str | None = None) -> None:
+        if self.job and state == "complete" and outcomes.versions(self.job):  # it may have been trained since it opened
+            self.set_tags(_version_tags(training_versions(self.job)))
         self._write(ends=state, tags={"reason": why} if why else {})
         self.tracker.running.pop(digest(self.address), None)

@@ -27,14 +27,28 @@ class TestedModel:
     dev: dict[str, float]  # on the held-out folds, after a cross-validation
     test: dict[str, Any]  # see evaluation.report
 
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the corpus, and whether a fine-tuning left the model as it was."""
+        warnings = list(self.job.corpus.warnings)
+        if self.job.corpus.lineage and self._keeps_first_weights():
+            warnings.append(
+                "No epoch of fine-tuning beat the model of init= on held-out data, so its weights are kept."
+            )
+        return warnings
+
+    def _keeps_first_weights(self) -> bool:
+        trainings = self.job.members if isinstance(self.job, EnsembleJob) else [self.job]
+        return all(job.epochs == 0 or outcomes.history(job)[-1].best_number == 0 for job in trainings)
+
     def keys(self) -> dict[str, Any]:
         """The JSON keys that `train` and `tune` share."""
         scores = {"dev": self.dev, "test": self.test["metrics"], "test_report": self.test}
-        return {"run": self.run.id, "params": self.job.config.values(), **scores, "warnings": self.job.corpus.warnings}
+        return {"run": self.run.id, "params": self.job.config.values(), **scores, "warnings": self.warnings}
 
     def blocks(self, folds: int | None, opens: Run) -> list[Block]:
         scores = summaries.scores("test", self.test, self.dev, f"{folds} folds" if folds else "dev")
-        warnings = [f"Warning: {each}" for each in self.job.corpus.warnings]
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
         return [scores, *warnings, f"Run: {self.run.id}", f"Open the results: cohlab ui run={opens.id}"]
 
 

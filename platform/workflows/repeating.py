@@ -12,8 +12,8 @@ from cohlab.platform.corpus import marks
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.search.grammar import written
+from cohlab.platform.store.versions import versions
 from cohlab.platform.tracking.exported import CONFIG, SECTIONS, read_config
-from cohlab.platform.tracking.provenance import versions
 from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request, parsed
 from cohlab.platform.workflows.settings import RepeatSettings
