@@ -9,7 +9,10 @@ def _names(text: str) -> frozenset[str]:
 
 
 # Their content is no prose: a heading names its place in the text, and an annotation repeats its formula.
-_DROPPED = _names("title label h1 h2 h3 h4 h5 h6 head script style annotation annotation-xml object-id")
+_DROPPED = _names("""
+    title label h1 h2 h3 h4 h5 h6 head script style annotation annotation-xml object-id
+    copyright copyrightinformation copyright-statement copyright-year copyright-holder
+""")
 _BLOCKS = _names("""
     p para simple-para div sec section abstract abstracttext trans-abstract article body html blockquote disp-quote
     ul ol li list list-item dl dt dd def-list def-item table tr caption fig fn hr pre

@@ -9,7 +9,16 @@ from itertools import accumulate, pairwise
 from sentencex import segment
 
 from cohlab.platform.corpus.text import lists, uncased
-from cohlab.platform.corpus.text.wordlists import ABBREVIATIONS, BEFORE_NUMBER, NEVER_LAST, OPENERS, SELDOM_LAST, words
+from cohlab.platform.corpus.text.wordlists import (
+    ABBREVIATIONS,
+    BEFORE_NUMBER,
+    COMMON_SHORT_WORDS,
+    LOWER_CASE_ABBREVIATIONS,
+    NEVER_LAST,
+    OPENERS,
+    SELDOM_LAST,
+    words,
+)
 
 _LONG_OPENER = re.compile(r"[A-Z][a-z]{5,}(?:ly|al|ing|tions?|ments?)")  # Numerical, Simulations: not names
 
@@ -34,6 +43,8 @@ _FORMULA = re.compile(
     | \\\( (?:(?!\\\().){1,300}? \\\) | \\\[ (?:(?!\\\[).){1,600}? \\\]""",
     re.VERBOSE,
 )
+# The same in tokenized text: each sign is followed by a number, and words but no mathematics lie between them.
+_TWO_PRICES = re.compile(r"\$ ?\d(?=[^$]*? [A-Za-z]{2,} )[^$\\^_={}<>+]*+\$ ?\d")
 _PROSE = re.compile(r"[A-Za-z\d%]\. [A-Z][a-z]*,? [a-z]{2,},? ")  # shows that two dollar signs are no formula
 _BRACKETED = re.compile(r"\([^()]{1,200}\)|\[[^\[\]]{1,300}\]")
 _INITIALS = re.compile(r"(?:[^\W\d_]\.-?)*[^\W\d_]")
@@ -41,7 +52,9 @@ _NEXT_WORD = re.compile(r"""["'`“‘(\[]{0,3}([^\W\d_]{0,30})(\.?)""")
 _PAIRED_MARKS = re.compile(r"""["'`“”‘’()\[\]{}]""")
 _SPACED_REFERENCES = re.compile(r"(?:\[\d[\d, –-]{0,30}\] ?){1,12}(?:$|(?<= )(?=([A-Z][a-z]+),? ))")
 _LOOK_BACK = 40
-_SUBJECTS = words("he it she the then there they this we")
+_SUBJECTS = words("he i it she the then there they this we you")
+_CONTINUATIONS = words("and or asked said says")  # Is it so? and if so, why?
+_CONTRACTION = re.compile(r"[a-z]{2,}['’](?:s|t|d|ll|re|ve)")
 _NOT_PLAIN = ABBREVIATIONS | frozenset(lists.ROMAN)
 _SHORT_WORDS = words("be by do go in is it me of on so to up us")
 _MODULES = words("torch numpy scipy pandas sklearn keras jax flax java javax typing collections pathlib std")
@@ -88,7 +101,9 @@ def _enclosed(text: str) -> bytearray:
     has_formulas = "$" in text or "\\" in text
     position = 0
     while has_formulas and (formula := _FORMULA.search(text, position)):
-        if ". " in formula[0] and _PROSE.search(formula[0]):
+        if ". " in formula[0] and (
+            _PROSE.search(formula[0]) or _TWO_PRICES.match(text, formula.start(), formula.end() + 2)
+        ):
             position = formula.start() + 1
         else:
             spans.append(formula.span())
@@ -140,12 +155,30 @@ def _ruling(text: str, start: int, stop: re.Match[str]) -> bool | None:
     if lists.opens_item(text, end):
         return True
     if next_word.islower() and text[end] != "(":  # an unknown abbreviation, or a name in lower case
-        shortest = 3 if next_word in _SUBJECTS and word not in ("etc", "esp") else 5
-        plain = word.isalpha() and word.islower() and (len(word) >= shortest or (shortest < 5 and word in _SHORT_WORDS))
-        return bare_period and (not word or plain)
+        return _ends_before_lower_case(word, stop[0], next_word)
     if next_word[:1].isupper() and not (bare_period and (word.istitle() or word.endswith("."))):
         return True  # sentencex takes words such as "them" and "system" for abbreviations
     return None
+
+
+def _ends_before_lower_case(word: str, stop: str, next_word: str) -> bool:
+    """Return whether a sentence ends after `word` although the next word has no capital, as in informal writing."""
+    if stop in ("? ", "! "):
+        return next_word not in _CONTINUATIONS and (not word or _is_ordinary(word))
+    if stop != ". " or word in LOWER_CASE_ABBREVIATIONS:
+        return False
+    if not word or _is_ordinary(word):
+        return True
+    # Before a word that usually starts a sentence, a rarer word or a name is no abbreviation either.
+    shortest = 3 if word.islower() else 6
+    return next_word in _SUBJECTS and word.isalpha() and len(word) >= shortest
+
+
+def _is_ordinary(word: str) -> bool:
+    """Return whether `word` is in lower case, and too long or too common to be an abbreviation."""
+    if word in COMMON_SHORT_WORDS or _CONTRACTION.fullmatch(word):
+        return True
+    return word.isalpha() and word.islower() and len(word) >= 5
 
 
 def _unspaced_ruling(text: str, word: str, stop: re.Match[str]) -> bool:

@@ -32,3 +32,23 @@ OPENERS = words("""
     This Those Though Three Through Thus To Together Two Under Unlike Upon Using We What When Where Whereas
     Whether Which While Why With Within Without Yet You
 """)
+# These end no sentence before a word in lower case, but may before a capital.
+LOWER_CASE_ABBREVIATIONS = words("etc esp subsp const equiv")
+# Words of up to four letters that can end a sentence, and are not also abbreviations.
+COMMON_SHORT_WORDS = words("""
+    able act add age ago air all also are area arm army ask at away baby back bad bag ball band bank be bed been best
+    big bill bird bit blue boat body book born boss both box boy boys bus busy buy by call calm came can car card care
+    cars case cash cat cats city club code cold come cook cool cost cry cut dad dark data date day days dead deal did
+    die diet do does dog dogs done door down draw each earn easy eat else end ends even ever eye eyes face fact fail
+    fair fall far farm fast fear feel feet felt few find fine fire fish fit five fix fly food for form four free from
+    full fun gain game gave get girl give go goal goes gone good got grow guy guys gym had hair half hand hard harm has
+    hate have head hear help her here high him his hit hold home hope hot hour how huge hurt idea into is it job jobs
+    join joy just keep key kid kids kind knew know land last late law lazy lead left less lie life like line list live
+    long look lose loss lost lot lots love low luck mad made make man many me meal mean meet men mind mine mom mood more
+    most move much name near need new news next nice none not note now off old on once one ones only open out over own
+    paid pain park part pass past path pay pick plan play poor race rain rate read real rest rich ride risk road role
+    room rude rule run sad safe said same save saw say see seen self set shop show shy sick side site size slow so some
+    son song soon stay step stop sure take talk task team tell term test text that them then they this time tips to told
+    too top town tree trip true try turn two type up us use used user view wait walk wall want war was way ways week
+    well went were what when who why wife will win wise wish with word work year yes yet you zero zone
+""")

@@ -33,6 +33,10 @@ EXPORTS = {
     [
         "AIM: {} METHODS: {} AUTHORS' CONCLUSIONS: {}",
         "{} METHODS: {} RESULTS: {}",
+        "Background: {} Materials and methods: {} Conclusion(s): {}",
+        "Aims. {} Methods. {} Results. {}",
+        "Purpose{}Design/methodology/approach{}Findings{}",
+        "Abstract Background {} Methods {} Results {}",
         "Abstract: {} {} {}",
         "ABSTRACT {} {} {}",
         "Abstract BACKGROUND: {} {} {}",
@@ -55,6 +59,19 @@ def test_headings_and_notices_are_left_out(name, form, read):
 )
 def test_abstract_may_be_an_adjective(text, expected, read):
     assert read("a.ris", EXPORTS["a.ris"](text))[0].text == (expected or text)
+
+
+@pytest.mark.parametrize("name", ["a.ris", "scopus.bib"])
+def test_a_heading_on_a_line_of_its_own_is_left_out(name, read):
+    abstract = "Background\n{}\nField sites\n{}\nResults\n{}".format(*SENTENCES)
+    assert list(map(sentences_of, read(name, EXPORTS[name](abstract)))) == [SENTENCES]
+
+
+@pytest.mark.parametrize("name", ["a.ris", "wos.txt", "a.nbib", "scopus.bib"])
+@pytest.mark.parametrize("placeholder", ["NA", "N/A", "[No abstract available]"])
+def test_a_placeholder_is_no_abstract(name, placeholder, read):
+    missing, present = read(name, EXPORTS[name](placeholder) + EXPORTS[name](TEXT))
+    assert (missing.reason, present.text) == ("no abstract", TEXT)
 
 
 def test_latex_spaces_hide_no_break(read):

@@ -50,6 +50,15 @@ TEXTS = [
     "We do this: 1. Sort the keys, 2. Merge the runs.|It is quick.",
     "1. We gain a factor of 2.|That is much.|2. We lose nothing.",
     "It is in Fig. 1.|The rest is in Fig. 2.|Both agree.",
+    # Prices in tokenized text.
+    "a pen is $ 2 now .|ink is $ 4 .|a pad is $ 1 .",
+    "Bo paid $ 30 for it .|Al paid $ 9 less .",
+    "We bound $ 2 \\lambda x . f xs $ 3 times .|It holds .",
+    # Sentences that start in lower case, among others that do not.
+    "I walk to my job.|buses are slow.|Why is that?|nobody knows!|we just wait.|So I don't.|many do.",
+    "We moved to Canada.|it was cold.|We stayed.",
+    "We grew L. lactis subsp. cremoris and Poa sp. nov. at max. speed.|It took 3 hrs. in all.",
+    "Is it tight? and if so, why?|We ask Yahoo! users about n! orders.",
     # No capitals.
     "Tom had a cat.|it ran to me.|we fed it fish, milk etc. the whole day.",
     "tom had a cat.|it ran off!|was he sad?|no.|he got a dog at 9 am.|the end.",

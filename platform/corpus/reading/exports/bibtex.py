@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from cohlab.platform.corpus.reading.entries import entries
+from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
 from cohlab.platform.corpus.reading.headings import without_headings
 from cohlab.platform.corpus.reading.parts import Part
@@ -50,7 +51,7 @@ def plain_text(latex: str) -> str:
         symbol = match["symbol"] or match["named"]
         return _symbol(symbol) if symbol else match["kept"] or " " * bool(match["space"])
 
-    return " ".join(_MARKUP.sub(replaced, latex).split())
+    return _MARKUP.sub(replaced, latex)
 
 
 def _record(entry: Any, field: str, where: str, default_id: str) -> Item:
@@ -58,7 +59,7 @@ def _record(entry: Any, field: str, where: str, default_id: str) -> Item:
     if value[:1] + value[-1:] not in ("{}", '""'):
         return Fault("malformed BibTeX", where, f"The {field} must be one text, in braces or quotes.")
     text = without_headings(plain_text(value[1:-1]))
-    return Record(entry.key or default_id, text, where) if text else Skipped(NO_ABSTRACT, where)
+    return Skipped(NO_ABSTRACT, where) if is_placeholder(text) else Record(entry.key or default_id, text, where)
 
 
 def read_bibtex(part: Part, text_field: str | None) -> Iterator[Item]:

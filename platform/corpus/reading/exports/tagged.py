@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cohlab.platform.corpus.reading.entries import entries
+from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
 from cohlab.platform.corpus.reading.headings import without_headings
 from cohlab.platform.corpus.reading.parts import Part
@@ -68,8 +69,11 @@ class Tagged:
                 yield Fault("no end of record", where, "The line ER is missing; the file may be cut off.")
                 continue
             fields = found[0]
-            text = next(filter(None, (" ".join(fields.get(tag, ())).strip() for tag in texts)), None)
-            identifier = next((str(fields[tag]).strip() for tag in self.ids if fields.get(tag)), None)
+            candidates = ("\n".join(fields.get(tag, ())) for tag in texts)
+            text = next((candidate for candidate in candidates if not is_placeholder(candidate)), None)
+            identifier = next(
+                (str(fields[tag]).strip() for tag in self.ids if not is_placeholder(str(fields.get(tag, "")))), None
+            )
             if text is None:
                 yield Skipped(NO_ABSTRACT, where)
             else:
