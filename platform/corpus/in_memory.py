@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.corpus.reading.fields import find_columns, further_columns
+from cohlab.platform.corpus.reading.fields import OTHER_TEXTS, find_columns, further_columns
+from cohlab.platform.corpus.reading.parquet import string_columns
 from cohlab.platform.corpus.reading.split_columns import split_named
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import seal
@@ -79,15 +80,18 @@ def _rows(
 ) -> Iterator[dict[Any, Any]]:
     if isinstance(data, pd.DataFrame):
         frame = _with_index(data)
-        names = _needed([str(each) for each in frame.columns], text_field, named, further)
+        strings = [str(name) for name, column in frame.items() if pd.api.types.infer_dtype(column) == "string"]
+        names = _needed([str(each) for each in frame.columns], strings, text_field, named, further)
         cells = frame.set_axis(frame.columns.map(str).tolist(), axis=1)[names].itertuples(index=False, name=None)
         return (dict(zip(names, row, strict=True)) for row in cells)
     if hasattr(data, "with_format") and hasattr(data, "__len__") and not isinstance(data, Mapping):  # Hugging Face's
-        batches = data.select_columns(_needed(data.column_names, text_field, named, further)).with_format("arrow")
+        names = _needed(data.column_names, string_columns(data.features.arrow_schema), text_field, named, further)
+        batches = data.select_columns(names).with_format("arrow")
         return (row for batch in batches.iter(BATCH_ROWS) for row in batch.to_pylist())
     if isinstance(data, pa.RecordBatch) or (hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")):
         table = pa.table(data)
-        batches = table.select(_needed(table.column_names, text_field, named, further)).to_batches(BATCH_ROWS)
+        names = _needed(table.column_names, string_columns(table.schema), text_field, named, further)
+        batches = table.select(names).to_batches(BATCH_ROWS)
         return (row for batch in batches for row in batch.to_pylist())
     if isinstance(data, str | bytes | os.PathLike | Mapping | set | frozenset) or not isinstance(data, Iterable):
         hint = " Files of splits go in one folder, with the split in their names."
@@ -107,11 +111,15 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _needed(names: list[str], text_field: str | None, named: Collection[str], further: Collection[str]) -> list[str]:
-    """All of them if none holds the text, so that the reader's message lists them."""
+def _needed(
+    names: list[str], strings: list[str], text_field: str | None, named: Collection[str], further: Collection[str]
+) -> list[str]:
+    """Return the columns to store: all of them if none holds the text, so that the reader's message lists them."""
     columns = find_columns(tuple(names), text_field)
     read = {name for each in columns for name in (each if isinstance(each, tuple) else [each])}
     read.update(further_columns(names, further, "The data"))
+    if OTHER_TEXTS in further:
+        read.update(name for name in strings if names.count(name) == 1)
     needed = [each for each in names if each in read or each in named or not columns.texts]
     for name in (each for each in needed if names.count(each) > 1):
         raise UserError(f"The data has two columns named '{name}'. Drop or rename one.")

@@ -29,7 +29,7 @@ def read_arrow(part: Part, text_field: str | None) -> Iterator[Item]:
     file, number = part.file, 0
     with open_stored(file) as stream, arrow_errors(file):
         for batch in _batches(stream):
-            batch = batch.select(needed_columns(batch.schema.names, text_field, part))
+            batch = batch.select(needed_columns(batch.schema, text_field, part))
             batch.validate()
             for start in range(0, len(batch), BATCH_ROWS):
                 for row in python_rows(batch.slice(start, BATCH_ROWS)):

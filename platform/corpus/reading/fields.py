@@ -18,6 +18,7 @@ TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstract
 ID_NAMES = ("id", "arxivid", "paperid", "docid", "documentid", "articleid", "entryid", "identifier", "index")
 CATEGORY_NAMES = ("categories", "category", "tags", "terms", "subjects", "primarycategory")
 FORMATS_WITH_COLUMNS = "CSV, Excel, JSON, JSON Lines, Parquet or Arrow"
+OTHER_TEXTS = "<other texts>"  # as a further column: the strings of a row beside its text, by their columns
 MOST_LISTED = 60  # columns in a message
 
 _LIST_OF_STRINGS = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
@@ -91,11 +92,35 @@ def _further(names: tuple[str, ...], wanted: str, where: str) -> Columns | Fault
 def further_columns(names: Iterable[str], further: Iterable[str], where: str) -> list[str]:
     """What a table's header calls the columns that are wanted beside the text. It must have them."""
     header, found = tuple(names), list[str]()
-    for columns in (_further(header, each, where) for each in further):
-        if isinstance(columns, Fault):
-            raise columns.error()
-        found += columns.texts
+    for wanted in further:
+        if wanted == OTHER_TEXTS:
+            continue
+        for name in _listed_names(header, wanted):
+            columns = _further(header, name, where)
+            if isinstance(columns, Fault):
+                raise columns.error()
+            found += columns.texts
     return found
+
+
+@lru_cache(maxsize=256)
+def _listed_names(names: tuple[str, ...], wanted: str) -> tuple[str, ...]:
+    """Divide `A,B,C` into three names, unless one column is called so, commas and all."""
+    if any("," in name and plain(name) == plain(wanted) for name in names):
+        return (wanted,)
+    return tuple(name.strip() for name in wanted.split(",") if name.strip()) or (wanted,)
+
+
+def _further_cell(row: Any, wanted: str, text_field: str | None, where: str) -> Any:
+    """Return the cell of a further column, a list of cells if several are named, or a `Fault`."""
+    names = tuple(row) if isinstance(row, dict) else ()
+    if wanted == OTHER_TEXTS:
+        texts = find_columns(names, text_field).texts
+        return {name: row[name] for name in names if isinstance(row[name], str) and name not in texts}
+    cells = [_cell(row, name, where) for name in _listed_names(names, wanted)]
+    if len(cells) == 1:
+        return cells[0]
+    return next((cell for cell in cells if isinstance(cell, Fault)), cells)
 
 
 def _cell(row: Any, wanted: str, where: str) -> Any:
@@ -203,7 +228,7 @@ def make_record(
         detail = f"Expected a string or a list of sentences, and found {text!r:.60}."
         return Fault("not text", where, detail)
     identifier = "" if is_missing(identifier) else str(identifier).strip()
-    cells = tuple(_cell(row, each, where) for each in further) if further else ()
+    cells = tuple(_further_cell(row, wanted, text_field, where) for wanted in further) if further else ()
     for cell in cells:
         if isinstance(cell, Fault):
             return cell

@@ -6,7 +6,7 @@ from typing import Any
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, not_utf8, too_large
-from cohlab.platform.corpus.reading.fields import choose_columns, further_columns, make_record
+from cohlab.platform.corpus.reading.fields import OTHER_TEXTS, choose_columns, further_columns, make_record
 from cohlab.platform.corpus.reading.files import File, open_stored
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 
@@ -31,12 +31,22 @@ def _opened(file: File) -> Iterator[Any]:
         yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
 
 
-def needed_columns(names: list[str], text_field: str | None, part: Part) -> list[str]:
-    """The text's comes first."""
+def string_columns(schema: Any) -> list[str]:
+    """Return the names of an Arrow schema's columns that hold strings."""
+    import pyarrow as pa
+
+    return [column.name for column in schema if column.type in (pa.string(), pa.large_string(), pa.string_view())]
+
+
+def needed_columns(schema: Any, text_field: str | None, part: Part) -> list[str]:
+    """Return the columns of an Arrow schema that have to be read, the text's first."""
+    names = schema.names
     columns = choose_columns(tuple(names), text_field, part.file.name)
     if isinstance(columns, Fault):
         raise columns.error()
     further = further_columns(names, part.further, part.file.name)
+    if OTHER_TEXTS in part.further:
+        further += [name for name in string_columns(schema) if names.count(name) == 1]
     needed = [*columns.texts, *columns.others, columns.id, columns.categories, *columns.splits, *further]
     return list(dict.fromkeys(filter(None, needed)))
 
@@ -81,7 +91,7 @@ def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
         return f"{part.file.name}, row {part.span.records_before + number}"
 
     with _opened(part.file) as table:
-        needed = needed_columns(table.schema_arrow.names, text_field, part)
+        needed = needed_columns(table.schema_arrow, text_field, part)
         number = 0
         for index in range(table.num_row_groups)[part.span.start : part.span.stop]:
             group = table.metadata.row_group(index)

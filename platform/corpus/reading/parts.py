@@ -70,7 +70,7 @@ class Part:
     id_prefix: str = ""
     separator: str | None = None  # between sentences
     further: tuple[str, ...] = ()  # columns whose cells each record is to carry
-    split_field: str | None = None  # the column that gives each record its split, which outranks `split`
+    split_field: str | None = None  # the column that gives each record its split
     other_columns: tuple[str, ...] = ()  # those that are called as split columns are, but hold something else
 
     @property

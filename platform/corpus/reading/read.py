@@ -12,14 +12,15 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault, Item, within_limits
+from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
+from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_ABSTRACT, NO_TEXT, Fault, Item, within_limits
 from cohlab.platform.corpus.reading.files import explained, local_file
 from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.locating import locate, locate_file
 from cohlab.platform.corpus.reading.membership import named_columns, with_membership
 from cohlab.platform.corpus.reading.parts import Part, Source
 from cohlab.platform.corpus.reading.separators import divided
-from cohlab.platform.corpus.records import Record, Skipped
+from cohlab.platform.corpus.records import SPLITS, Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
 
 _LOOK_AHEAD = 1000  # records
@@ -36,16 +37,24 @@ def _stopped_by(fault: Fault, read_any: bool, rest: Iterator[Item]) -> UserError
     return fault.error()
 
 
+def _finished(record: Record, part: Part, config: ReadConfig) -> Item:
+    """Apply to a reader's record what holds in every format."""
+    if isinstance(record.text, str) and record.text.strip() and is_placeholder(record.text):
+        return Skipped(NO_ABSTRACT, record.where)
+    if part.separator:
+        record = replace(record, text=divided(record.text, part.separator))
+    checked = within_limits(record)
+    return checked if isinstance(checked, Fault) else with_membership(checked, part, config)
+
+
 def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
     """Stream a part's records. A malformed one raises, or is yielded as `Skipped`, as `on_error` says."""
     read_any, lacks_column = False, None
     found = items(replace(part, further=(*part.further, *named_columns(config).values())), config.text_field)
     for item in found:
         if isinstance(item, Record):
-            item = within_limits(replace(item, text=divided(item.text, part.separator)) if part.separator else item)
+            item = _finished(item, part, config)
             read_any = True
-        if isinstance(item, Record):
-            item = with_membership(item, part, config)
         if not isinstance(item, Fault):
             yield item
         elif config.on_error == "fail":
@@ -58,10 +67,21 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
         raise lacks_column.error()
 
 
+def _with_split_of_file(item: Record | Skipped, part: Part) -> Record | Skipped:
+    """Give a record the more held-out of the splits that its column and its file's name say."""
+    if isinstance(item, Skipped) or part.split is None:
+        return item
+    return replace(item, split=max(part.split, item.split or part.split, key=SPLITS.index))
+
+
 def _read_source(source: Source, config: ReadConfig, further: tuple[str, ...]) -> Iterator[Record | Skipped]:
     for warning in source.warnings:
         log.warning(warning)
-    found = (item for part in source.parts for item in read_part(replace(part, further=further), config))
+    found = (
+        _with_split_of_file(item, part)
+        for part in source.parts
+        for item in read_part(replace(part, further=further), config)
+    )
     first = next(found, None)
     if first is None:
         raise UserError(f"{source.name} is empty: it holds no records.")

@@ -9,13 +9,13 @@ from cohlab.platform.corpus.reading.fields import is_blank, plain
 from cohlab.platform.corpus.reading.files import remembered
 from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.parts import Part
-from cohlab.platform.corpus.reading.split_columns import Verdict, judge_column, split_named
+from cohlab.platform.corpus.reading.split_columns import Verdict, judge_column
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
 
 TEXTS = 100
 _MOST_FAULTS = 1000
-_VERSION = 2  # raise it with any change to what a sample finds
+_VERSION = 3  # raise it with any change to what a sample finds
 
 
 class Sample(NamedTuple):
@@ -24,7 +24,6 @@ class Sample(NamedTuple):
     separated: int  # of those
     without_abstract: int
     split_columns: dict[str, Verdict]  # each column that is called as split columns are
-    has_train_rows: bool  # by any of them
 
     def columns_of(self, verdict: Verdict) -> tuple[str, ...]:
         return tuple(column for column in self.split_columns if self.split_columns[column] == verdict)
@@ -50,8 +49,7 @@ def _take(part: Part, reading: ReadConfig) -> list[Any]:
         if texts == TEXTS or faults == _MOST_FAULTS:
             break
     verdicts = {column: judge_column(plain(column), cells) for column, cells in split_cells.items()}
-    has_train_rows = any(split_named(cell) == "train" for cells in split_cells.values() for cell in cells)
-    return [layout, texts, separated, without_abstract, verdicts, has_train_rows]
+    return [layout, texts, separated, without_abstract, verdicts]
 
 
 def sample(part: Part, reading: ReadConfig) -> Sample:

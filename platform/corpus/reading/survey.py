@@ -53,18 +53,14 @@ def _split_by(part: Part, column: str) -> Part:
     return replace(part, split_field=column, format=f"{part.format}, splits from the column {column!r}")
 
 
-def _check_split_columns(part: Part, columns: list[str], contradicts_name: bool) -> None:
-    choice = shlex.quote(f"data.split_field={columns[0]}")
+def _only_split_column(part: Part, columns: list[str]) -> str:
     if len(columns) > 1:
+        choice = shlex.quote(f"data.split_field={columns[0]}")
         raise UserError(
             f"{part.label}: more than one column could give the splits: {' and '.join(map(repr, columns))}. "
             f"Choose one, as with {choice}, or ignore them with data.split_field={NO_SPLIT_FIELD}."
         )
-    if contradicts_name:
-        raise UserError(
-            f"{part.label} is {part.split} by its name, but its column {columns[0]!r} puts rows in train. "
-            f"Set {choice} to go by the column, or data.split_field={NO_SPLIT_FIELD} to go by the names."
-        )
+    return columns[0]
 
 
 @dataclass
@@ -237,16 +233,13 @@ class Survey:
             return [_split_by(part, self.reading.split_field) for part in self.parts]
         # What one file shows of a column holds for the same column in the others.
         in_any_file = {column for found in self.samples.values() for column in found.columns_of("splits")}
-        names_give_splits = len({part.split for part in self.parts}) > 1
         parts = []
         for part in self.parts:
             found = self.samples.get((part.file, part.span.sheet))
             if found is None:
                 parts.append(part)
             elif columns := [column for column in found.split_columns if column in in_any_file]:
-                contradicts_name = names_give_splits and part.split in ("dev", "test") and found.has_train_rows
-                _check_split_columns(part, columns, contradicts_name)
-                parts.append(_split_by(part, columns[0]))
+                parts.append(_split_by(part, _only_split_column(part, columns)))
             else:
                 parts.append(replace(part, other_columns=found.columns_of("other")))
         return parts

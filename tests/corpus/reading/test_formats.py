@@ -221,3 +221,9 @@ def test_a_json_array_larger_than_the_window(read):
     records = read("a.json", json.dumps({"data": rows}, indent=1))
     assert [each.text for each in records] == [row["text"] for row in rows]
     assert records[-1].where == f"a.json, line {3 + 3 * 699}"
+
+
+def test_rs_missing_value_is_no_text(read):
+    records = read("a.csv", 'id,text\n1,NA\n2,"NA is a code. It means missing."\n')
+    assert records[0] == Skipped("no abstract", "a.csv, line 2")
+    assert records[1].text == "NA is a code. It means missing."

@@ -93,11 +93,10 @@ def test_two_split_columns_are_refused(read):
         read("a.csv", table(split=["train", "test"], old_split=["test", "train"]))
 
 
-def test_a_column_that_puts_the_test_file_in_train_is_refused(save):
-    save("train.csv", table(split=["train", "train"]))
+def test_the_more_held_out_of_a_files_name_and_its_column_wins(save):
+    save("train.csv", table(split=["train", "val"]))
     folder = save("test.csv", table(split=["train", "train"])).parent
-    with pytest.raises(UserError, match=r"test.csv is test by its name.*data.split_field=none"):
-        locate(str(folder))
+    assert splits(read_records(str(folder), ReadConfig())) == ["test", "test", "train", "dev"]
 
 
 @pytest.mark.parametrize("key", ["group", "split_field"])
