@@ -10,24 +10,30 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohlab.platform.corpus.documents import PARSES_SCHEMA, TEXT_SCHEMA, TOKENS_SCHEMA, Documents
+from cohlab.platform.corpus.leaks.removal import Removal
+from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, too_many_sentences
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.corpus.text.markup import without_markup
-from cohlab.platform.corpus.text.notices import without_notice
 from cohlab.platform.corpus.text.parser import parse
-from cohlab.platform.corpus.text.sentences import split_sentences
 from cohlab.platform.corpus.text.tokens import offsets_of, tokenize
 from cohlab.platform.corpus.vectors.encoders import Encoder, make_encoder
 
-# Raise this with any change to the sentences or tokens that the same input gives; earlier.py says what follows.
+__all__ = [
+    "TEXT_RULES",
+    "UNKNOWN_ROW",
+    "Featurizer",
+    "fold_case",
+    "has_earlier_rules",
+    "rows_of",
+    "sentences_of",
+    "text_batch",
+    "token_batch",
+]
+
+# Raise this with any change to the sentences or tokens that the same input gives.
 TEXT_RULES = 3
 UNKNOWN_ROW = 1
 _DOCUMENTS_A_STEP = 2000
-
-
-def sentences_of(record: Record) -> list[str]:
-    """Raw text loses its markup and copyright notice, and is split; a list of sentences is kept as it is."""
-    return split_sentences(without_notice(without_markup(record.text))) if isinstance(record.text, str) else record.text
 
 
 def has_earlier_rules(settings: dict[str, Any]) -> bool:
@@ -43,10 +49,11 @@ def _within_limit(record: Record) -> list[str]:
 
 def text_batch(records: Sequence[Record], sentences: Sequence[list[str]]) -> pa.RecordBatch:
     columns = {
-        "id": [each.id for each in records],
-        "categories": [each.categories for each in records],
+        "id": [record.id for record in records],
+        "categories": [record.categories for record in records],
+        "group": [record.group for record in records],
         "sentences": sentences,
-        "permutations": [each.permutations for each in records],
+        "permutations": [record.permutations for record in records],
     }
     return pa.RecordBatch.from_pydict(columns, TEXT_SCHEMA)
 
@@ -72,10 +79,11 @@ def token_batch(documents: pa.Array, rows: NDArray[np.int32], max_tokens: int) -
 
 
 class Featurizer:
-    """`settings` is the `featurizer` entry of a prepared corpus's manifest."""
+    """Makes a model's input from records. `settings` is the `featurizer` entry of a prepared corpus's manifest."""
 
     def __init__(self, settings: dict[str, Any], vocabulary: list[str], embeddings: NDArray[np.float32]) -> None:
         self.settings = settings
+        self.removal = Removal.stored(settings)
         self._vocabulary = pa.array(vocabulary, pa.string())
         self._embeddings = embeddings
 
@@ -93,8 +101,8 @@ class Featurizer:
         return pa.ListArray.from_arrays(offsets, parse(documents.flatten(), self._rows))
 
     def documents(self, records: Iterable[Record]) -> Documents:
-        """Every record, in order, however few sentences it has."""
-        given = list(records)
+        """Return every record, in order, however few sentences it has, without the leaks that the corpus lost."""
+        given = list(map(self.removal.clean, records))
         texts, ids, vectors, parses = [], [], [], []
         for start in range(0, max(len(given), 1), _DOCUMENTS_A_STEP):
             some = given[start : start + _DOCUMENTS_A_STEP]

@@ -54,7 +54,7 @@ def test_a_planted_leak_is_named_once(expected, size, news):
     (warning,) = leak_warnings(map(PLANTED[expected], news[: size + 15 * ("label" in expected)]), "news")
     assert expected in warning
     assert "For example" in warning
-    assert "data.separator=" in warning
+    assert "data.leaks=remove" in warning
 
 
 def test_a_mark_in_most_documents_is_enough(news):
