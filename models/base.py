@@ -27,7 +27,7 @@ class GradientConfig(Config):
     learning_rate: float = option(2e-3, "step size", low=1e-9)
     weight_decay: float = option(0.0, "L2 penalty; decoupled for adamw", low=0)
     batch_size: int = option(64, "documents in a step, over all workers", low=1, high=65536)
-    epochs: int = option(20, "most epochs to train", low=1)
+    epochs: int = option(20, "most epochs to train; 0 keeps the model of init= as it is", low=0)
     epoch_steps: int = option(200, "an epoch is one pass over train, or this many steps if fewer", low=1)
     patience: int = option(5, "stop after this many epochs with no gain; 0 keeps the last epoch", low=0)
     averaging: float = option(0.995, "decay of the weight average that is scored; 0 is off", low=0, high=0.9999)
@@ -58,6 +58,7 @@ class Model(nn.Module, ABC, Generic[C]):
     config_type: ClassVar[type[Config]]
     metric: ClassVar[str] = "tau"  # the default objective: that of the model's paper
     fitting: ClassVar[Literal["gradient", "direct", "none"]] = "gradient"
+    judges_only_order: ClassVar[bool] = True  # so a text of one sentence gets no score
 
     def __init__(self, config: C, lexicon: Lexicon) -> None:
         super().__init__()

@@ -98,7 +98,7 @@ class Job:
 
     @property
     def epochs(self) -> int:
-        return self.config.epochs if isinstance(self.config, GradientConfig) else 1
+        return max(1, self.config.epochs) if isinstance(self.config, GradientConfig) else 1
 
     @property
     def vector_size(self) -> int:
@@ -144,6 +144,8 @@ class Job:
         for split, count in counts.items():
             if not count:
                 raise UserError(f"{self.corpus.name} has no {split} document of two or more sentences.")
+        if isinstance(self.config, GradientConfig) and self.config.epochs == 0 and not self.corpus.lineage:
+            raise UserError("epochs=0 would leave the model untrained. It is only for init=, whose model it keeps.")
         if self.folds and self.folds > counts["train"]:
             raise UserError(f"folds={self.folds} is more than the {counts['train']} training documents.")
         if self.folds and self.base:
