@@ -1,9 +1,10 @@
 """Make the archive of a home that `test_homes.py` opens. Run it once for each release, with that release's code:
 
-    git worktree add /tmp/release c8a16fc
-    PYTHONPATH=/tmp/release/src python tests/releases/make_home.py c8a16fc
+    git worktree add /tmp/release COMMIT
+    PYTHONPATH=/tmp/release/src python tests/releases/make_home.py COMMIT
 
-The archive holds `home/`, the files that its commands read, and `expected.json`: each command with what it printed.
+The archive holds `home/`, the files that its commands read, exported folders, and `expected.json`: each command with
+what it printed. The first release had no `export` and no `init=`, so its archive lacks those.
 """
 
 import json
@@ -29,7 +30,7 @@ THINGS = ["lamp", "kettle", "ladder", "violin", "basket", "map"]
 OWN_MODEL = """import torch
 
 from cohlab.models.base import GradientConfig
-from cohlab.models.regression import Regressor
+from cohlab.models.parts.regression import Regressor
 
 
 class Opener(Regressor):
@@ -98,7 +99,13 @@ def main(release):
     Path("new.jsonl").write_text("".join(json.dumps({"sentences": each[::-1]}) + "\n" for each in stories(6, 1)))
 
     expected = {name: {"words": words, "result": printed(*words)[0]} for name, words in COMMANDS.items()}
-    for name in ("train", "own", "finished"):
+    runs = {name: expected[name]["result"]["run"] for name in ("train", "own")}
+    for name, run in runs.items():
+        printed("export", f"run={run}", f"to=exported-{name}")
+    Path("more.jsonl").write_text("".join(json.dumps({"text": " ".join(each)}) + "\n" for each in stories(100, 2)))
+    fine_tuning = ["train", f"init={runs['train']}", "data=more.jsonl", "data.word2vec_passes=2", "epochs=1"]
+    expected["fine_tuned"] = {"words": fine_tuning, "result": printed(*fine_tuning)[0]}
+    for name in ("train", "own", "finished", "fine_tuned"):
         for use in ("order", "score"):
             expected[name][use] = printed(use, f"run={expected[name]['result']['run']}", "input=new.jsonl")
     leave_unfinished()
