@@ -68,9 +68,9 @@ def cli(monkeypatch, capsys):
 
 
 @pytest.fixture
-def released(tmp_path, monkeypatch, cli):
-    """The first release's home, at a path full of what a URL has to escape."""
-    from released_home import MADE_IN, ReleasedHome
+def released(request, tmp_path, monkeypatch, cli):
+    """A release's home, at a path full of what a URL has to escape. An indirect parameter names a later release."""
+    from released_home import MADE_IN, RELEASES, ReleasedHome
 
-    yield ReleasedHome(tmp_path / "née 100%25 #1?&'", monkeypatch, cli)
+    yield ReleasedHome(tmp_path / "née 100%25 #1?&'", monkeypatch, cli, getattr(request, "param", RELEASES[0]))
     assert not MADE_IN.exists()

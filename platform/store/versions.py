@@ -7,7 +7,24 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-PACKAGES = ("cohlab", "gensim", "mlflow", "nltk", "numpy", "optuna", "pyarrow", "ray", "scipy", "sentencex", "torch")
+PACKAGES = (
+    "cohlab",
+    "defusedxml",
+    "filelock",
+    "gensim",
+    "mlflow",
+    "nltk",
+    "numpy",
+    "optuna",
+    "pandas",
+    "pyarrow",
+    "ray",
+    "scipy",
+    "sentencex",
+    "spacy",
+    "torch",
+    "transformers",
+)
 
 
 @cache
@@ -15,7 +32,7 @@ def versions() -> dict[str, str]:
     """Return the versions that this process runs, with cohlab's commit if it runs from a checkout."""
     installed = {"python": platform.python_version()}
     for package in PACKAGES:
-        with suppress(PackageNotFoundError):  # the training loop also runs on a host with torch and little else
+        with suppress(PackageNotFoundError):  # an extra, or a GPU host that has torch and little else
             installed[package] = version(package)
     checkout = Path(__file__).resolve().parents[2]
     if (checkout / ".git").exists():

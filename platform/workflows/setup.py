@@ -94,7 +94,7 @@ class TrainingData:
         )
         for each in corpus.warnings:
             logger.warning(each)
-        return cls(corpus, config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")})
+        return cls(corpus, recorded_settings(config))
 
     def job(self, name: str, config: Config, settings: TrainSettings) -> Job:
         kind, precision = model_type(name), precision_for(name, settings)
@@ -116,6 +116,11 @@ class TrainingData:
     def warn_of_small_dev(self, settings: TrainSettings) -> None:
         if (count := self.corpus.manifest["documents"]["dev"]) < TINY_DEV and not settings.folds:
             logger.warning(f"{count} dev documents are too few to choose by; folds=3 cross-validates on train.")
+
+
+def recorded_settings(config: DataConfig) -> dict[str, Any]:
+    """Return the `data.*` values as they are stored: good from any working directory, and free of credentials."""
+    return config.values() | {key: _portable(getattr(config, key)) for key in ("source", "vectors")}
 
 
 def _portable(location: str | None) -> str | None:

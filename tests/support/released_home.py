@@ -1,4 +1,4 @@
-"""The home that the first release wrote, unpacked in another folder than its own."""
+"""The home that a release wrote, unpacked in another folder than its own."""
 
 import json
 import os
@@ -7,13 +7,14 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
-ARCHIVE = Path(__file__).parents[1] / "releases" / "c8a16fc.tar.xz"
+ARCHIVES = Path(__file__).parents[1] / "releases"
+RELEASES = ("c8a16fc", "a8044ac")
 MADE_IN = Path("/tmp/cohlab-release")
 
 
 class ReleasedHome:
-    def __init__(self, folder, monkeypatch, cli):
-        with tarfile.open(ARCHIVE) as packed:
+    def __init__(self, folder, monkeypatch, cli, release=RELEASES[0]):
+        with tarfile.open(ARCHIVES / f"{release}.tar.xz") as packed:
             packed.extractall(folder, filter="data")
         self.monkeypatch, self.cli = monkeypatch, cli
         self.expected = json.loads((folder / "expected.json").read_text())
