@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from released_home import ARCHIVE, cut, remove, snapshot
+from released_home import ARCHIVES, cut, remove, snapshot
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus import in_memory
@@ -172,7 +172,7 @@ def test_the_homes_marker_is_written_again(released, harm):
 
 
 def every_file():
-    with tarfile.open(ARCHIVE) as packed:
+    with tarfile.open(ARCHIVES / "c8a16fc.tar.xz") as packed:
         files = [each for each in packed if each.isfile() and each.name.startswith("home/")]
     return [(each.name[5:], harm) for each in files for harm in (cut, remove) if each.size or harm is remove]
 
