@@ -46,6 +46,7 @@ def documents(count: int, known: Lexicon, words: int = 26) -> Documents:
         "categories": [[]] * count,
         "sentences": [[" ".join(spelt[row] for row in rows) for rows in each] for each in tokens],
         "permutations": [None] * count,
+        "group": [None] * count,
     }
     parses = pa.table({"parses": [[parsed(rows) for rows in each] for each in tokens]}, PARSES_SCHEMA)
     return Documents.of(pa.table(text, TEXT_SCHEMA), pa.table({"tokens": tokens}, TOKENS_SCHEMA), parses=parses)

@@ -18,6 +18,7 @@ from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.integrity import INHERITED, INITIAL, MANIFEST
+from cohlab.platform.corpus.leaks import Removal
 from cohlab.platform.corpus.marks import Marks, among
 from cohlab.platform.corpus.own_split import prepared_records
 from cohlab.platform.corpus.pipeline import corpus_folder
@@ -41,6 +42,7 @@ class Origin:
     warnings: list[str]
     trained_on: Callable[[], Marks]
     save_weights: Callable[[Path], None]
+    removal: Removal  # of the position leaks that the model was trained without
 
 
 def adapted(corpus: Corpus, origin: Origin) -> Corpus:
@@ -53,14 +55,18 @@ def adapted(corpus: Corpus, origin: Origin) -> Corpus:
         write_json(draft / "vocabulary.json", vocabulary)
         np.save(draft / "embeddings.npy", embeddings)
         settings = corpus.featurizer | {"sentence_vectors": origin.sentence_vectors}
+        if removal := origin.removal + Removal.stored(corpus.featurizer):
+            settings["removal"] = removal.to_json()
         featurizer = Featurizer(settings, vocabulary, embeddings)
-        seen = {split: _write_split(corpus, split, featurizer, trained, draft) for split in SPLITS}
-        counts = corpus.manifest["documents"]
+        written: dict[Split, int] = {}
+        seen: dict[Split, int] = {}
+        for split in SPLITS:
+            written[split], seen[split] = _write_split(corpus, split, featurizer, trained, draft)
         changes = {
             "fingerprint": key,
             "featurizer": settings,
             "vocabulary": len(vocabulary),
-            "documents": {split: counts[split] - seen[split] * (split != "train") for split in SPLITS},
+            "documents": written,
             "lineage": origin.lineage | {"seen": seen, "new_words": len(vocabulary) - len(origin.vocabulary)},
             "warnings": [*corpus.warnings, *origin.warnings, *_left_out(seen)],
         }
@@ -92,9 +98,11 @@ def extended(
     return [*known, *compress(words, is_new)], np.concatenate([vectors, mapped.astype(np.float32)])
 
 
-def _write_split(corpus: Corpus, split: Split, featurizer: Featurizer, trained: Marks, folder: Path) -> int:
-    """Returns how many of its documents are among the `trained`. Only train keeps them."""
-    records, count, vectors = prepared_records(corpus, split), 0, []
+def _write_split(corpus: Corpus, split: Split, featurizer: Featurizer, trained: Marks, folder: Path) -> tuple[int, int]:
+    """Return how many documents were written, and how many are among the `trained`. Only train keeps those."""
+    cleaned = map(featurizer.removal.clean, prepared_records(corpus, split))
+    records = (record for record in cleaned if len(record.text) > 1)
+    written, count, vectors = 0, 0, []
     with (
         pa.ipc.new_file(str(folder / f"{split}.text.arrow"), TEXT_SCHEMA) as text,
         pa.ipc.new_file(str(folder / f"{split}.tokens.arrow"), TOKENS_SCHEMA) as ids,
@@ -103,9 +111,10 @@ def _write_split(corpus: Corpus, split: Split, featurizer: Featurizer, trained: 
             seen = among([each.text for each in block], trained)
             count += int(seen.sum())
             documents = featurizer.documents(block if split == "train" else compress(block, ~seen))
+            written += len(documents)
             text.write_table(documents.table.select(TEXT_SCHEMA.names))
             ids.write_table(documents.table.select(TOKENS_SCHEMA.names))
             vectors += [] if documents.vectors is None else [documents.vectors]
     if vectors:
         np.save(folder / f"{split}.vectors.npy", np.concatenate(vectors))
-    return count
+    return written, count

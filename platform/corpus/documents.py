@@ -14,6 +14,7 @@ TEXT_SCHEMA = pa.schema(
         "categories": pa.list_(pa.string()),
         "sentences": pa.list_(pa.string()),
         "permutations": pa.list_(pa.list_(pa.int16())),  # null unless the corpus has its own
+        "group": pa.string(),  # the same for near copies and for one `group=` value; null if it stands alone
     }
 )
 TOKENS_SCHEMA = pa.schema({"tokens": pa.list_(pa.list_(pa.int32()))})  # no sentence is empty
@@ -30,12 +31,24 @@ PARSED_WORD = pa.struct(  # models/parts/parses.py explains the fields
 PARSES_SCHEMA = pa.schema({"parses": pa.list_(pa.list_(PARSED_WORD))})
 
 
+def group_numbers(table: pa.Table) -> NDArray[np.int64]:
+    """Number the groups of a table's rows from 0, as they first appear. A row without a `group` is one of its own."""
+    first_rows = np.arange(len(table))
+    if "group" in table.column_names:
+        rows = np.flatnonzero(table["group"].is_valid().to_numpy())
+        names = table["group"].drop_null().combine_chunks().dictionary_encode().indices.to_numpy()
+        first_rows[rows] = rows[np.unique(names, return_index=True)[1]][names]
+    is_first = first_rows == np.arange(len(table))
+    return (np.cumsum(is_first) - 1)[first_rows]
+
+
 @dataclass(frozen=True)
 class Documents:
     table: pa.Table  # the columns of the schemas, `parses` only if it was made; sentences are in their true order
     rows: NDArray[np.int64]  # the selected rows
     offsets: NDArray[np.int64]  # row i holds sentences offsets[i] to offsets[i + 1] of the table
     vectors: NDArray[np.floating] | None  # [sentences of the table, F]
+    table_groups: NDArray[np.int64]  # the `group_numbers` of the table
 
     @classmethod
     def of(
@@ -45,11 +58,14 @@ class Documents:
         vectors: NDArray[np.floating] | None = None,
         parses: pa.Table | None = None,
     ) -> "Documents":
+        if "group" not in text.column_names:  # a corpus of an earlier release
+            text = text.append_column("group", pa.nulls(len(text), pa.string()))
         if parses is not None:
             text = text.append_column("parses", parses["parses"])
         sizes = pc.list_value_length(tokens["tokens"]).to_numpy()
         offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-        return cls(text.append_column("tokens", tokens["tokens"]), np.arange(len(text)), offsets, vectors)
+        table = text.append_column("tokens", tokens["tokens"])
+        return cls(table, np.arange(len(text)), offsets, vectors, group_numbers(text))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -61,6 +77,16 @@ class Documents:
     def sizes(self) -> NDArray[np.int64]:
         """Sentences in each document."""
         return self.offsets[self.rows + 1] - self.offsets[self.rows]
+
+    @property
+    def groups(self) -> NDArray[np.int64]:
+        """A number for each document, which its near copies and the rest of its group share."""
+        return self.table_groups[self.rows]
+
+    @property
+    def halves(self) -> NDArray[np.int64]:
+        """0 or 1 for each document: a division of its split in two that parts no group."""
+        return self.groups % 2
 
     def column(self, name: str) -> pa.Array:
         # `take` would first join all the chunks, copying the whole mapped column.

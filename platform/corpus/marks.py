@@ -1,74 +1,111 @@
 """Hashes by which documents, and a whole prepared corpus, are known again without keeping their text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from hashlib import blake2b, file_digest
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.integrity import INHERITED
+from cohlab.platform.corpus.pieces import Marks, Pieces, Sentences, is_in_sorted, marks, pieces_of, text_keys
 from cohlab.platform.corpus.prepared import Corpus, map_table
 from cohlab.platform.corpus.records import SPLITS, Split
 
-Marks = NDArray[np.uint64]
-Sentences: TypeAlias = pa.Array | Sequence[Sequence[str]]  # of each document
+__all__ = [
+    "Marks",
+    "among",
+    "description",
+    "dev_marks",
+    "difference",
+    "marks",
+    "packed",
+    "selection_marks",
+    "text_keys",
+    "training_marks",
+    "unpacked",
+]
 
-TELLING = 40  # letters and digits; shorter sentences recur by chance
-
-
-def _listed(documents: Sentences) -> pa.Array:
-    return documents if isinstance(documents, pa.Array) else pa.array(documents, pa.list_(pa.string()))
-
-
-def _bare(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
-
-
-def text_keys(texts: Sequence[str]) -> Marks:
-    """A hash of each text."""
-    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in texts), "<u8")
+_DROPPED_BITS = 16  # of a training mark. Among ten million, the other 48 match by chance once in 28 million times
 
 
-def marks(documents: Sentences) -> Marks:
-    """Of each document's letters and digits. Its id, case, spacing, punctuation and division play no part."""
-    return text_keys(_bare(pc.binary_join(_listed(documents), "")).to_pylist())
-
-
-def _with_sentences(documents: pa.Array) -> Marks:
-    bare = _bare(documents.flatten())
-    telling = bare.filter(pc.greater_equal(pc.utf8_length(bare), TELLING))
-    return np.concatenate([marks(documents), text_keys(telling.to_pylist())])
+def _shortened(full: Marks) -> Marks:
+    return full >> np.uint64(_DROPPED_BITS) << np.uint64(_DROPPED_BITS)
 
 
 def among(documents: Sentences, trained: Marks) -> NDArray[np.bool_]:
     """Which are in `training_marks`: as a whole, or as another version with over half of its text unchanged."""
-    listed = _listed(documents)
-    bare, sizes = _bare(listed.flatten()), pc.list_value_length(listed).to_numpy()
-    lengths, of = pc.utf8_length(bare).to_numpy(), np.repeat(np.arange(len(sizes)), sizes)
-    known = np.isin(text_keys(bare.to_pylist()), trained) & (lengths >= TELLING)
-    balance = np.bincount(of, np.where(known, lengths, -lengths), len(sizes))
-    return np.isin(marks(listed), trained) | (balance > 0)
+    pieces = pieces_of(documents)
+    is_known = is_in_sorted(_shortened(pieces.marks), _shortened(trained))
+    owners = np.repeat(np.arange(len(pieces.counts)), pieces.counts)
+    known_length = np.bincount(owners[is_known], pieces.weights[is_known], len(pieces.counts))
+    return is_known[pieces.starts] | (2 * known_length > pieces.weights[pieces.starts])
 
 
 def _chunks(corpus: Corpus, split: Split) -> list[pa.Array]:
     return map_table(corpus.path / f"{split}.text.arrow")["sentences"].chunks
 
 
-def _marks_of(corpus: Corpus, *splits: Split, of: Callable[[pa.Array], Marks] = marks) -> Marks:
-    return np.concatenate([of(chunk) for split in splits for chunk in _chunks(corpus, split)])
+def _whole_marks(corpus: Corpus, split: Split) -> Marks:
+    return np.concatenate([marks(chunk) for chunk in _chunks(corpus, split)])
+
+
+def _pieces(corpus: Corpus, splits: Iterable[Split]) -> Pieces:
+    return Pieces.join([pieces_of(chunk) for split in splits for chunk in _chunks(corpus, split)])
+
+
+def _seen_marks(corpus: Corpus, seen_splits: list[Split], held_out_splits: list[Split]) -> Marks:
+    """The sorted marks of some splits, less the pieces that a held-out document has too, such as a disclaimer.
+
+    So what `prepare` held out stays held out. But earlier rules held out near copies too, and those are to be found.
+    """
+    seen, held_out = _pieces(corpus, seen_splits), _pieces(corpus, held_out_splits)
+    spared = held_out.marks
+    if has_earlier_rules(corpus.featurizer):
+        from cohlab.platform.corpus.near_copies import copy_clusters  # training needs no SciPy
+
+        seen_clusters, held_out_clusters = np.split(copy_clusters(Pieces.join([seen, held_out])), [len(seen.counts)])
+        spared = spared[np.repeat(~np.isin(held_out_clusters, seen_clusters), held_out.counts)]
+    return np.setdiff1d(_shortened(seen.marks), _shortened(spared))
+
+
+def _with_inherited(corpus: Corpus, seen: Marks) -> Marks:
+    return np.union1d(seen, np.load(corpus.path / INHERITED)) if corpus.lineage else seen
 
 
 def training_marks(corpus: Corpus) -> Marks:
-    """Of documents and of their sentences, with those of the runs that a fine-tuning descends from.
+    """The marks of train, with those of the runs that a fine-tuning descends from."""
+    return _with_inherited(corpus, _seen_marks(corpus, ["train"], ["dev", "test"]))
 
-    What `prepare` held out stays held out, even if it differs from a training document only in punctuation.
-    """
-    held_out = _marks_of(corpus, "dev", "test", of=_with_sentences)
-    own = np.setdiff1d(_marks_of(corpus, "train", of=_with_sentences), held_out)
-    return np.union1d(own, np.load(corpus.path / INHERITED)) if corpus.lineage else own
+
+def dev_marks(corpus: Corpus) -> Marks:
+    """The marks of dev, which chose a model's epoch."""
+    return _seen_marks(corpus, ["dev"], ["test"])
+
+
+def selection_marks(corpus: Corpus) -> Marks:
+    """The marks of all that a search on the corpus saw: train, dev, and what a fine-tuning descends from."""
+    return _with_inherited(corpus, _seen_marks(corpus, ["train", "dev"], ["test"]))
+
+
+def packed(trained: Marks) -> bytes:
+    """Training marks as a Parquet file, which holds the small differences between them."""
+    import pyarrow.parquet as pq
+
+    table, buffer = pa.table({"mark": np.unique(trained >> np.uint64(_DROPPED_BITS))}), pa.BufferOutputStream()
+    pq.write_table(table, buffer, use_dictionary=False, column_encoding="DELTA_BINARY_PACKED", write_page_checksum=True)
+    return buffer.getvalue().to_pybytes()
+
+
+def unpacked(content: bytes) -> Marks:
+    """The training marks that `packed` stored."""
+    import pyarrow.parquet as pq
+
+    table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+    return table["mark"].to_numpy() << np.uint64(_DROPPED_BITS)
 
 
 def _digest(parts: Iterable[bytes]) -> str:
@@ -90,7 +127,7 @@ def description(corpus: Corpus) -> dict[str, Any]:
     )
     return {
         "documents": corpus.manifest["documents"],
-        "texts": {split: _digest([np.sort(_marks_of(corpus, split)).tobytes()]) for split in SPLITS},
+        "texts": {split: _digest([np.sort(_whole_marks(corpus, split)).tobytes()]) for split in SPLITS},
         "sentences": _digest(sentences),
         "vocabulary": _digest(each.encode() + b"\0" for each in corpus.vocabulary),
         "vectors": _digest([vectors]),

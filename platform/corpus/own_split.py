@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from cohlab.platform.corpus import sharing
 from cohlab.platform.corpus.cache import ensure
@@ -30,5 +31,17 @@ def prepared_records(corpus: Corpus, *splits: Split) -> Iterator[Record]:
     for split in splits:
         for batch in map_table(corpus.path / f"{split}.text.arrow").to_batches():
             for row in batch.to_pylist():
-                where = f"{corpus.name}, {split} document {row['id']}"
-                yield Record(row["id"], row["sentences"], where, tuple(row["categories"]), row["permutations"])
+                yield stored_record(row, f"{corpus.name}, {split} document {row['id']}")
+
+
+def stored_record(row: dict[str, Any], where: str) -> Record:
+    """The record of a row of stored text. The corpora of earlier releases have no groups."""
+    categories = tuple(row["categories"])
+    return Record(row["id"], row["sentences"], where, categories, row["permutations"], group=row.get("group"))
+
+
+def warnings_of(corpus: Corpus) -> list[str]:
+    """The corpus's warnings. One that an earlier release never searched for leaks is searched now."""
+    from cohlab.platform.corpus.leaks import stored_leaks
+
+    return corpus.warnings if corpus.is_checked else stored_leaks(corpus.path, corpus.name)

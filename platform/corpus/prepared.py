@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.documents import Documents
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.documents import Documents, group_numbers
 from cohlab.platform.corpus.integrity import FORMAT, warnings_file
 from cohlab.platform.corpus.records import Split
 from cohlab.platform.store.damage import flaws, reading
@@ -67,7 +68,7 @@ class Corpus:
 
     @property
     def is_checked(self) -> bool:
-        """Whether it has been searched for leaks; earlier.py does that for one that was prepared without."""
+        """Whether it has been searched for leaks. The first release did not; the second kept its findings beside it."""
         beside = warnings_file(self.path)
         return "warnings" in self.manifest or not flaws(beside.parent, [beside.name])
 
@@ -79,6 +80,18 @@ class Corpus:
     def embeddings(self) -> NDArray[np.float32]:
         """[V, E], mapped copy-on-write: a model that trains them gets pages of its own."""
         return _read(self.path / "embeddings.npy", partial(np.load, mmap_mode="c"))
+
+    def folds(self, count: int) -> NDArray[np.int64]:
+        """The fold of each training document. Groups stay whole, and are dealt out from the largest down."""
+        groups = group_numbers(map_table(self.path / "train.text.arrow"))
+        sizes = np.bincount(groups)
+        if count > len(sizes):
+            raise UserError(
+                f"folds={count} is more than the {len(sizes)} groups of training documents, and a group or a set "
+                "of near copies stays in one fold. Ask for fewer folds."
+            )
+        order = np.lexsort((np.random.default_rng(0).permutation(len(sizes)), -sizes))
+        return (np.argsort(order) % count)[groups]
 
     def split(self, name: Split) -> Documents:
         vectors, parses = self.path / f"{name}.vectors.npy", self.path / f"{name}.parses.arrow"

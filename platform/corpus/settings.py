@@ -16,7 +16,9 @@ class ReadConfig(Config):
     format: str | None = option(None, "how to read the files, as csv, ris or paragraphs; by default their content says")
     separator: str | None = option(None, "what stands between the sentences of a text, if it is not `<eos>`")
     encoding: str | None = option(None, "the files' character encoding, such as cp1252; by default UTF-8")
-    split_field: str | None = option(None, "column that says train, dev or test, if its name is not a usual one")
+    split_field: str | None = option(
+        None, "column that says train, dev or test, if its name is not a usual one; none ignores such a column"
+    )
     group: str | None = option(None, "column of groups: each stays in one split and one fold, or is correlated apart")
     leaks: Literal["remove", "keep"] | None = option(
         None, "what to do with text that gives position away; by default remove, but keep in the named benchmarks"
@@ -29,14 +31,14 @@ class ReadConfig(Config):
 
     def reading_key(self) -> dict[str, Any]:
         """What the records depend on beyond `Source.fingerprint`, which holds each file's format and separator."""
-        return {"text_field": self.text_field, "on_error": self.on_error}
+        return {name: getattr(self, name) for name in ("text_field", "on_error", "encoding", "split_field", "group")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SplitConfig(ReadConfig):
     """How records are divided into splits; `evaluate` and `explain` take these too."""
 
-    keep_splits: bool = option(False, "keep published splits whole; a document in two of them leaves train only")
+    keep_splits: bool = option(False, "keep published splits whole; a text in two of them leaves train only")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,3 +56,7 @@ class DataConfig(SplitConfig):
     extra_words: int = option(10_000, "with data.vectors, its most frequent other words kept as well", low=0)
     word2vec_passes: int | None = option(None, "passes of word2vec; by default set by the corpus size", low=1)
     word2vec_threads: int = option(1, "threads of word2vec; more are faster but not reproducible", low=1, high=256)
+
+    @property
+    def category_names(self) -> list[str]:
+        return sorted(set((self.categories or "").lower().replace(",", " ").split()))

@@ -40,6 +40,8 @@ class Question:
             "id": self.documents.column("id"),
             "category": [each[0].partition(".")[0] if each else "" for each in categories],
             "sentences": self.documents.sizes,
+            "group": self.documents.column("group"),
+            "half": self.documents.halves,
         }
 
     @cached_property

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from cohlab.models.base import GradientConfig, Lexicon, Model
@@ -124,7 +123,7 @@ class Job:
         train = self.corpus.split("train")
         if not self.folds:
             return [(train, self.corpus.split("dev"))]
-        fold = np.random.default_rng(0).permutation(len(train)) % self.folds
+        fold = self.corpus.folds(self.folds)
         return [(train[fold != each], train[fold == each]) for each in range(self.folds)]
 
     def seeded(self, count: int, skipping: int = 0) -> list["Job"]:
@@ -148,6 +147,8 @@ class Job:
             raise UserError("epochs=0 would leave the model untrained. It is only for init=, whose model it keeps.")
         if self.folds and self.folds > counts["train"]:
             raise UserError(f"folds={self.folds} is more than the {counts['train']} training documents.")
+        if self.folds:
+            self.corpus.folds(self.folds)  # there may be too few groups
         if self.folds and self.base:
             raise UserError("folds= cannot be used with model.base, whose training has seen every fold.")
         if self.folds and not self.can_fold:

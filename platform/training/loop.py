@@ -64,7 +64,7 @@ class Loop:
         return Results.join(learner.validate(self.metric) for learner in self.learners)
 
     def _pick(self, results: Results, number: int) -> None:
-        odd, weights = results.column("row") % 2 == 1, None
+        odd, weights = results.column("half") == 1, None
         for name, judges in (("all", results), ("even", results.where(~odd)), ("odd", results.where(odd))):
             score = judges.value(self.metric) if len(judges) else 0.0
             # A tie goes to the later epoch: on a few documents the score saturates long before the model does.

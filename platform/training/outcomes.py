@@ -216,7 +216,7 @@ def results(job: Job, part: Part, device: torch.device | None = None) -> Results
         sets = [job.corpus.split(part)] if part == "test" else [held_out for _, held_out in job.partitions()]
         judged = {"all": sets}
         if part == "crossed":
-            judged = {half: [each[each.rows % 2 != at] for each in sets] for at, half in enumerate(("even", "odd"))}
+            judged = {half: [each[each.halves != at] for each in sets] for at, half in enumerate(("even", "odd"))}
         model, parts = job.build().to(device), []
         for chosen_by, each_set in judged.items():
             for state, documents in zip(weights(job, chosen_by), each_set, strict=True):

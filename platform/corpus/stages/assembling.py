@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA
-from cohlab.platform.corpus.featurizer import rows_of, token_batch
-from cohlab.platform.corpus.leaks import stored_leaks
+from cohlab.platform.corpus.featurizer import TEXT_RULES, rows_of, token_batch
+from cohlab.platform.corpus.leaks import check_prepared, keeps_leaks
 from cohlab.platform.corpus.reading import Source
-from cohlab.platform.corpus.records import Split
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages.splits import assign_splits, select_train
-from cohlab.platform.corpus.stages.tokenized import Mask, Tokenized
+from cohlab.platform.corpus.stages.splits import Splits, assign_splits, select_train
+from cohlab.platform.corpus.stages.tokenized import Tokenized
 from cohlab.platform.corpus.stages.vocabulary import count_words, coverage, train_word2vec
 from cohlab.platform.store.storage import write_json
 
@@ -25,7 +24,8 @@ log = logging.getLogger("cohlab")
 
 def assemble(source: Source, corpus: Tokenized, config: DataConfig, folder: Path) -> dict[str, Any]:
     """Write all but the manifest into `folder`, and return what the manifest says of it."""
-    masks = assign_splits(corpus, source.name, config.keep_splits)
+    splits = assign_splits(corpus, source.name, config.keep_splits)
+    masks = splits.masks
     masks["train"], left_out = select_train(corpus, masks["train"], config)
     counts = count_words(corpus, masks["train"], config.lowercase)
     if config.vectors:
@@ -38,14 +38,21 @@ def assemble(source: Source, corpus: Tokenized, config: DataConfig, folder: Path
     np.save(folder / "embeddings.npy", vectors.embeddings)
 
     log.info("Storing token ids")
-    lengths, truncated = _write_splits(corpus, masks, pa.array(vectors.vocabulary), config, folder)
+    lengths, truncated = _write_splits(corpus, splits, pa.array(vectors.vocabulary), config, folder)
+    featurizer: dict[str, Any] = {
+        "max_tokens": config.max_tokens,
+        "lowercase": config.lowercase,
+        "sentence_vectors": None,
+        "text_rules": TEXT_RULES,
+    }
+    if corpus.removal:
+        featurizer["removal"] = corpus.removal
+    leaks = check_prepared(folder, source.name, keeps_leaks(config.source, config))
     return {
-        "featurizer": {
-            "max_tokens": config.max_tokens,
-            "lowercase": config.lowercase,
-            "sentence_vectors": None,
-        },
+        "input": source.fingerprint(),
+        "featurizer": featurizer,
         "documents": {split: int(mask.sum()) for split, mask in masks.items()},
+        "groups": splits.group_counts(),
         "sentences": sum(size * count for size, count in lengths.items()),
         "skipped": corpus.skips.counts,
         "skipped_examples": corpus.skips.examples,
@@ -59,22 +66,22 @@ def assemble(source: Source, corpus: Tokenized, config: DataConfig, folder: Path
         "truncated": truncated,
         "vocabulary": len(vectors.vocabulary),
         "coverage": coverage(counts, vectors),
-        "warnings": [*source.warnings, *corpus.warnings, *stored_leaks(folder, source.name)],
+        "warnings": [*source.warnings, *corpus.warnings, *leaks],
     }
 
 
 def _write_splits(
-    corpus: Tokenized, masks: dict[Split, Mask], vocabulary: pa.Array, config: DataConfig, folder: Path
+    corpus: Tokenized, splits: Splits, vocabulary: pa.Array, config: DataConfig, folder: Path
 ) -> tuple[Counter[int], int]:
     """Returns the number of documents of each length, and the number of sentences that were cut."""
     lengths: Counter[int] = Counter()
     truncated = 0
-    for split, mask in masks.items():
+    for split, mask in splits.masks.items():
         with (
             pa.ipc.new_file(str(folder / f"{split}.text.arrow"), TEXT_SCHEMA) as text,
             pa.ipc.new_file(str(folder / f"{split}.tokens.arrow"), TOKENS_SCHEMA) as ids,
         ):
-            for batch, words in corpus.blocks(mask, *TEXT_SCHEMA.names, "tokens"):
+            for batch, words in corpus.texts(mask, splits.groups(mask), "tokens"):
                 tokens = batch["tokens"]
                 text.write_batch(batch.select(TEXT_SCHEMA.names))
                 ids.write_batch(token_batch(tokens, rows_of(words, vocabulary, config.lowercase), config.max_tokens))

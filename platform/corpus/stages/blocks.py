@@ -10,14 +10,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.platform.corpus.featurizer import sentences_of, text_batch
+from cohlab.platform.corpus.leaks import Removal
+from cohlab.platform.corpus.pieces import Marks, Pieces, group_keys, pieces_of
 from cohlab.platform.corpus.reading import MAX_SENTENCES, Part, read_part
 from cohlab.platform.corpus.reading.faults import too_many_sentences
-from cohlab.platform.corpus.records import Record, Skipped
+from cohlab.platform.corpus.records import SPLITS, Record, Skipped, Split
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.corpus.text.tokens import tokenize
 
 BLOCK_CHARACTERS = 4 << 20
 BLOCK_RECORDS = 20_000
+NO_SPLIT = -1
 EXAMPLES = 3  # places that are kept for each reason to skip
 
 
@@ -39,14 +42,29 @@ class RawBlock:
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockIndex:
+    """What the splits are decided by. The arrays have an entry for each document."""
+
     position: tuple[int, int]
-    documents: pa.RecordBatch  # the text columns, `where`, and `tokens` as indices into `words`
-    words: pa.Array
-    parts: NDArray[np.int32]  # of each document
-    hashes: NDArray[np.uint64]  # of each document's text
+    parts: NDArray[np.int32]
+    splits: NDArray[np.int8]  # by the split column
+    hashes: Marks  # of the text
+    groups: Marks
+    own_permutations: NDArray[np.bool_]
+    pieces: Pieces
     read: Counter[int]  # records of each part, skipped ones too
     skips: Skips
+
+
+@dataclass(frozen=True)
+class Block:
+    documents: pa.RecordBatch  # the text columns, `where`, and `tokens` as indices into `words`
+    words: pa.Array
+    index: BlockIndex
+
+
+def split_number(split: Split | None) -> int:
+    return SPLITS.index(split) if split else NO_SPLIT
 
 
 def read_blocks(parts: list[tuple[int, Part]], config: ReadConfig) -> Iterator[RawBlock]:
@@ -64,10 +82,12 @@ def read_blocks(parts: list[tuple[int, Part]], config: ReadConfig) -> Iterator[R
         yield RawBlock((parts[0][0], number), records)
 
 
-def tokenize_block(raw: RawBlock, config: ReadConfig) -> Block:
+def tokenize_block(raw: RawBlock, config: ReadConfig, removal: Removal) -> Block:
     skips = Skips()
     records, parts, split = [], [], []
     for part, record in raw.records:
+        if removal and isinstance(record, Record):
+            record = removal.clean(record)
         outcome = record if isinstance(record, Skipped) else usable_sentences(record, config)
         if isinstance(outcome, Skipped):
             skips.add(outcome.reason, [outcome.where])
@@ -80,9 +100,18 @@ def tokenize_block(raw: RawBlock, config: ReadConfig) -> Block:
     documents = text.append_column("where", pa.array([each.where for each in records], pa.string())).append_column(
         "tokens", pa.ListArray.from_arrays(text["sentences"].offsets, tokens.sentences)
     )
-    hashes = np.frombuffer(b"".join(map(text_hash, split)), "<u8")
-    read = Counter(part for part, _ in raw.records)
-    return Block(raw.position, documents, tokens.words, np.array(parts, np.int32), hashes, read, skips)
+    index = BlockIndex(
+        position=raw.position,
+        parts=np.array(parts, np.int32),
+        splits=np.array([split_number(record.split) for record in records], np.int8),
+        hashes=np.frombuffer(b"".join(map(text_hash, split)), "<u8"),
+        groups=group_keys([record.group for record in records]),
+        own_permutations=np.array([record.permutations is not None for record in records], bool),
+        pieces=pieces_of(split),
+        read=Counter(part for part, _ in raw.records),
+        skips=skips,
+    )
+    return Block(documents, tokens.words, index)
 
 
 def text_hash(sentences: list[str]) -> bytes:

@@ -3,22 +3,31 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.leaks import Removal, find_removal
+from cohlab.platform.corpus.leaks.guard import SAMPLE
+from cohlab.platform.corpus.pieces import Pieces
 from cohlab.platform.corpus.reading import Part, Source, read_part
-from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.settings import ReadConfig
-from cohlab.platform.corpus.stages.blocks import Block, RawBlock, Skips, read_blocks, tokenize_block
+from cohlab.platform.corpus.stages.blocks import (
+    Block,
+    BlockIndex,
+    RawBlock,
+    Skips,
+    read_blocks,
+    split_number,
+    tokenize_block,
+)
 from cohlab.platform.corpus.stages.cluster import Cluster
-from cohlab.platform.corpus.stages.tokenized import NO_SPLIT
+from cohlab.platform.corpus.stages.tokenized import Tokenized
 from cohlab.platform.store.storage import write_json
 
 log = logging.getLogger("cohlab")
@@ -29,14 +38,35 @@ _PARTS_TRIED_FIRST = 8
 _SECONDS_BETWEEN_REPORTS = 10
 
 
-def tokenize_source(source: Source, config: ReadConfig, folder: Path, cluster: Cluster) -> None:
-    """Fill `folder` with what `Tokenized` reads."""
+def tokenize_source(
+    source: Source, config: ReadConfig, keep_leaks: bool, folder: Path, cluster: Cluster | None
+) -> None:
+    """Fill `folder` with what `Tokenized` reads. Without a `cluster`, this process does the same work alone."""
     _check_first_records(source, config)
     log.info("Splitting and tokenizing %s", source.name)
+    with _session(cluster):
+        _write(source, config, Removal(), folder, cluster)
+        if not keep_leaks and (removal := find_removal(Tokenized(folder).sample(SAMPLE), source.name)):
+            log.info("Tokenizing %s again, without its position leaks", source.name)
+            _write(source, config, removal, folder, cluster)
+
+
+def _session(cluster: Cluster | None) -> AbstractContextManager[None]:
+    if not cluster:
+        return nullcontext()
     from cohlab.platform.corpus.stages.streaming import data_session
 
-    with data_session(cluster):
-        _store(_blocks(list(source.parts), config, cluster), source, folder)
+    return data_session(cluster)
+
+
+def _write(source: Source, config: ReadConfig, removal: Removal, folder: Path, cluster: Cluster | None) -> None:
+    if cluster:
+        blocks = _blocks(list(source.parts), config, removal, cluster)
+    else:
+        blocks = _read_and_tokenize(list(enumerate(source.parts)), config, removal)
+    if not (indexes := _write_blocks(blocks, folder)):
+        raise _empty(source)
+    _write_index(indexes, source, removal, folder)
 
 
 def _check_first_records(source: Source, config: ReadConfig) -> None:
@@ -50,7 +80,7 @@ def _empty(source: Source) -> UserError:
     return UserError(f"{source.name} is empty: it holds no records.")
 
 
-def _blocks(parts: list[Part], config: ReadConfig, cluster: Cluster) -> Iterator[Block]:
+def _blocks(parts: list[Part], config: ReadConfig, removal: Removal, cluster: Cluster) -> Iterator[Block]:
     from ray.data import TaskPoolStrategy
 
     from cohlab.platform.corpus.stages.streaming import cluster_count, dataset_of, flat_map, results
@@ -59,21 +89,21 @@ def _blocks(parts: list[Part], config: ReadConfig, cluster: Cluster) -> Iterator
     sizes = [each.size for each in parts]
     only_here = None if all(file.bucket for each in parts for file in each.files) else cluster.driver_only()
     if not only_here and max(sizes) <= max(_LARGE_PART_BYTES, sum(sizes) // (2 * cores)):
-        return results(flat_map(dataset_of(tasks), partial(_read_and_tokenize, config=config)))
+        return results(flat_map(dataset_of(tasks), partial(_read_and_tokenize, config=config, removal=removal)))
     # A file too large for one task, or that other nodes may not have, is read by few and tokenized by all. Readers
     # reserve no core, as they are mostly held back; that also keeps Ray Data from fusing the two steps.
     readers = TaskPoolStrategy(size=min(1 + cores // 4, only_here.cores) if only_here else 1 + cores // 4)
     read, place = partial(read_blocks, config=config), only_here.options if only_here else {}
     raw = flat_map(dataset_of(tasks, budgeted=True), read, num_cpus=0, compute=readers, **place)
-    return results(flat_map(raw, partial(_tokenize, config=config), num_cpus=1))
+    return results(flat_map(raw, partial(_tokenize, config=config, removal=removal), num_cpus=1))
 
 
-def _read_and_tokenize(parts: list[tuple[int, Part]], config: ReadConfig) -> Iterator[Block]:
-    return (tokenize_block(each, config) for each in read_blocks(parts, config))
+def _read_and_tokenize(parts: list[tuple[int, Part]], config: ReadConfig, removal: Removal) -> Iterator[Block]:
+    return (tokenize_block(each, config, removal) for each in read_blocks(parts, config))
 
 
-def _tokenize(raw: RawBlock, config: ReadConfig) -> Iterator[Block]:
-    yield tokenize_block(raw, config)
+def _tokenize(raw: RawBlock, config: ReadConfig, removal: Removal) -> Iterator[Block]:
+    yield tokenize_block(raw, config, removal)
 
 
 def _tasks(parts: list[Part]) -> list[list[tuple[int, Part]]]:
@@ -88,10 +118,10 @@ def _tasks(parts: list[Part]) -> list[list[tuple[int, Part]]]:
     return tasks
 
 
-def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
-    """Write blocks as they arrive. All else is put in reading order, so that arrival leaves no trace."""
-    arrived: list[tuple[Any, ...]] = []
-    read: Counter[int] = Counter()
+def _write_blocks(blocks: Iterable[Block], folder: Path) -> list[BlockIndex]:
+    """Write blocks as they arrive, and return their indexes in that order."""
+    indexes = []
+    records = 0
     reported = time.monotonic()
     with ExitStack() as files:
         writers: list[pa.RecordBatchFileWriter] = []
@@ -103,28 +133,42 @@ def _store(blocks: Iterator[Block], source: Source, folder: Path) -> None:
             ]
             for writer, batch in zip(writers, batches.values(), strict=True):
                 writer.write_batch(batch)
-            own_permutations = block.documents["permutations"].is_valid().to_numpy(zero_copy_only=False)
-            arrived.append((block.position, len(arrived), block.parts, block.hashes, own_permutations, block.skips))
-            read.update(block.read)
+            indexes.append(block.index)
+            records += block.index.read.total()
             if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
-                log.info("  %s records", f"{read.total():,}")
+                log.info("  %s records", f"{records:,}")
                 reported = time.monotonic()
-    if not arrived:
-        raise _empty(source)
+    return indexes
 
-    _, order, parts, hashes, own, block_skips = zip(*sorted(arrived, key=lambda each: each[0]), strict=True)
-    splits = np.array([SPLITS.index(each.split) if each.split else NO_SPLIT for each in source.parts], np.int8)
+
+def _write_index(arrived: list[BlockIndex], source: Source, removal: Removal, folder: Path) -> None:
+    """Write what is known of each document in reading order, so that the order of arrival leaves no trace."""
+    from cohlab.platform.corpus.near_copies import copy_clusters  # Ray's workers need not load SciPy
+
+    order = sorted(range(len(arrived)), key=lambda number: arrived[number].position)
+    blocks = [arrived[number] for number in order]
+    part_splits = np.array([split_number(part.split) for part in source.parts], np.int8)
     np.savez(
         folder / "index.npz",
         order=np.array(order),
-        sizes=np.array([len(each) for each in parts]),
-        splits=splits[np.concatenate(parts)],
-        hashes=np.concatenate(hashes),
-        own_permutations=np.concatenate(own),
+        sizes=np.array([len(block.parts) for block in blocks]),
+        # Where a file's name and its split column disagree, the later split counts: nothing held out is trained on.
+        splits=np.concatenate([np.maximum(part_splits[block.parts], block.splits) for block in blocks]),
+        hashes=np.concatenate([block.hashes for block in blocks]),
+        groups=np.concatenate([block.groups for block in blocks]),
+        copies=copy_clusters(Pieces.join([block.pieces for block in blocks])),
+        own_permutations=np.concatenate([block.own_permutations for block in blocks]),
     )
-    skips = Skips()
-    for each in block_skips:
-        for reason, count in each.counts.items():
-            skips.add(reason, each.examples[reason], count)
-    records = [read[index] for index in range(len(source.parts))]
-    write_json(folder / "report.json", {"records": records, "skipped": skips.counts, "examples": skips.examples})
+    skips, read = Skips(), Counter[int]()
+    for block in blocks:
+        read.update(block.read)
+        for reason, count in block.skips.counts.items():
+            skips.add(reason, block.skips.examples[reason], count)
+    report = {
+        "records": [read[index] for index in range(len(source.parts))],
+        "skipped": skips.counts,
+        "examples": skips.examples,
+        "removal": removal.to_json() if removal else None,
+        "warnings": list(removal.notes),
+    }
+    write_json(folder / "report.json", report)

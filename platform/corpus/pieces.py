@@ -1,0 +1,122 @@
+"""The hashed pieces by which a document, or another version of it, is recognised.
+
+Only letters and digits count: a document's id, case, spacing and punctuation play no part. Its pieces are its whole
+text, its telling sentences, and, where one changed word would leave too few of those, its outlines: the text without
+one sentence, or with only an end of that sentence.
+"""
+
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from itertools import islice
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Marks = NDArray[np.uint64]
+Sentences: TypeAlias = pa.Array | Sequence[Sequence[str]]  # of each document
+
+TELLING = 40  # letters and digits; shorter sentences recur by chance
+NO_GROUP = 0
+_SENTENCE_END = 20  # letters and digits that an outline keeps of a telling sentence
+_FRAGILE_SHARE = 0.6  # a sentence gets outlines if the other telling ones are at most this share of the text
+_MOST_OUTLINED = 20  # sentences; the outlines of a document take time quadratic in its length
+_PUNCTUATION = bytes(set(range(128)) - set((string.ascii_letters + string.digits).encode()))
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """The hashed pieces of some documents, one document after another. A document's first piece is its whole text."""
+
+    marks: Marks
+    weights: NDArray[np.int32]  # the letters and digits of its document that a piece vouches for
+    counts: NDArray[np.int32]  # pieces of each document
+
+    @classmethod
+    def join(cls, parts: Sequence["Pieces"]) -> "Pieces":
+        return cls(
+            np.concatenate([part.marks for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+        )
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """The place of each document's first piece."""
+        return np.cumsum(self.counts, dtype=np.int64) - self.counts
+
+
+def text_keys(texts: Sequence[str]) -> Marks:
+    """A hash of each text."""
+    return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in texts), "<u8")
+
+
+def group_keys(groups: Sequence[str | None]) -> Marks:
+    """A hash of each group's name, or NO_GROUP."""
+    keys = np.full(len(groups), NO_GROUP, np.uint64)
+    keys[[group is not None for group in groups]] = text_keys([group for group in groups if group is not None])
+    return keys
+
+
+def _bare(documents: Sentences) -> list[list[str]]:
+    """Each sentence as its letters and digits, in lower case. ASCII takes a much faster way to the same result."""
+    listed: Sequence[Sequence[str]] = documents.to_pylist() if isinstance(documents, pa.Array) else documents
+    sentences = [sentence for document in listed for sentence in document]
+    not_ascii = pa.array([sentence for sentence in sentences if not sentence.isascii()], pa.string())
+    by_arrow = iter(pc.replace_substring_regex(pc.utf8_lower(not_ascii), r"[^\pL\pN]+", "").to_pylist())
+    bare = (
+        sentence.encode().lower().translate(None, _PUNCTUATION).decode() if sentence.isascii() else next(by_arrow)
+        for sentence in sentences
+    )
+    return [list(islice(bare, len(document))) for document in listed]
+
+
+def marks(documents: Sentences) -> Marks:
+    """A hash of each document's letters and digits, however it is divided into sentences."""
+    return text_keys(["".join(sentences) for sentences in _bare(documents)])
+
+
+def pieces_of(documents: Sentences) -> Pieces:
+    """Hash the pieces of each document."""
+    texts: list[str] = []
+    weights: list[int] = []
+    counts = []
+    for sentences in _bare(documents):
+        whole = "".join(sentences)
+        telling = [sentence for sentence in sentences if len(sentence) >= TELLING]
+        outlines = list(_outlines(sentences, len(whole), sum(map(len, telling))))
+        texts += [whole, *outlines, *telling]
+        weights += [len(whole)] * (1 + len(outlines))
+        weights += map(len, telling)
+        counts.append(1 + len(outlines) + len(telling))
+    return Pieces(text_keys(texts), np.array(weights, np.int32), np.array(counts, np.int32))
+
+
+def _outlines(sentences: list[str], length: int, telling_length: int) -> Iterator[str]:
+    """Texts of which one stays the same when a word changes in a sentence that the document cannot be known without."""
+    if len(sentences) > _MOST_OUTLINED:
+        return
+    for place, sentence in enumerate(sentences):
+        is_telling = len(sentence) >= TELLING
+        others_telling = telling_length - len(sentence) if is_telling else telling_length
+        if others_telling > _FRAGILE_SHARE * length:
+            continue
+        before, after = "".join(sentences[:place]), "".join(sentences[place + 1 :])
+        rest = length - len(sentence)
+        if rest >= TELLING and rest > len(sentence):
+            yield f"{before}*{after}"
+        if is_telling and rest + _SENTENCE_END >= TELLING:
+            yield f"{before}{sentence[:_SENTENCE_END]}*{after}"
+            yield f"{before}*{sentence[-_SENTENCE_END:]}{after}"
+
+
+def is_in_sorted(values: Marks, ordered: Marks) -> NDArray[np.bool_]:
+    """As `np.isin`, without sorting `ordered` again."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
