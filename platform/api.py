@@ -126,7 +126,10 @@ def stored(kind: str | None = None, **keys: Any) -> "ListingResult | RemovalResu
 
 
 def load(run_id: Any, **changes: Any) -> "Predictor":
-    """The model of a run or a result. `changes` are decoding fields such as `beam_width`, or `model_file`."""
+    """The model of a run or a result. `changes` are decoding fields such as `beam_width`, or `model_file`.
+
+    `model_file="stored"` trusts the code that a model from elsewhere holds.
+    """
     from cohlab.platform.cli.hosting import as_a_guest
 
     with _turn(), as_a_guest("cohlab.platform.tracking.exported"):
@@ -170,8 +173,8 @@ def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
         if held:
             from cohlab.platform.corpus import in_memory
 
-        named = [each for each in given.values() if isinstance(each, str)]
-        columns = given.get("data.text_field"), named, [given[key] for key in ("rating", "data.group") if key in given]
+            named = [each for each in given.values() if isinstance(each, str)]
+            columns = given.get("data.text_field"), named, _further_columns(given)
         if "data.source" in held:
             given["data.source"] = in_memory.keep(held["data.source"], *columns)
         if "input" in held:
@@ -179,6 +182,19 @@ def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
             given["input"] = str(in_memory.write(held["input"], scratch, *columns))
         result = command.run(command.keys.request(given, progress))
         return Lines(result.all) if isinstance(result, Lines) else result
+
+
+def _further_columns(given: dict[str, Any]) -> list[str]:
+    """Return the columns that a table in memory must keep beside its text."""
+    from cohlab.platform.corpus.reading.fields import OTHER_TEXTS
+    from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD
+
+    columns = [given[key] for key in ("rating", "data.group") if key in given]
+    if given.get("data.split_field") not in (None, NO_SPLIT_FIELD):
+        columns.append(given["data.split_field"])
+    if "rating" in given:
+        columns.append(OTHER_TEXTS)  # to tell whether the text that is scored is the one that was rated
+    return columns
 
 
 for _name in COMMANDS.keys() & __all__:  # for help() and a notebook's `?`

@@ -25,6 +25,7 @@ class Sample:
     texts: list[tuple[str, list[str]]]  # ids and sentences, in the input's order
     eligible: int  # how many they were drawn from
     skipped: dict[str, int]  # by reason
+    seen: frozenset[int] = frozenset()  # indices of the texts that the model was trained on
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,23 @@ def explain(
     most: int | None = None,
     watch: Callable[[int, int], None] = lambda done, total: None,
 ) -> ModelExplanation:
-    """Words are weighed in at `most` this many of the texts. Context costs much less, and is measured on all."""
+    """Words are weighed in at `most` this many of the texts.
+
+    Context costs much less. It is measured on all that the model was not trained on, since it reports a tau.
+    """
     probe, size = Probe(predictor), len(chosen.texts)
     rows = sorted(Random(0).sample(range(size), min(size, most or size)))
-    has_context = size >= corpus.FEWEST_TEXTS
+    unseen = [sentences for row, (_, sentences) in enumerate(chosen.texts) if row not in chosen.seen]
+    has_context = len(unseen) >= corpus.FEWEST_TEXTS
+    steps = len(rows) + len(unseen) if has_context else len(rows)
     done, found = count(1), []
 
     def tick() -> None:
-        watch(next(done), len(rows) + size * has_context)
+        watch(next(done), steps)
 
     for row in rows:
         found.append(explain_text(probe, *chosen.texts[row], method))
         tick()
     cues = corpus.cues(found) if len(found) >= corpus.FEWEST_TEXTS else None
-    context = corpus.context_by_length(probe, [each for _, each in chosen.texts], tick) if has_context else None
+    context = corpus.context_by_length(probe, unseen, tick) if has_context else None
     return ModelExplanation(corpus.faithfulness(found), cues, context, found)

@@ -47,7 +47,7 @@ class _Card:
         found = [f"Warning: {each}" for each in self.config["warnings"]]
         found.append("The scores are of one seed; their intervals cover documents only. Other text may score lower.")
         if "code" in self.description or "code" in self.description.get("base", {}):
-            found.append("This folder holds Python code, in code/ or base/code/, which runs when it is used. Read it.")
+            found.append("This folder holds Python code, in code/ or base/code/. Read it; model=stored lets it run.")
         for encoder in downloaded(self.description["featurizer"]):
             found.append(f"It also needs the sentence encoder {encoder}, which is not in this folder.")
         for each in self.description.get("revisions", {}).values():

@@ -127,7 +127,12 @@ class ModelContract:
         texts = [["First"], ["zzz", "qqq"], ["Same.", "Same.", "Same."], ["", "Second w1."], ["w1 " * 200] * 30]
         for batch in (texts, *([each] for each in texts)):
             assert [sorted(each.order) for each in saved.order(batch)] == [list(range(len(each))) for each in batch]
-            assert all(each.score is not None and isfinite(each.score) for each in saved.score(batch))
+            for text, scored in zip(batch, saved.score(batch), strict=True):
+                if len(text) == 1 and saved.model.judges_only_order:
+                    assert scored.score is None
+                else:
+                    assert scored.score is not None
+                    assert isfinite(scored.score)
         assert (saved.order([""])[0].order, saved.score([""])[0].score) == ([], None)
 
     def test_score_does_not_grow_with_length(self, saved: Predictor) -> None:

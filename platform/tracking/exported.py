@@ -1,19 +1,20 @@
 """An exported folder, which stands for a run without MLflow or a home. docs/using.md describes its files."""
 
 import os
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from cohlab.models.errors import UserError
-from cohlab.platform.store.storage import check_format
+from cohlab.platform.store.storage import check_format, home
 from cohlab.platform.tracking.run_files import RunFiles
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.training.stored_code import STORED
 
 FORMAT = 1
 CONFIG = "config.yaml"
-TRAINED_ON = "trained_on.npy"
 MAX_BYTES = 1_000_000
 SECTIONS = ("params", "data", "corpus", "versions", "test")
 
@@ -39,8 +40,18 @@ def read_config(path: Path) -> dict[str, Any]:
     return content
 
 
+def trusted_file(path: Path, trusted: bool) -> str:
+    """Return the name of a model's file that a folder asks to run, if the user trusts it or has trained that code."""
+    if trusted:
+        return str(path)
+    raise UserError(
+        f"This asks to run {path}, which nothing in {home()} was trained with. Read it, and the files that it imports. "
+        f"If you trust them, add model={STORED}."
+    )
+
+
 class ExportedRun(ModelRun):
-    """Naming a folder vouches for it, as naming a script does: code that it holds is run."""
+    """A folder may come from anyone, so the code that it holds runs only as training/stored_code.py allows."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -52,8 +63,10 @@ class ExportedRun(ModelRun):
         return read_config(self.folder / CONFIG)
 
     def predictor(self, /, **changes: Any) -> Predictor:
-        changes["trusted"] = True
         return Predictor(self.folder, **changes)
+
+    def model_file(self, name: str) -> AbstractContextManager[Path]:
+        return self.files.artifact(name)
 
     def data_settings(self) -> dict[str, Any]:
         if "source" not in self.content["data"]:

@@ -1,6 +1,7 @@
 """Models in MLflow: log one, find it again by its run id, and serve it as a pyfunc."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ from cohlab.platform.training.predictor import Predictor, export
 
 if TYPE_CHECKING:
     from cohlab.platform.tracking.serving import Served
+
+MODEL_FOLDER = "model/data/cohlab"  # among a run's artifacts
 
 
 def save_model(job: Job, folder: Path) -> None:
@@ -57,8 +60,17 @@ class ModelRun:
         self.id = self.files.id
 
     def predictor(self, /, **changes: Any) -> Predictor:
-        with self.files.artifact("model/data/cohlab") as folder:
+        with self.files.artifact(MODEL_FOLDER) as folder:
             return Predictor(folder, **changes)
+
+    def model_file(self, name: str) -> AbstractContextManager[Path]:
+        """Give the path of one file of the saved model, good within the block."""
+        return self.files.artifact(f"{MODEL_FOLDER}/{name}")
+
+    def description(self) -> dict[str, Any]:
+        """Return the saved model's `model.json`, without loading the model or running its code."""
+        with self.model_file("model.json") as path, reading(path, MODEL_REMEDY):
+            return read_json(path)
 
     def data_settings(self) -> dict[str, Any]:
         """The `data.*` values that it was trained with."""

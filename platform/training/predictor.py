@@ -13,9 +13,9 @@ import torch
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.parts.ensemble import Ensemble
+from cohlab.models.parts.ensemble import Ensemble, members_of
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.featurizer import Featurizer, sentences_of
 from cohlab.platform.corpus.reading.separators import as_given
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, for_prediction
@@ -26,6 +26,7 @@ from cohlab.platform.store.damage import reading, require
 from cohlab.platform.store.storage import check_format, copy_from, read_json, write_json
 from cohlab.platform.training.inventory import MODEL_FILES, MODEL_REMEDY
 from cohlab.platform.training.job import Job
+from cohlab.platform.training.seen import write_seen
 from cohlab.platform.training.stored_code import store_code, with_code
 
 FORMAT = 1
@@ -47,7 +48,7 @@ class Ordering:
 @dataclass(frozen=True)
 class Score:
     id: str
-    score: float | None  # None for a text with no sentence
+    score: float | None  # None for a text with no sentence, or with one if the model judges only order
 
     def printed(self) -> str:
         return f"{self.id}\t{'-' if self.score is None else round(self.score, 4)}"
@@ -59,7 +60,8 @@ def export(job: Job, folder: Path) -> None:
     copy_from(job.folder / "weights.pt", folder / "weights.pt")
     for name in ("vocabulary.json", "embeddings.npy"):
         shutil.copyfile(job.corpus.path / name, folder / name)
-    description = {"format": FORMAT, **_described(job, folder)}
+    write_seen(job.corpus, folder)
+    description = {"format": FORMAT, **_described(job, folder), "input": job.corpus.manifest.get("input")}
     write_json(
         folder / "model.json",
         description
@@ -104,7 +106,7 @@ class Predictor:
         """`decoding` changes fields such as `beam_width`, which do not depend on training.
 
         `model_file` names a file to run in place of the stored code of a user's own model. `trusted` says that the
-        user has vouched for the folder, as by naming its path, so its code may run even if this home never trained it.
+        user has vouched for the folder, so its code may run even if this home never trained it.
         """
         require(folder, ["model.json"], MODEL_REMEDY)
         description = read_json(folder / "model.json")
@@ -148,7 +150,7 @@ class Predictor:
         `harder` adds the tests of evaluation/harder.py.
         """
         parts, offset, judge = [], 0, evaluate_harder if harder else evaluate
-        for documents in self._chunks(texts):
+        for documents in map(self.featurizer.documents, _chunks(texts)):
             results = judge(self.model, documents[documents.sizes > 1], self.device)
             if len(results):
                 parts.append(Results(results.table.set_column(0, "row", [results.column("row") + offset])))
@@ -158,23 +160,25 @@ class Predictor:
         return Results.join(parts)
 
     def each_order(self, texts: Iterable[Text | Record]) -> Iterator[Ordering]:
-        for documents in self._chunks(texts):
-            orders, sentences = (
-                self._predict(documents, ordering=True),
-                documents.column("sentences").to_pylist(),
+        """Yield each text's own sentences in order, though the model sees them without the leaks that it knows."""
+        for records in _chunks(texts):
+            given = [sentences_of(record) for record in records]
+            documents = self.featurizer.documents(
+                replace(record, text=sentences) for record, sentences in zip(records, given, strict=True)
             )
-            for row, name in enumerate(documents.column("id").to_pylist()):
-                order = orders.get(row, [])[: len(sentences[row])]
-                yield Ordering(name, order, [sentences[row][index] for index in order])
+            predicted = self._predict(documents[documents.sizes > 0], ordering=True)
+            for row, (record, sentences, size) in enumerate(zip(records, given, documents.sizes, strict=True)):
+                order = self.featurizer.removal.full_order(sentences, predicted.get(row, [])[:size])
+                yield Ordering(record.id, order, [sentences[index] for index in order])
 
     def each_score(self, texts: Iterable[Text | Record]) -> Iterator[Score]:
-        for documents in self._chunks(texts):
-            scores = self._predict(documents, ordering=False)
+        fewest_sentences = 2 if members_of(self.model)[0].judges_only_order else 1
+        for documents in map(self.featurizer.documents, _chunks(texts)):
+            scores = self._predict(documents[documents.sizes >= fewest_sentences], ordering=False)
             yield from (Score(name, scores.get(row)) for row, name in enumerate(documents.column("id").to_pylist()))
 
     @torch.no_grad()
     def _predict(self, documents: Documents, ordering: bool) -> dict[int, Any]:
-        documents = documents[documents.sizes > 0]
         found: dict[int, Any] = {}
         for indices in by_length(documents):
             batch, given = for_prediction(documents[indices], self.model.reads(self.model.config))
@@ -187,16 +191,17 @@ class Predictor:
             found.update(zip(documents.rows[indices].tolist(), values.tolist(), strict=True))
         return found
 
-    def _chunks(self, texts: Iterable[Text | Record]) -> Iterator[Documents]:
-        if isinstance(texts, str):
-            raise UserError("Pass a list of texts, each a string or a list of sentences, rather than one string.")
-        if hasattr(texts, "columns") or isinstance(texts, dict):  # iterating would give the names of its columns
-            raise UserError("Pass the column of texts, or give the table to cohlab.order, score or evaluate.")
-        records = (
-            text
-            if isinstance(text, Record)
-            else Record(str(n), as_given(text) if isinstance(text, str) else list(text), f"text {n}")
-            for n, text in enumerate(texts, 1)
-        )
-        while chunk := list(islice(records, RECORDS_AT_ONCE)):
-            yield self.featurizer.documents(chunk)
+
+def _chunks(texts: Iterable[Text | Record]) -> Iterator[list[Record]]:
+    if isinstance(texts, str):
+        raise UserError("Pass a list of texts, each a string or a list of sentences, rather than one string.")
+    if hasattr(texts, "columns") or isinstance(texts, dict):  # iterating would give the names of its columns
+        raise UserError("Pass the column of texts, or give the table to cohlab.order, score or evaluate.")
+    records = (
+        text
+        if isinstance(text, Record)
+        else Record(str(n), as_given(text) if isinstance(text, str) else list(text), f"text {n}")
+        for n, text in enumerate(texts, 1)
+    )
+    while chunk := list(islice(records, RECORDS_AT_ONCE)):
+        yield chunk

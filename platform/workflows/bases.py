@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -18,6 +18,11 @@ from cohlab.platform.training.inventory import WEIGHTS, hold
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.repair import repair
 from cohlab.platform.training.settings import Precision
+from cohlab.platform.training.stored_code import STORED
+
+if TYPE_CHECKING:
+    from cohlab.platform.tracking.saved_models import ModelRun
+    from cohlab.platform.training.predictor import Predictor
 
 RUN_ID = re.compile("[0-9a-f]{32}")
 
@@ -58,7 +63,7 @@ def _of_run(run_id: str, corpus: Corpus) -> Job:
         raise UserError(f"model.base={run_id} was trained on another corpus. Give the data.* keys of that run.")
     if "members" in logged or "ensemble" in logged:
         raise UserError(f"model.base={run_id} is an ensemble. Name the run of one seed.")
-    saved = run.predictor()
+    saved = _opened(run, run_id)
     _check(run_id, saved.name, saved.model.config)
     job = LoggedJob(saved.name, saved.model.config, corpus.path, logged["metric"], logged["seed"], run=run.id)
     hold(job.folder)
@@ -68,6 +73,15 @@ def _of_run(run_id: str, corpus: Corpus) -> Job:
         write_json(job.folder / "job.json", job.identity)
         write_bytes(job.folder / WEIGHTS, weights.getvalue())
     return job
+
+
+def _opened(run: "ModelRun", named: str) -> "Predictor":
+    """model= names the model that is trained, so a variable says whether to trust the code of its base."""
+    try:
+        return run.predictor(model_file=os.environ.get("COHLAB_MODEL_FILE"))
+    except UserError as error:
+        advice = str(error).replace(f"add model={STORED}", f"set the variable COHLAB_MODEL_FILE={STORED}")
+        raise UserError(f"model.base={named}: {advice}") from error
 
 
 def _check(named: str, model: str, config: Config) -> None:

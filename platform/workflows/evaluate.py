@@ -1,28 +1,28 @@
 """The `evaluate` command."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from cohlab.models.errors import UserError
 from cohlab.platform.corpus.featurizer import sentences_of
-from cohlab.platform.corpus.leaks import Tap
 from cohlab.platform.corpus.marks import marks
-from cohlab.platform.corpus.records import Record
-from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.corpus.ratings import read_rated
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.reports import summaries
 from cohlab.platform.reports.tables import Block
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.predictor import Predictor
-from cohlab.platform.workflows import using
-from cohlab.platform.workflows.origins import Overlap
+from cohlab.platform.workflows.choosing import Choice, Input, choose
+from cohlab.platform.workflows.held_out import HeldOut, Policy, held_out
+from cohlab.platform.workflows.origins import removal_of
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
 from cohlab.platform.workflows.settings import EvaluateSettings
+from cohlab.platform.workflows.using import open_model, training_warnings, without_splits
 
 OPTIONAL = ("harder", "correlation")
 
@@ -32,7 +32,8 @@ class EvaluateResult(Result):
     """The rows are the metrics."""
 
     run: str | None
-    split: str
+    split: str  # "all" if the input has no splits
+    scored: str  # in words, such as "the test split of nips"
     documents: int
     metrics: dict[str, float]
     intervals: dict[str, list[float]]
@@ -42,6 +43,7 @@ class EvaluateResult(Result):
     harder: list[dict[str, Any]] | None = None
     correlation: dict[str, Any] | None = None  # with rating=: spearman, kendall, ci and more
     skipped: int
+    skipped_by_reason: dict[str, int]
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -49,58 +51,66 @@ class EvaluateResult(Result):
 
 
 def evaluate(request: Request[EvaluateSettings]) -> EvaluateResult:
-    if request.settings.rating and request.data.get("source") and "split" not in request.given:
-        request = replace(request, settings=replace(request.settings, split="all"))
-    settings, (run, model) = request.settings, using.open_model(request)
-    documents: Iterable[Record]
+    """Score a trained model on documents that it has not seen."""
+    settings, (run, model) = request.settings, open_model(request)
     if settings.rating:
-        documents, correlation, cautions = _rated(request, run, model)
+        held, correlation, cautions = _against_ratings(request, settings.rating, run, model)
     else:
-        documents, correlation, cautions = _in_sentences(using.corpus_records(request, run)[1]), None, []
-    overlap = None
-    if settings.split != "train" and not using.is_held_out(request, run):
-        overlap = Overlap(run, documents, leaves_out=settings.split != "all" and bool(run.config().get("lineage")))
-    texts = Tap(overlap or documents)
-    summary = report(model.evaluate(texts, harder=settings.harder))
-    skipped = texts.count - summary["documents"]
-    warnings = [*using.training_warnings(run, model), *texts.leaks("the texts evaluated")]
-    warnings += [*(overlap.warnings() if overlap else []), *cautions]
+        data = Input.of(request.data, [run])
+        held, correlation, cautions = _held_out(request, run, data, choose(data, settings.split)), None, []
+    if not held.documents:
+        raise UserError(f"There is no document of two or more sentences to evaluate on. {held.skipped_in_words}")
+    summary = report(model.evaluate(held.documents, harder=settings.harder))
+    warnings = [*training_warnings(run, model), *held.warnings, *cautions]
 
-    blocks: list[Block] = [summaries.agreement(correlation)] if correlation else []
-    blocks += [f"Skipped {skipped:,} documents of under two sentences.\n"] if skipped else []
-    blocks.append(summaries.scores(settings.split, summary))
+    blocks: list[Block] = [f"{held.summary}\n"]
+    records = summaries.score_records(held.part, summary)
+    if correlation:
+        blocks.append(summaries.agreement(correlation))
+        records += summaries.agreement_records(held.part, correlation)
+    blocks.append(summaries.scores(held.part, summary))
     if settings.harder:
         blocks.append(summaries.harder(summary["harder"]))
     blocks += summaries.breakdown(summary)
-    blocks += [f"Warning: {each}" for each in warnings]
-    records = summaries.score_records(settings.split, summary)
-    records += summaries.agreement_records(settings.split, correlation) if correlation else []
+    blocks += [f"Warning: {warning}" for warning in warnings]
     return EvaluateResult(
         **summary,
         run=settings.run,
-        split=settings.split,
+        split=held.part,
+        scored=held.description,
         correlation=correlation,
-        skipped=skipped,
+        skipped=sum(held.skipped.values()),
+        skipped_by_reason=held.skipped,
         warnings=warnings,
         blocks=blocks,
         records=records,
     )
 
 
-def _in_sentences(records: Iterable[Record]) -> Iterator[Record]:
-    return (replace(each, text=sentences_of(each)) for each in records)
+def _held_out(request: Request[EvaluateSettings], run: ModelRun, data: Input, choice: Choice) -> HeldOut:
+    return held_out(data, choice, [("The model", run)], Policy.of(request, choice.part))
 
 
-def _rated(
-    request: Request[EvaluateSettings], run: ModelRun, model: Predictor
-) -> tuple[list[Record], dict[str, Any], list[str]]:
-    """The records, their correlation and its warnings."""
+def _against_ratings(
+    request: Request[EvaluateSettings], rating: str, run: ModelRun, model: Predictor
+) -> tuple[HeldOut, dict[str, Any], list[str]]:
+    """Return the rated texts that are new to the model, their correlation with its scores, and its warnings."""
     from cohlab.platform.workflows.agreement import agreement  # SciPy's statistics are slow to load
 
-    data, rating, group = using.corpus_settings(request, run), str(request.settings.rating), request.data.get("group")
-    reading, unread = ReadConfig.within(data), Counter[str]()
-    read = list(_in_sentences(using.records(data["source"], reading, (rating, group) if group else (rating,), unread)))
-    if request.settings.split != "all":  # a stored split has lost its other columns, so it only says which to keep
-        inside = marks([sentences_of(each) for each in using.corpus_records(request, run)[1]])
-        read = list(compress(read, np.isin(marks([each.text for each in read]), inside)))
-    return read, *agreement(model, read, rating, group, reading.on_error == "skip", unread)
+    # Here group= says what is correlated apart, whichever column kept the run's own splits apart.
+    group = request.data.get("group")
+    data = Input.of({name: value for name, value in request.data.items() if name != "group"}, [run])
+    unread = Counter[str]()
+    read = read_rated(data.source, without_splits(replace(data.reading, group=group)), rating, unread)
+    texts = [replace(record, text=sentences_of(record)) for record in read]
+    choice = Choice("all", f"all of {data.name}", texts, unread)
+
+    # No model is trained on ratings, so all splits of a named input count unless one is asked for.
+    is_whole = request.settings.split == "all" or (request.data.get("source") and "split" not in request.given)
+    if not is_whole and (split := choose(data, request.settings.split)).part != "all":
+        # A prepared split has lost its other columns, so it only says which of the rated texts to keep.
+        removal = removal_of(run)
+        rated, wanted = (marks([removal.apply(list(text.text)) for text in side]) for side in (texts, split.documents))
+        choice = Choice(split.part, split.description, list(compress(texts, np.isin(rated, wanted))), unread)
+    held = _held_out(request, run, data, choice)
+    return held, *agreement(model, held.texts, rating, group, unread)

@@ -1,21 +1,28 @@
 """The `explain` command."""
 
 import os
+import shlex
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.settings import ReadConfig
+from cohlab.platform.corpus.marks import among
 from cohlab.platform.explanation import page, study
+from cohlab.platform.explanation.corpus import FEWEST_TEXTS
 from cohlab.platform.explanation.page import interval, signed
 from cohlab.platform.reports.tables import Block, Section
 from cohlab.platform.store.storage import atomically
+from cohlab.platform.tracking.saved_models import ModelRun
+from cohlab.platform.workflows.choosing import Input, choose
+from cohlab.platform.workflows.held_out import Policy, held_out
+from cohlab.platform.workflows.origins import trained_on
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
 from cohlab.platform.workflows.settings import ExplainSettings
-from cohlab.platform.workflows.using import corpus_records, open_model, records, training_warnings
+from cohlab.platform.workflows.using import input_records, open_model, training_warnings
 
 SIGNATURE = b'<meta name="generator" content="cohlab explain">'
 CUES_SHOWN = 8
@@ -29,6 +36,7 @@ class ExplainResult(Result):
     run: str | None
     page: str
     method: str
+    scored: str  # in words, such as "the dev split of nips"
     documents: int
     drawn_from: int
     skipped: dict[str, int]
@@ -45,12 +53,27 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
         raise UserError("Give input= for texts as they are, or data= and split= for a part of a corpus; not both.")
     target = _writable(settings.out)
     run, model = open_model(request)
-    if is_corpus:
-        source, texts = corpus_records(request, run)
-    else:
-        source, texts = settings.input, records(settings.input, ReadConfig.within(request.data))
+    warnings = list(training_warnings(run, model))
     most = max(settings.documents, settings.context_documents or 0)
-    chosen = study.sample(texts, most, is_corpus or request.data.get("on_error") == "skip")
+    if is_corpus:
+        data = Input.of(request.data, [run])
+        choice = choose(data, settings.split)
+        held = held_out(data, choice, [("The model", run)], Policy.of(request, choice.part))
+        chosen = study.sample(held.documents, most, skip_long=True)
+        chosen = replace(chosen, skipped=dict(Counter(held.skipped) + Counter(chosen.skipped)))
+        name, scored = f"{_shareable(data.source)} ({held.part})", held.description
+        warnings += held.warnings
+    else:
+        removal, skips_long = model.featurizer.removal, request.data.get("on_error") == "skip"
+        texts = map(removal.clean, input_records(request)) if removal else input_records(request)
+        chosen = _noting_seen(study.sample(texts, most, skips_long), run)
+        if chosen.seen and len(chosen.texts) >= FEWEST_TEXTS:
+            warnings.append(
+                f"The model was trained on {len(chosen.seen):,} of these {len(chosen.texts):,} texts. "
+                "They are explained, but left out of what context adds, whose tau they would flatter."
+            )
+        name = _shareable(settings.input)
+        scored = f"all of {name}"
     with request.progress("step") as update:
 
         def watch(done: int, total: int) -> None:
@@ -58,11 +81,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
                 update(done, total, "")
 
         found = study.explain(model, chosen, settings.method, settings.documents, watch)
-    # The page is for sharing, so it names no folder, and nothing of a URL that could hold a credential.
-    name = "stdin" if source == "-" else "a URL" if "://" in source else Path(source).name
     about = {"model": Path(model.name).name, "run": settings.run, "method": settings.method}
-    name += f" ({settings.split})" * is_corpus
-    warnings = training_warnings(run, model)
     html = page.render(found, chosen, settings.shown, source=name, warnings=warnings, **about)
     with atomically(target) as draft:
         draft.write_text(html, encoding="utf-8", errors="replace")
@@ -70,7 +89,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     part = f", drawn at random from {chosen.eligible:,}" if chosen.eligible > len(found.texts) else ""
     blocks: list[Block] = [*_sections(found), *(f"Skipped {count:,}: {why}." for why, count in chosen.skipped.items())]
     blocks += [f"Warning: {each}" for each in warnings]
-    blocks.append(f"Texts explained: {len(found.texts):,}{part}. Open {target}")
+    blocks.append(f"Texts explained: {len(found.texts):,}{part}, of {scored}. Open {shlex.quote(str(target))}")
     words = [
         {"id": text.id, "sentence": index, **asdict(word)}
         for text in found.texts
@@ -79,6 +98,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     ]
     keys: dict[str, Any] = asdict(found) | {
         "documents": len(found.texts),
+        "scored": scored,
         "drawn_from": chosen.eligible,
         "skipped": chosen.skipped,
         "warnings": warnings,
@@ -86,6 +106,21 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     return ExplainResult(
         **keys, run=settings.run, page=str(target), method=settings.method, blocks=blocks, records=words
     )
+
+
+def _noting_seen(chosen: study.Sample, run: ModelRun) -> study.Sample:
+    """Mark the texts that the model is known to have been trained on."""
+    if (marks := trained_on(run)) is None:
+        return chosen
+    seen = among([sentences for _, sentences in chosen.texts], marks)
+    return replace(chosen, seen=frozenset(seen.nonzero()[0].tolist()))
+
+
+def _shareable(source: str) -> str:
+    """Name the input for the page, which is for sharing: no folder, and nothing of a URL, which may hold a secret."""
+    if source == "-":
+        return "stdin"
+    return "a URL" if "://" in source else Path(source).name
 
 
 def _writable(name: str) -> Path:

@@ -1,27 +1,32 @@
 """The `export` command."""
 
 import os
+import shlex
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.platform.corpus import marks
+from cohlab.platform.corpus.featurizer import has_earlier_rules
+from cohlab.platform.corpus.own_split import prepared_corpus
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.reports.model_card import model_card
 from cohlab.platform.reports.tables import Block, Section
 from cohlab.platform.store.damage import reading
 from cohlab.platform.store.storage import atomically, entries, read_json, write_json
-from cohlab.platform.tracking.exported import CONFIG, FORMAT, TRAINED_ON, ExportedRun
-from cohlab.platform.tracking.saved_models import ModelRun
+from cohlab.platform.tracking.exported import CONFIG, FORMAT, ExportedRun
+from cohlab.platform.tracking.saved_models import MODEL_FOLDER, ModelRun
 from cohlab.platform.training.inventory import MODEL_REMEDY
 from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.training.seen import TRAINED_ON, write_seen
 from cohlab.platform.training.stored_code import STORED, main_file, store_code
-from cohlab.platform.workflows.origins import own_corpus, trained_on
 from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
@@ -60,13 +65,13 @@ def export(request: Request[ExportSettings]) -> ExportResult:
     warn(warnings)
     files = [{"file": each.name, "bytes": each.size} for each in sorted(entries(target))]
     listing = Section(f"Exported to {target}", ["file", "bytes"], [list(each.values()) for each in files])
-    blocks: list[Block] = [listing, f"Use it: cohlab order run={target} input=FILE"]
+    blocks: list[Block] = [listing, f"Use it: cohlab order run={shlex.quote(str(target))} input=FILE"]
     return ExportResult(path=str(target), files=files, warnings=warnings, blocks=blocks, records=files)
 
 
 def _copy_model(run: ModelRun, model: Predictor, folder: Path, other_code: bool) -> None:
     """With the code that `model` runs: a model of the first release holds none, and `model=` may name other code."""
-    with run.files.artifact("model/data/cohlab") as stored:
+    with run.files.artifact(MODEL_FOLDER) as stored:
         shutil.copytree(stored, folder)
     description = read_json(folder / "model.json")
     if plugins.is_file(model.name) and (other_code or "code" not in description):
@@ -79,7 +84,7 @@ def _describe(run: ModelRun, folder: Path, warnings: list[str]) -> list[str]:
     """Write the files that say what the model is. Returns warnings of its own."""
     with run.files.artifact("test/report.json") as path, reading(path, MODEL_REMEDY):
         test = read_json(path)
-    logged, data, corpus = run.config(), run.data_settings(), own_corpus(run)
+    logged, data, corpus = run.config(), run.data_settings(), _own_corpus(run)
     description = read_json(folder / "model.json")
     name, lineage, pins = description["model"], logged.get("lineage"), description.get("revisions", {})
     encoder = description["featurizer"]["sentence_vectors"]
@@ -101,7 +106,21 @@ def _describe(run: ModelRun, folder: Path, warnings: list[str]) -> list[str]:
     }
     (folder / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
     (folder / "README.md").write_text(model_card(config, description), "utf-8")
-    if (trained := trained_on(run)) is not None:
-        np.save(folder / TRAINED_ON, trained)
+    if (folder / TRAINED_ON).exists():
         return []
-    return ["The run's corpus is gone, so `compare` cannot check which documents this model was trained on."]
+    if corpus:  # a model of an earlier release
+        write_seen(corpus, folder)
+        return []
+    return ["What the model was trained on is no longer known, so `evaluate` and `compare` need unchecked=true."]
+
+
+def _own_corpus(run: ModelRun) -> Corpus | None:
+    """Return the run's very corpus, prepared again if it has been removed and its input still gives it."""
+    logged = run.config()
+    can_be_prepared = not logged.get("lineage") and not has_earlier_rules(run.description()["featurizer"])
+    if can_be_prepared and not prepared_corpus(logged["corpus"]):
+        from cohlab.platform.execution.preparing import prepare
+
+        with suppress(UserError):
+            prepare(DataConfig.within(run.data_settings()))
+    return prepared_corpus(logged["corpus"])

@@ -32,9 +32,7 @@ class TestedModel:
         """Those of the corpus, and whether a fine-tuning left the model as it was."""
         warnings = list(self.job.corpus.warnings)
         if self.job.corpus.lineage and self._keeps_first_weights():
-            warnings.append(
-                "No epoch of fine-tuning beat the model of init= on held-out data, so its weights are kept."
-            )
+            warnings.append("No epoch of fine-tuning beat the model of init= on dev, so its weights are kept.")
         return warnings
 
     def _keeps_first_weights(self) -> bool:

@@ -1,82 +1,55 @@
-"""What a finished run was trained on, whether it is in MLflow or in an exported folder."""
+"""Which documents a finished run has seen, whether it is in MLflow or in an exported folder."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from itertools import compress, islice
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cohlab.models.errors import UserError
-from cohlab.platform.corpus.marks import Marks, among, training_marks
+from cohlab.platform.corpus.leaks import Removal
+from cohlab.platform.corpus.marks import Marks, among
 from cohlab.platform.corpus.own_split import prepared_corpus
-from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.store.damage import reading
-from cohlab.platform.tracking.exported import TRAINED_ON, ExportedRun, open_run
+from cohlab.platform.store.damage import Damaged
 from cohlab.platform.tracking.saved_models import ModelRun
-
-RECORDS_AT_ONCE = 10_000
-
-
-def own_corpus(run: ModelRun) -> Corpus | None:
-    """The very corpus, prepared again if it has been removed and its input still gives it."""
-    return _prepared_again(run.config()["corpus"], run.data_settings)
+from cohlab.platform.training.seen import CHOSEN_ON, MARKS_OF_CORPUS, TRAINED_ON, read_seen
 
 
-def _prepared_again(fingerprint: str, data: Callable[[], dict[str, Any]]) -> Corpus | None:
-    if not prepared_corpus(fingerprint):
-        from cohlab.platform.execution.preparing import prepare
-
-        with suppress(UserError):
-            prepare(DataConfig.within(data()))
-    return prepared_corpus(fingerprint)
+def trained_on(run: ModelRun) -> Marks | None:
+    """Return the hashes of what the run and its ancestors were trained on, or None if they are no longer known."""
+    return _seen(run, TRAINED_ON)
 
 
-def trained_on(run: ModelRun, preparing: bool = True) -> Marks | None:
-    """None if that can no longer be known, or not without `preparing` the run's corpus again."""
-    if isinstance(run, ExportedRun) and (path := run.folder / TRAINED_ON).exists():
-        with reading(path, "Export the run again."):
-            return np.load(path)
-    corpus = own_corpus(run) if preparing else prepared_corpus(run.config()["corpus"])
-    if corpus:
-        return training_marks(corpus)
-    if preparing and (lineage := run.config().get("lineage")):
-        own = _prepared_again(lineage["adapts"], lambda: run.data_settings() | {"sentence_vectors": None})
-        with suppress(UserError):
-            if own and (inherited := trained_on(open_run(lineage["init"]))) is not None:
-                return np.union1d(training_marks(own), inherited)
-    return None
+def chosen_on(run: ModelRun) -> Marks | None:
+    """Return the hashes of the run's dev documents, or None if they are no longer known."""
+    return _seen(run, CHOSEN_ON)
 
 
-class Overlap:
-    """Passes records on, which are in sentences, and notes those that a run or its ancestors were trained on."""
+def _seen(run: ModelRun, name: str) -> Marks | None:
+    """A model of an earlier release lacks the file, and then only its prepared corpus can tell."""
+    with ExitStack() as stack:
+        try:
+            path = stack.enter_context(run.model_file(name))
+        except Damaged:  # an MLflow server has no such file
+            path = None
+        if path and path.exists():
+            return read_seen(path)
+    corpus = prepared_corpus(run.config()["corpus"])
+    return MARKS_OF_CORPUS[name](corpus) if corpus else None
 
-    def __init__(self, run: ModelRun, records: Iterable[Record], leaves_out: bool = False) -> None:
-        self._leaves_out = leaves_out
-        self._trained, self._records = trained_on(run, preparing=False), iter(records)
-        self._count, self._seen, self._example = 0, 0, ""
 
-    def __iter__(self) -> Iterator[Record]:
-        while some := list(islice(self._records, RECORDS_AT_ONCE)):
-            if self._trained is not None and (judged := [each for each in some if len(each.text) > 1]):
-                seen = list(compress(judged, among([each.text for each in judged], self._trained)))
-                self._count, self._seen = self._count + len(judged), self._seen + len(seen)
-                self._example = self._example or (seen[0].where if seen else "")
-                gone = {id(each) for each in seen if self._leaves_out}
-                some = [each for each in some if id(each) not in gone]
-            yield from some
+def removal_of(run: ModelRun) -> Removal:
+    """Return the position leaks that were removed from the run's corpus, and that its model removes from any text."""
+    return Removal.stored(run.description()["featurizer"])
 
-    def warnings(self) -> list[str]:
-        if self._trained is None:
-            return [
-                "The run's prepared corpus is gone, so it cannot be checked whether the model was trained on these "
-                "documents. Repeating the command that made the run restores it."
-            ]
-        found = (
-            f"The model, or one that it started from, was trained on {self._seen:,} of these {self._count:,} "
-            f"documents, such as {self._example}. "
-            f"{'They are left out' if self._leaves_out else 'That flatters its scores'}."
-        )
-        return [found] if self._seen else []
+
+def are_among(seen: Marks, removal: Removal, given: Sequence[Record], cleaned: Sequence[Record]) -> NDArray[np.bool_]:
+    """Tell which documents are among `seen`, the hashes of a corpus from which `removal` was taken.
+
+    Each is tried as that corpus would hold it, and as it is scored: its copy here may have leaks that the corpus's
+    had not, such as line numbers. Both lists are in sentences.
+    """
+    as_stored = [removal.apply(list(record.text)) for record in given]
+    as_scored = [list(record.text) for record in cleaned]
+    matches = among(as_stored, seen)
+    return matches if as_scored == as_stored else matches | among(as_scored, seen)

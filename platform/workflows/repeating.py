@@ -13,7 +13,8 @@ from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.search.grammar import written
 from cohlab.platform.store.versions import versions
-from cohlab.platform.tracking.exported import CONFIG, SECTIONS, read_config
+from cohlab.platform.tracking.exported import CONFIG, SECTIONS, read_config, trusted_file
+from cohlab.platform.training.stored_code import STORED
 from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request, parsed
 from cohlab.platform.workflows.settings import RepeatSettings
@@ -40,9 +41,14 @@ class Recorded:
         own = {name: value for name, value in self.content.items() if name not in (*SECTIONS, *RECORDS)}
         for name in own.keys() - options.keys():
             raise unknown(f"entry in {self.path}", str(name), [*options, *SECTIONS])
-        if plugins.is_file(own["model"]):
-            own["model"] = str(self.path.parent / os.path.expanduser(own["model"]))
         typed = {name: value for name, value in request.settings.values().items() if name in request.given}
+        if trusted := typed.get("model") == STORED:
+            del typed["model"]
+        if plugins.is_file(own["model"]) and "model" not in typed:
+            own["model"] = trusted_file(self.path.parent / os.path.expanduser(own["model"]), trusted)
+        for name, value in self.content["params"].items():
+            if isinstance(value, str) and plugins.is_file(value) and name not in request.model:  # such as a base model
+                trusted_file(Path(value), trusted)
         settings = RepeatSettings.from_values(own | typed)
         kinds = model_type(settings.model).config_type.options()
         # YAML 1.1 reads 1e-3 as text.

@@ -9,10 +9,15 @@ from cohlab.platform.ablation.settings import WITHIN
 from cohlab.platform.corpus.settings import SplitConfig
 from cohlab.platform.training.settings import TrainSettings
 
+UNCHECKED = "score even a model of an earlier release whose training documents are no longer known"
+
 
 @dataclass(frozen=True, kw_only=True)
 class RepeatSettings(TrainSettings):
-    config: str | None = option(None, "the config.yaml of an exported run, to repeat it; other keys override it")
+    config: str | None = option(
+        None,
+        "the config.yaml of an exported run, to repeat it; other keys override it, and model=stored trusts its code",
+    )
     ensemble: int = option(1, "train this many seeds in parallel, and join them as one model", low=1, high=64)
 
     def __post_init__(self) -> None:
@@ -47,15 +52,18 @@ class CorpusData(SplitConfig):
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(RunSettings):
     split: Literal["train", "dev", "test", "all"] = option(
-        "test", "the documents to score; all, with rating= and data="
+        "test", "the documents to score; all, if the input has no splits or with rating= and data="
     )
     harder: bool = option(True, "also try shuffles of blocks of sentences, and swaps of neighbours")
-    rating: str | None = option(None, "a column of people's ratings, to correlate the model's scores with")
+    rating: str | None = option(None, "a column of people's ratings, or several as A,B,C, whose mean is taken")
+    unchecked: bool = option(False, UNCHECKED)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainSettings(InputSettings):
-    split: Literal["train", "dev", "test", "all"] = option("dev", "with data=, the documents to explain")
+    split: Literal["train", "dev", "test", "all"] = option(
+        "dev", "with data=, the documents to explain; all, if it has no splits"
+    )
     documents: int = option(100, "most texts to explain; of more, a random sample", low=1, high=5000)
     context_documents: int | None = option(
         None, "more texts for the table of context, which is cheaper", low=1, high=20_000
@@ -63,22 +71,27 @@ class ExplainSettings(InputSettings):
     shown: int = option(20, "texts that the page shows in full", low=0, high=500)
     method: Literal["occlusion", "shapley"] = option("occlusion", "how words are weighed; shapley is ten times slower")
     out: str = option("explain.html", "the page to write")
+    unchecked: bool = option(False, UNCHECKED)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainData(CorpusData):
-    source: str | None = option(None, "a corpus to divide as `prepare` does, in place of input=")
+    source: str | None = option(None, "a corpus, in place of input=; what the model was trained on is left out")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(Config):
     runs: str | None = option(None, "run ids or exported folders, as A,B,B:search=greedy; the first is the baseline")
-    split: Literal["train", "dev", "test", "all"] = option("test", "the documents to score")
+    split: Literal["train", "dev", "test", "all"] = option(
+        "test", "the documents to score; all, if the input has no splits"
+    )
     metric: Literal["tau", "pmr", "position_accuracy", "discrimination"] | None = option(
         None, "what is compared; by default the first run's objective"
     )
     within: float = option(0.01, WITHIN, low=0, high=2)
     on_overlap: Literal["fail", "skip"] = option("fail", "stop at documents that a run trained on, or leave them out")
+    unchecked: bool = option(False, UNCHECKED)
+    model: Literal["stored"] | None = option(None, "`stored` trusts the code that the models hold, if any")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,9 +19,10 @@ from cohlab.platform.corpus.marks import Marks
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.search.grammar import Interval, written
 from cohlab.platform.search.space import Dimension, Space
-from cohlab.platform.tracking.exported import ExportedRun, open_run
+from cohlab.platform.tracking.exported import ExportedRun, open_run, trusted_file
 from cohlab.platform.training.fine_tuning import RATE_SHARE, fine_tuning_defaults
 from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.training.stored_code import STORED
 from cohlab.platform.workflows.origins import trained_on
 from cohlab.platform.workflows.using import training_warnings
 
@@ -47,14 +48,15 @@ class Start:
 
     def _opened(self, typed: str | None) -> Predictor:
         """A user's model is trained by a file, as in any training: the typed one, an export's own, or the run's."""
-        logged = self.run.config()["model"]
+        logged, trusted = self.run.config()["model"], typed == STORED
+        typed, stored = (None, STORED) if trusted else (typed, None)
         if typed and ("," in typed or short_name(checked_name(typed)) != short_name(logged)):
             raise UserError(f"init={self.named} is a {short_name(logged)}, not {typed}.")
         if logged in model_names():
-            return self.run.predictor()
+            return self.run.predictor(model_file=stored)
         if not typed and isinstance(self.run, ExportedRun) and plugins.is_file(logged):
-            typed = str(self.run.folder / logged)
-        return self.run.predictor(model_file=typed or self.run.predictor().name)
+            typed = trusted_file(self.run.folder / logged, trusted)
+        return self.run.predictor(model_file=typed or self.run.predictor(model_file=stored).name)
 
     @property
     def data(self) -> dict[str, Any]:
@@ -138,6 +140,7 @@ class Start:
             warnings,
             self._trained_on,
             lambda path: torch.save(states, path),
+            self.saved.featurizer.removal,
         )
         return adapted(corpus, origin)
 
@@ -145,7 +148,7 @@ class Start:
         if (found := trained_on(self.run)) is None:
             raise UserError(
                 f"The corpus of init={self.named} is gone, so what it was trained on cannot be kept out of test. "
-                f"Put {self.run.data_settings()['source']} back, or name a folder exported while it was there."
+                "Name a folder that was exported while it was there, or train that model again."
             )
         return found
 

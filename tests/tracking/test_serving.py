@@ -128,20 +128,20 @@ def test_it_carries_this_cohlab_and_asks_no_index_for_it(folder):
 def test_it_records_what_only_some_models_need(toy_corpus, tmp_path):
     pytest.importorskip("transformers")
     job = toy.job("transformer", toy_corpus, pretrained="prajjwal1/bert-tiny")
-    assert f"transformers=={version('transformers')}" in requirements(job)
+    assert f"transformers=={version('transformers')}" in requirements(job).lines
 
     manifest = json.loads((toy_corpus / "manifest.json").read_text())
     parsed = toy.write_corpus(tmp_path / "parsed")
     manifest["featurizer"]["parser"] = "en_core_web_sm-3.8.0"
     (parsed / "manifest.json").write_text(json.dumps(manifest))
-    *pins, parser = requirements(toy.job("graph", parsed))
+    *pins, parser = requirements(toy.job("graph", parsed)).lines
     assert f"spacy=={version('spacy')}" in pins
     assert parser.startswith("en_core_web_sm @ https://github.com/explosion/")
 
     projects.write(tmp_path, {"mine.py": projects.model("import yaml, os, helper", "return 1"), "helper.py": ""})
-    added = set(requirements(toy.job(str(tmp_path / "mine.py"), toy_corpus)))
+    added = set(requirements(toy.job(str(tmp_path / "mine.py"), toy_corpus)).lines)
     plugins.forget()
-    assert added - set(requirements(toy.job("cbow", toy_corpus))) == {f"PyYAML=={version('PyYAML')}"}
+    assert added - set(requirements(toy.job("cbow", toy_corpus)).lines) == {f"PyYAML=={version('PyYAML')}"}
 
 
 @contextmanager

@@ -9,7 +9,8 @@ import toy
 
 import cohlab
 
-SMALL = {"epochs": 2, "params": {"hidden_size": 8}, "data_options": {"word2vec_passes": 1}}
+KEEP = {"leaks": "keep"}  # each toy sentence holds a word that tells its place
+SMALL = {"epochs": 2, "params": {"hidden_size": 8}, "data_options": {"word2vec_passes": 1} | KEEP}
 TRAINING = pd.DataFrame({"id": [f"d{n}" for n in range(80)], "sentences": toy.texts(80)})
 RANDOM = np.random.default_rng(0)
 SHARES = RANDOM.integers(0, 4, 60)
@@ -29,6 +30,7 @@ def run(local_ray):
 
 
 def rated(run, frame=RATED, **keys):
+    keys["data_options"] = KEEP | keys.get("data_options", {})
     return cohlab.evaluate(run, frame, **{"rating": "coherence", "group": "source", "harder": False} | keys)
 
 
@@ -44,8 +46,8 @@ def test_it_correlates_the_very_scores_that_score_gives(run):
     for name in ("spearman", "kendall"):
         assert found[name] == pytest.approx(frame.score.corr(frame.Coherence, name))
         assert found["length"][name] == pytest.approx(words.corr(frame.Coherence, name))
-    assert (result.split, found["documents"], found["unscored"], found["groups"]) == ("all", 61, 1, None)
-    assert any("one sentence: 1." in each for each in result.warnings)
+    assert (result.split, found["documents"], found["unscored"], found["groups"]) == ("all", 60, 2, None)
+    assert any("of one sentence, are left out: 2." in each for each in result.warnings)
     assert result.to_frame().set_index("metric").loc["spearman"].tolist() == [found["spearman"], *found["ci"]]
     assert not seen(result)
 
@@ -63,6 +65,7 @@ def test_within_groups_from_a_frame_and_from_the_command_line(run, cli, tmp_path
 
     frame.to_csv(tmp_path / "rated.csv")
     words = ["evaluate", f"run={run}", f"data={tmp_path}/rated.csv", "rating=coherence", "group=source", "harder=false"]
+    words.append("data.leaks=keep")
     assert json.loads(cli(*words, "data.on_error=skip", "format=json")[1])["correlation"] == found
     assert f"{found['length']['kendall']:.3f}" in cli(*words, "data.on_error=skip")[1].partition("length alone")[2]
     status, _, err = cli(*words)
@@ -78,7 +81,6 @@ def test_a_named_split_keeps_its_own_records(run):
     ("frame", "keys", "message"),
     [
         (RATED, {"rating": "fluency"}, "Nothing is called 'fluency'; the columns are 'text', 'Coherence', 'source'"),
-        (RATED, {"rating": None}, "group= needs rating="),
         (RATED, {"rating": "source"}, "rating is not a number. Its 'source' is 'a0'"),
         (RATED.assign(Coherence=3), {}, "Every rating in 'coherence' is 3"),
         (RATED.assign(Coherence=None), {"data_options": {"on_error": "skip"}}, r"got 0. Left out: 60 \(no rating\)"),
@@ -92,23 +94,26 @@ def test_what_gives_no_correlation_is_refused(run, frame, keys, message):
         rated(run, frame, **keys)
 
 
-def test_it_warns_of_documents_that_the_run_or_its_ancestor_trained_on(run):
+def test_it_leaves_out_documents_that_the_run_or_its_ancestor_trained_on(run):
     trained = cohlab.evaluate(run, split="train", harder=False)
     assert not seen(trained) + seen(cohlab.evaluate(run, harder=False))
     tuned = cohlab.train(data=toy.texts(60, seed=3), init=run, epochs=1, data_options=SMALL["data_options"])
     retyped = [[sentence.upper() for sentence in each] for each in TRAINING.sentences]
     for each in (run, tuned):
-        (warning,) = seen(cohlab.evaluate(each, retyped, split="all", harder=False))
+        result = cohlab.evaluate(each, retyped, split="all", harder=False, data_options=KEEP)
+        (warning,) = seen(result)
         assert f"trained on {trained.documents} of these 80 documents" in warning
+        assert result.documents == 80 - trained.documents
 
 
-def test_it_says_when_that_cannot_be_checked(run, tmp_path):
+def test_a_folder_that_has_lost_its_hashes_needs_its_corpus(run, tmp_path):
     folder = cohlab.export(run, tmp_path / "model").path
     (tmp_path / "model" / "trained_on.npy").unlink()
-    assert "trained on" in seen(cohlab.evaluate(folder, TRAINING, split="all", harder=False))[0]
+    assert "left out" in seen(cohlab.evaluate(folder, TRAINING, split="all", harder=False))[0]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COHLAB_HOME", str(tmp_path / "home"))
-        assert "cannot be checked" in seen(cohlab.evaluate(folder, TRAINING, split="all", harder=False))[0]
+        with pytest.raises(cohlab.UserError, match="cannot be checked"):
+            cohlab.evaluate(folder, TRAINING, split="all", harder=False)
 
 
 def test_a_group_that_is_typed_in_two_ways_is_pointed_out(run):

@@ -14,7 +14,7 @@ from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.tracking.tracker import Tracker
 
 TEXTS = toy.texts(200, seed=7)
-DATA = {"dimensions": 8, "word2vec_passes": 1}
+DATA = {"dimensions": 8, "word2vec_passes": 1, "leaks": "keep"}
 SMALL = {"encoder": "cbow", "hidden_size": 16, "batch_size": 16, "epochs": 1}
 LEAK = "'<eos>' gives position away."
 OWN = "from cohlab.models import cbow\nfrom helper import NAME\n\n\nclass Own(cbow.CbowRegressor):\n    note = NAME\n"
@@ -51,13 +51,13 @@ def test_runs_of_different_models_are_paired(weak, strong, exported):
     found = cohlab.compare([weak, strong, exported, f"{weak.run}:beam_width=1"], metric="tau")
     first, second, copy, narrow = found.rows
     assert [first["mean"], second["mean"]] == pytest.approx([weak.test["tau"], strong.test["tau"]])
-    assert (second["verdict"], second["delta"]) == ("helps", pytest.approx(second["mean"] - first["mean"]))
+    assert (second["verdict"], second["delta"]) == ("higher", pytest.approx(second["mean"] - first["mean"]))
     assert copy["ci"] == second["ci"]
     assert narrow["variant"].endswith("beam_width=1")
     assert LEAK in found.warnings
     assert all(each in found.to_latex() for each in ("documents only", "gives position away"))
     tags = Tracker().client.get_run(found.run).data.tags
-    assert (tags["best_run"], tags["result"].startswith("tau: helps")) == (strong.run, True)
+    assert (tags["best_run"], tags["result"].startswith("tau: higher")) == (strong.run, True)
 
 
 def test_documents_that_a_run_trained_on_are_refused(weak, strong, cli, tmp_path):
@@ -136,7 +136,7 @@ def test_a_users_code_goes_with_its_export(folder, tmp_path, monkeypatch):
     assert cohlab.train(config=copy.path).test == trained.test
     expected = cohlab.score(trained, TEXTS[:5]).to_dict()
     monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "empty"))
-    assert cohlab.score(copy, TEXTS[:5]).to_dict() == expected
+    assert cohlab.score(copy, TEXTS[:5], model="stored").to_dict() == expected
 
 
 def test_mistakes_lose_nothing(strong, exported, cli, tmp_path):
