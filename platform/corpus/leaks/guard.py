@@ -41,7 +41,7 @@ def find_leaks(sample: list[Document]) -> Iterator[Leak]:
         yield numbering
     elif placed := list(find_placed_cues(sample)):
         yield from placed
-    elif other := next(find_ordered_labels(sample), None) or next(find_late_cues(sample), None):
+    elif other := find_ordered_labels(sample) or next(find_late_cues(sample), None):
         yield other
 
 

@@ -105,8 +105,13 @@ def _rules(hits: list[list[_Counter]], side: str, style: str) -> tuple[Rule, ...
     forms = [form for form, count in documents.items() if count >= max(2, _COMMON_FORM * len(hits))]
     rules = []
     for form in sorted(forms, key=len, reverse=True):
-        if side == "end":
-            rules.append(Rule(form, style, "word" if form[0].isalnum() else "anywhere", "sentence"))
-        # The splitter may hand a counter at the end of one sentence to the next.
-        rules.append(Rule(form, style, "sentence", "anywhere" if 2 * glued[form] > documents[form] else "word"))
+        edge = "word" if form[0].isalnum() else "anywhere"
+        ends = "anywhere" if 2 * glued[form] > documents[form] else "word"
+        if any(map(str.isalpha, form)):  # prose has no `<s1>`, so it goes wherever it stands
+            rules.append(Rule(form, style, edge, ends))
+            continue
+        # The splitter may hand a counter at the end of one sentence to the next, so both ends are cleaned.
+        rules.append(Rule(form, style, "sentence", ends))
+        if side == "end" or form[0] in "([":
+            rules.append(Rule(form, style, edge, "sentence"))
     return tuple(rules)

@@ -14,7 +14,8 @@ KEEP_THEIR_LEAKS = ("accidents", "earthquakes")
 
 _MOST_ROUNDS = 20
 _LEAKS_NAMED = 3
-_CAPITALIZED = 0.1  # of the sentences start with a capital, unless the text is in lower case
+_MOST_LABELS = 15
+_WITH_NAMES = 0.1  # this share of sentences has capitals in the middle, unless the text is in lower case
 
 
 def keeps_leaks(data: str, config: ReadConfig) -> bool:
@@ -28,7 +29,7 @@ def find_removal(documents: Iterable[Sequence[str]], subject: str) -> Removal:
     Each round removes one leak and looks again, as a leak can hide another, or be the cause of it.
     """
     given = sample = sample_of(documents)
-    removal, descriptions = Removal(), list[str]()
+    removal, descriptions = Removal(capitalizes=_has_capitals(given)), list[str]()
     while leak := next(find_leaks(sample), None):
         description = leak.described(len(sample))
         rules = tuple(rule for rule in dict.fromkeys(leak.rules) if rule not in removal.rules)
@@ -36,15 +37,15 @@ def find_removal(documents: Iterable[Sequence[str]], subject: str) -> Removal:
             raise refusal(subject, description, "No rule can remove it")
         if len(descriptions) == _MOST_ROUNDS:
             raise refusal(subject, description, f"It is left after {_MOST_ROUNDS} others were removed")
-        removal = Removal(removal.rules + rules)
-        removal = replace(removal, capitalizes=_has_capitals(map(removal.apply, given)))
+        removal = replace(removal, rules=removal.rules + rules)
+        sentences_before = sum(map(len, sample))
         sample = sample_of(map(removal.apply, given))
         if len(sample) < len(given) / 2:
             raise refusal(subject, description, "Without it, most documents have under two sentences")
-        if any(rule.drops_sentence for rule in rules):
-            description += " Those sentences were dropped."
+        if sentences_before - sum(map(len, sample)) >= leak.documents / 2:
+            description += " Whole sentences were dropped for it."
         descriptions.append(description)
-    return replace(removal, notes=_notes(subject, descriptions))
+    return replace(removal, notes=_notes(subject, descriptions)) if removal else Removal()
 
 
 def refusal(subject: str, description: str, reason: str) -> UserError:
@@ -54,9 +55,15 @@ def refusal(subject: str, description: str, reason: str) -> UserError:
     )
 
 
-def _has_capitals(documents: Iterable[Document]) -> bool:
-    starts = [sentence[:1].isupper() for document in documents for sentence in document]
-    return sum(starts) > _CAPITALIZED * len(starts)
+def _has_capitals(sample: list[Document]) -> bool:
+    """Say whether the prose has capitals: in the middle of sentences, or at their start in more than a few labels."""
+    sentences = [words for document in sample for sentence in document if (words := sentence.split())]
+    middles = [" ".join(words[len(words) // 2 : -2]) for words in sentences]
+    if sum(middle != middle.lower() for middle in middles) > _WITH_NAMES * len(sentences):
+        return True
+    first_words = {words[0] for words in sentences}
+    capitalized = sum(word[0].isupper() for word in first_words)
+    return capitalized > max(_MOST_LABELS, sum(word[0].islower() for word in first_words))
 
 
 def _notes(subject: str, descriptions: list[str]) -> tuple[str, ...]:

@@ -22,11 +22,13 @@ COUNTERS = {
 KINDS = ("text", "exact", "heading", *COUNTERS)
 
 _HEADING = r"[A-Z]{3}[A-Z,&/()' -]{0,60}+:"
+_CLOSER = r"""["'\u201d\u2019)\]}]"""
 # A sentence also starts after a stop, as the splitter misses some breaks.
-_STARTS = {"sentence": r"(?:^|(?<=[.!?] ))", "word": r"(?<![^\W_])", "anywhere": ""}
+_SENTENCE_START = rf"(?:^|(?<=[.!?] )|(?<=[.!?]{_CLOSER} )|(?<=[.!?] {_CLOSER} ))"
+_STARTS = {"sentence": _SENTENCE_START, "word": r"(?<![^\W_])", "anywhere": ""}
 _ENDS = {"sentence": "$", "word": r"(?![^\W_])", "anywhere": ""}
 _DIGITS = re.compile(r"\d+")
-_ENDS_WITH_STOP = re.compile(r"""[.!?]["'\u201d\u2019)\]]*$""")
+_ENDS_WITH_STOP = re.compile(rf"[.!?]{_CLOSER}*$")
 _LEADING_PUNCTUATION = re.compile(r"^ *(?:[,;:.](?: +|$))*")
 
 
