@@ -16,6 +16,8 @@ from importlib.util import module_from_spec, resolve_name, spec_from_file_locati
 from types import ModuleType
 from typing import Any
 
+from cohlab.models.loading.file_hooks import VIEW, watch_opens
+from cohlab.models.loading.file_view import FileView
 from cohlab.models.loading.sources import Source, is_users
 
 
@@ -79,12 +81,13 @@ def _warn_if_users(name: str) -> None:
         )
 
 
-def run(root: str, sources: Sequence[Source]) -> ModuleType:
-    """Import the first of `sources`. `root` must be a name for exactly these."""
+def run(root: str, sources: Sequence[Source], view: FileView) -> ModuleType:
+    """Import the first of `sources`, which see the disk through `view`. `root` must be a name for exactly these."""
+    watch_opens()
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
     imports = _Imports(root, {each.module.partition(".")[0] for each in sources})
-    own_builtins = vars(builtins) | {"__import__": imports.statement}
+    own_builtins = vars(builtins) | {"__import__": imports.statement, VIEW: view}
     for each in sources:
         _finder.loaders[f"{root}.{each.module}"] = _Loader(f"{root}.{each.module}", each, own_builtins)
     main = above = f"{root}.{sources[0].module}"

@@ -8,7 +8,9 @@ import copyreg
 import json
 import os
 import traceback
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -17,7 +19,10 @@ from typing import TYPE_CHECKING, Any
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading import isolation, sources
+from cohlab.models.loading import file_clues, file_hooks, isolation, sources
+from cohlab.models.loading.file_contents import forget_hashes
+from cohlab.models.loading.file_view import FileView, Mode, forget_files
+from cohlab.models.loading.model_files import ModelFiles, files_stored_with
 from cohlab.models.loading.sources import Source
 from cohlab.models.loading.syntax import code_hash
 
@@ -39,6 +44,8 @@ class Plugin:
     wanted: str | None = None  # the class that an entry point names
     version: str = ""  # of an entry point's package, which stands for its data and compiled files
     others: tuple[Source, ...] = ()  # the user's modules that it imports, directly or not
+    files: ModelFiles = field(default_factory=ModelFiles)  # what its code is known to open
+    mode: Mode = "recording"  # what happens when it opens any other file
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -65,12 +72,13 @@ class Plugin:
     @cached_property
     def fingerprint(self) -> str:
         """Of everything, to the letter."""
-        return _hash([self.name, self.wanted, self.version, self.sources])
+        code = [self.name, self.wanted, self.version, self.sources]
+        return _hash([*code, self.files.as_json()] if self.files else code)
 
     @property
     def root(self) -> str:
         """The package under which its modules run."""
-        return f"own_{self.fingerprint}"
+        return f"own_{self.fingerprint}_{self.mode}"
 
 
 def _hash(value: Any) -> str:
@@ -80,6 +88,8 @@ def _hash(value: Any) -> str:
 _found: dict[str, Plugin] = {}
 _types: "dict[Plugin, type[Model[Any]]]" = {}
 _owners: dict[type[Config], Plugin] = {}
+_views: dict[Plugin, FileView] = {}
+rehearsed: dict[Hashable, ModelFiles] = {}  # the files that each config was found to open in this command
 
 
 def is_file(name: str) -> bool:
@@ -98,7 +108,9 @@ def find(name: str) -> Plugin | None:
     if name not in _found:
         if is_file(name):
             main, *others = sources.of_file(Path(name), sources.read(Path(name), MAX_BYTES))
-            _found[name] = Plugin(name, main.path, main.text, main.module, others=tuple(others))
+            _found[name] = Plugin(
+                name, main.path, main.text, main.module, others=tuple(others), files=files_stored_with(main.path)
+            )
         elif point := entry_points().get(name):
             _found[name] = _installed(name, point)
     return _found.get(name)
@@ -117,6 +129,37 @@ def by_config(config: Config) -> Plugin | None:
 def forget() -> None:
     """Read files anew when they are next named, as each call from Python does."""
     _found.clear()
+    rehearsed.clear()
+    forget_files()
+    forget_hashes()
+    for plugin, view in list(_views.items()):
+        if view.is_recording and view.record():  # its modules may hold on to what they read
+            _unload(plugin)
+
+
+def _unload(plugin: Plugin) -> None:
+    isolation.discard(plugin.root)
+    _types.pop(plugin, None)
+    _views.pop(plugin, None)
+
+
+def with_files_so_far(plugin: Plugin) -> Plugin:
+    """Return the plug-in with the files that its code has opened in this process."""
+    view = _views.get(plugin)
+    return replace(plugin, files=view.record()) if view and view.is_recording else plugin
+
+
+@contextmanager
+def rehearsing(plugin: Plugin, config: Config) -> "Iterator[tuple[type[Model[Any]], FileView]]":
+    """Run the plug-in anew, so that no cache of its own hides a file. Yields its class, and the view that records."""
+    from cohlab.models.loading.plugin_checks import checked_model
+
+    fresh = replace(plugin, mode="rehearsal")
+    try:
+        module = _run(fresh, mentioned=str(config.values()))
+        yield checked_model(module, fresh), _views[fresh]
+    finally:
+        _unload(fresh)
 
 
 def _installed(name: str, point: "EntryPoint") -> Plugin:
@@ -136,14 +179,15 @@ def model_type(plugin: Plugin) -> "type[Model[Any]]":
     if plugin not in _types:
         module = _run(plugin)
         if wider := _with_what_it_reached(plugin):
-            isolation.discard(plugin.root)
+            _unload(plugin)
             return model_type(wider)
         kind = checked_model(module, plugin)
         # A class for this plug-in alone: the declared one may be shared with a built-in model.
         declared = kind.config_type
         if declared.__module__ != module.__name__:
             kind.config_type = type(declared.__name__, (declared,), {"__module__": module.__name__})
-        copyreg.pickle(kind.config_type, lambda config: (_arrived, (plugin, config.values())))
+        imported = plugin if plugin.files else with_files_so_far(plugin)  # a worker needs these files to import it
+        copyreg.pickle(kind.config_type, lambda config: (_arrived, (imported, config.values())))
         _types[plugin], _owners[kind.config_type] = kind, plugin
     return _types[plugin]
 
@@ -164,9 +208,13 @@ def _arrived(plugin: Plugin, values: dict[str, Any]) -> Config:
     return kind.config_type(**values)
 
 
-def _run(plugin: Plugin) -> ModuleType:
+def _run(plugin: Plugin, mentioned: str = "") -> ModuleType:
+    if plugin.files or plugin.mode == "rehearsal" or file_clues.mentions_files(plugin.sources):
+        file_hooks.redirect_files({name.partition(".")[0] for name in plugin.imports})
+    mentioned += "".join(source.text for source in plugin.sources)
+    _views[plugin] = FileView(plugin.path, mentioned, plugin.files, plugin.mode)
     try:
-        return isolation.run(plugin.root, plugin.sources)
+        return isolation.run(plugin.root, plugin.sources, _views[plugin])
     except (Exception, SystemExit) as error:
         files = {str(each.path) for each in plugin.sources}
         frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename in files]

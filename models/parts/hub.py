@@ -1,22 +1,26 @@
 """Hugging Face models, named as NAME, NAME@REVISION or a folder. The library loads only here."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from hashlib import blake2b, file_digest
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading.file_contents import TrackedFile
+from cohlab.models.loading.file_hooks import tracked_path
+
+FOLDER_HASH = re.compile(r"[0-9a-f]{16}")  # a commit has 40 digits
 
 
 def _parts(named: str) -> tuple[str, str | None]:
     if os.path.isdir(named) or "@" not in named:
         return named, None
     name, _, revision = named.rpartition("@")
-    return name, None if os.path.isdir(name) else revision
+    return name, revision
 
 
 @contextmanager
@@ -35,26 +39,38 @@ def _loading(named: str) -> Iterator[None]:
 
 
 def pinned(named: str) -> str:
-    """NAME@COMMIT for what `named` stands for today, or FOLDER@HASH of its files. No weights are loaded."""
+    """Return NAME@COMMIT for what `named` stands for today, or FOLDER@HASH of its files. No weights are loaded."""
     name, revision = _parts(named)
-    files = sorted(each for each in Path(name).glob("[!.]*") if each.is_file())
-    return _pinned(name, revision, tuple((each, each.stat().st_mtime_ns) for each in files))
+    if folder := folder_of(named):
+        _check_loads(str(folder.locate()), folder.hash)
+        return f"{folder.path}@{folder.hash}"
+    return _pinned(name, revision)
+
+
+def folder_of(named: str) -> TrackedFile | None:
+    """Return the content that FOLDER@HASH names or that FOLDER has now, or None for a model on the Hub."""
+    name, revision = _parts(named)
+    if revision and FOLDER_HASH.fullmatch(revision):
+        return TrackedFile(name, revision, "encoder")
+    return TrackedFile.read(name, "encoder") if os.path.isdir(name) else None
 
 
 @cache
-def _pinned(name: str, revision: str | None, files: tuple[tuple[Path, int], ...]) -> str:
+def _check_loads(folder: str, content_hash: str) -> None:
+    with _loading(folder):
+        from transformers import AutoConfig
+
+        AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+@cache
+def _pinned(name: str, revision: str | None) -> str:
     with _loading(f"{name}@{revision}" if revision else name):
         from transformers import AutoConfig
         from transformers.utils.hub import cached_file
 
         AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-        if not files:
-            return f"{name}@{Path(str(cached_file(name, 'config.json', revision=revision))).parent.name}"
-        found = blake2b(digest_size=8)
-        for path, _ in files:
-            with path.open("rb") as stream:
-                found.update(file_digest(stream, "blake2b").digest())
-        return f"{name}@{found.hexdigest()}"
+        return f"{name}@{Path(str(cached_file(name, 'config.json', revision=revision))).parent.name}"
 
 
 def unpinned(named: str) -> str:
@@ -64,6 +80,10 @@ def unpinned(named: str) -> str:
 def load(named: str) -> tuple[Any, Any]:
     """The tokenizer, and in single precision the network, or its encoder if it has a decoder too."""
     name, revision = _parts(named)
+    if not revision:
+        name = tracked_path(name, "encoder")
+    elif folder := folder_of(named):
+        name, revision = str(folder.locate()), None
     with _loading(named):
         from transformers import AutoModel, AutoTokenizer
 

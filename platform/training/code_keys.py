@@ -1,5 +1,6 @@
 """What stands for the code in a job's key: versions raised by hand, and a hash of whatever code is the user's."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -23,8 +24,18 @@ class CodeKey(NamedTuple):
     code: str
 
 
-def code_keys(model: str, config: Config | None = None) -> list[CodeKey]:
-    """The key of new jobs, then any under which the first release stored jobs of the same code."""
+def code_keys(model: str, config: Config | None = None, file_hashes: Sequence[str] = ()) -> list[CodeKey]:
+    """Return the key of new jobs, then any under which the first release stored jobs of the same code.
+
+    `file_hashes` stand for the files that the model reads. No release recorded those, so its jobs are not reused.
+    """
+    keys = _keys_of_code(model, config)
+    if file_hashes:
+        return [CodeKey(keys[0].model, digest([keys[0].code, *file_hashes]))]
+    return keys
+
+
+def _keys_of_code(model: str, config: Config | None) -> list[CodeKey]:
     extended = [each.__module__ for each in model_type(model, config).__mro__]
     plugin = plugin_of(model, config)
     versions = raised_versions([*extended, *(plugin.imports if plugin else ())])

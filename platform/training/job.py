@@ -1,5 +1,6 @@
 """A job is one configuration, seed and corpus. Its key names the folder where its outcome is kept."""
 
+import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +11,18 @@ import torch
 from cohlab.models.base import GradientConfig, Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import model_type
+from cohlab.models.loading import plugins
+from cohlab.models.loading.file_contents import TrackedFile
+from cohlab.models.loading.model_files import ModelFiles
+from cohlab.models.loading.registry import model_type, plugin_of
 from cohlab.models.parts import hub
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_keys
+from cohlab.platform.training.rehearsal import files_opened
 from cohlab.platform.training.settings import Precision
 
 FORMAT = 1
@@ -46,20 +52,38 @@ class Job:
     @cached_property
     def code_keys(self) -> list[CodeKey]:
         """What stands for the code in a new job's key, then what stood for the same code in earlier ones."""
-        return code_keys(self.model, self.config)
+        file_hashes = [self.files.key] if self.files.key else []
+        return code_keys(self.model, self.config, file_hashes + [folder.hash for folder in self.encoder_folders])
+
+    @cached_property
+    def files(self) -> ModelFiles:
+        """The files that a user's model opens with this config."""
+        if not (plugin := plugin_of(self.model, self.config)):
+            return ModelFiles()
+        return files_opened(plugin, self.config, self.corpus, lambda: self._lexicon(self._pins))
+
+    @cached_property
+    def encoder_folders(self) -> list[TrackedFile]:
+        """The Hugging Face models that it loads from folders."""
+        return [folder for pin in self._pins.values() if (folder := hub.folder_of(pin))]
 
     @cached_property
     def _pins(self) -> dict[str, str]:
-        return {each: hub.pinned(each) for each in model_type(self.model, self.config).downloads(self.config)}
+        pins = {name: hub.pinned(name) for name in model_type(self.model, self.config).downloads(self.config)}
+        for folder in filter(None, map(hub.folder_of, pins.values())):
+            keep(folder)
+        return pins
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only the driver's home knows the earlier keys of a user's model, and only the driver asks for commits."""
-        return vars(self) | {"code_keys": self.code_keys, "_pins": self._pins}
+        """Take along what only the driver can find out: earlier keys, commits, and the files that the model reads."""
+        return vars(self) | {name: getattr(self, name) for name in ("code_keys", "_pins", "files", "encoder_folders")}
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that the trained weights depend on. A job that is stored only under an earlier key keeps that one."""
         current, *earlier = map(self._identity, self.code_keys)
+        if self.encoder_folders:
+            return current | {"revisions": sorted(map(self._portable, self._pins.values()))}
         if self._pins:
             current, earlier = current | {"revisions": self._pins}, [current, *earlier]
         stored = next(filter(self._is_stored, earlier), None)
@@ -68,7 +92,21 @@ class Job:
     @property
     def revisions(self) -> dict[str, str]:
         """NAME@COMMIT for each Hugging Face model that it loads. A job of the first release has none."""
-        return self.identity.get("revisions", {}) if self._pins else {}
+        return self._pins if self._pins and "revisions" in self.identity else {}
+
+    def _portable(self, value: Any) -> Any:
+        """Return a field's value for the key, without the place where a tracked file or folder lies."""
+        if not isinstance(value, str):
+            return value
+        pin = self._pins.get(value, value)
+        if pin in self._pins.values() and (folder := hub.folder_of(pin)):
+            return f"folder@{folder.hash}"
+        if os.path.isabs(value) and self.files.holds_opened(os.path.normpath(value)):
+            return self.files.portable(value)
+        return value
+
+    def _key_values(self, config: Config) -> dict[str, Any]:
+        return {name: self._portable(value) for name, value in config.key_values().items()}
 
     def _is_stored(self, identity: dict[str, Any]) -> bool:
         return (self.root / "runs" / digest(identity) / "job.json").exists()
@@ -77,7 +115,7 @@ class Job:
         return {
             "format": FORMAT,
             "model": code.model,
-            "config": self.config.with_default_decoding().key_values(),
+            "config": self._key_values(self.config.with_default_decoding()),
             "corpus": self.corpus.fingerprint,
             "metric": self.metric,
             "seed": self.seed,
@@ -85,7 +123,7 @@ class Job:
             "workers": self.workers,
             "code": code.code,
             **({} if self.precision == "fp32" else {"precision": self.precision}),
-        } | ({"base": self.base.key, "base_config": self.base.config.key_values()} if self.base else {})
+        } | ({"base": self.base.key, "base_config": self.base._key_values(self.base.config)} if self.base else {})
 
     @property
     def key(self) -> str:
@@ -106,12 +144,17 @@ class Job:
 
     def build(self, config: Config | None = None) -> Model[Any]:
         """The model with its first weights; so is its base."""
-        corpus = self.corpus
-        base = self.base.build() if self.base else None
-        pins = self.revisions
-        lexicon = Lexicon(corpus.vocabulary, corpus.embeddings, self.vector_size, base, pins, unpinned=not pins)
+        config, kind = config or self.config, model_type(self.model, self.config)
+        if (plugin := plugin_of(self.model, self.config)) and plugin.mode != "stored":
+            kind = plugins.model_type(replace(plugin, files=self.files, mode="training"))  # it sees only these files
+            config = kind.config_type(**config.values())
+        lexicon = self._lexicon(self.revisions)
         torch.manual_seed(self.seed)
-        return model_type(self.model, self.config)(config or self.config, lexicon)
+        return kind(config, lexicon)
+
+    def _lexicon(self, pins: dict[str, str]) -> Lexicon:
+        corpus, base = self.corpus, self.base.build() if self.base else None
+        return Lexicon(corpus.vocabulary, corpus.embeddings, self.vector_size, base, pins, unpinned=not pins)
 
     @property
     def can_fold(self) -> bool:

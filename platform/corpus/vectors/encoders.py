@@ -9,7 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading.file_contents import TrackedFile
 from cohlab.models.parts import hub
+from cohlab.platform.store.file_copies import keep
 
 MEAN = "mean"
 Encoder = Callable[[pa.Array, pa.Array], NDArray[np.float32]]  # sentences' text and token ids -> [S, F]
@@ -33,12 +35,27 @@ def encoder_name(name: str) -> str:
     return str(folder.resolve()) if name != MEAN and folder.is_dir() else name
 
 
+def encoder_folders(name: str | None) -> list[TrackedFile]:
+    """Return the encoder's folder, if it is one. Pickling the result takes the folder along to another node."""
+    folder = hub.folder_of(encoder_name(name)) if name and name != MEAN else None
+    return [folder] if folder else []
+
+
+def encoder_key(name: str) -> str:
+    """Return what stands for the encoder in a corpus's key: a folder's content, wherever it lies, or else the name."""
+    folders = encoder_folders(name)
+    return f"folder@{folders[0].hash}" if folders else name
+
+
 def pinned_encoder(name: str) -> str:
     """With its commit. An encoder that cannot be loaded is refused, without loading its weights."""
     try:
-        return name if name == MEAN else hub.pinned(name)
+        pinned = name if name == MEAN else hub.pinned(name)
     except UserError as error:
         raise UserError(f"data.sentence_vectors={name} is not '{MEAN}', and {error}") from error
+    for folder in encoder_folders(pinned):
+        keep(folder)
+    return pinned
 
 
 class MeanEncoder:

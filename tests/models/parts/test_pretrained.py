@@ -1,12 +1,15 @@
 """Hugging Face encoders, on tiny networks with random weights."""
 
+import shutil
 from dataclasses import replace
 
+import projects
 import pytest
 import torch
 import toy
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading import plugins
 from cohlab.models.parts import hub, together
 from cohlab.models.parts.devices import to_device
 from cohlab.models.parts.pretrained import Pretrained
@@ -106,3 +109,44 @@ def test_other_weights_in_the_same_folder_are_another_job(tmp_path, toy_corpus, 
     kinds = ["bert", "bert", "roberta"]
     keys = [toy.job("transformer", toy_corpus, pretrained=saved(tmp_path / "own", each)).key for each in kinds]
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_saved_model_keeps_its_encoders_folder(tmp_path, toy_corpus, home):
+    def job_with(folder):
+        return toy.job("transformer", toy_corpus, pretrained=str(folder), epochs=1, epoch_steps=1)
+
+    job, texts = job_with(saved(tmp_path / "own", "bert")), toy.texts(3)
+    assert not toy.complete(job, Resources(), (), weights=True).failure
+    assert job_with(shutil.copytree(tmp_path / "own", tmp_path / "moved")).key == job.key
+    saved(tmp_path / "own", "roberta")
+    export(job, tmp_path / "model")
+    scores = Predictor(tmp_path / "model").score(texts)
+    for folder in (tmp_path / "own", tmp_path / "moved", home / "files"):
+        shutil.rmtree(folder)
+    model = Predictor(tmp_path / "model")
+    assert (model.model.encoder.network.config.model_type, model.score(texts)) == ("bert", scores)
+
+
+def test_a_folder_that_has_changed_is_refused_when_there_is_no_copy(tmp_path):
+    pin = hub.pinned(saved(tmp_path, "gpt2"))
+    (tmp_path / "notes.txt").write_text("only here")
+    pin_with_notes = hub.pinned(str(tmp_path))
+    saved(tmp_path, "bert")
+    assert pin != pin_with_notes
+    with pytest.raises(UserError, match="has changed or gone"):
+        hub.load(pin_with_notes)
+
+
+def test_a_users_model_keeps_the_folder_that_it_gives_to_transformers(tmp_path, toy_corpus, home):
+    imports = f"from transformers import AutoModel\nNETWORK = AutoModel.from_pretrained({str(tmp_path / 'own')!r})"
+    source = projects.model(imports, "return float(NETWORK.get_input_embeddings().weight.detach().sum())")
+    projects.write(tmp_path, {"mine.py": source})
+    saved(tmp_path / "own", "bert")
+    job = toy.job(str(tmp_path / "mine.py"), toy_corpus, epochs=1, epoch_steps=1)
+    assert not toy.complete(job, Resources(), (), weights=True).failure
+    export(job, tmp_path / "model")
+    saved(tmp_path / "own", "roberta")
+    plugins.forget()
+    assert toy.job(str(tmp_path / "mine.py"), toy_corpus, epochs=1, epoch_steps=1).key != job.key
+    shutil.rmtree(tmp_path / "own")
+    assert Predictor(tmp_path / "model").model.scale() == job.build().scale()

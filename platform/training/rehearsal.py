@@ -1,0 +1,84 @@
+"""Find the files that a user's model opens, by running it on a few documents before its job has a key."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cohlab.models.base import Lexicon, Model
+from cohlab.models.config import Config
+from cohlab.models.loading import file_clues, plugins
+from cohlab.models.loading.file_view import UntrackableFile
+from cohlab.models.loading.model_files import Anchors, ModelFiles
+from cohlab.models.loading.plugins import Plugin
+from cohlab.platform.corpus.documents import Documents
+from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.evaluation.batches import for_training
+from cohlab.platform.store.file_copies import keep
+
+DOCUMENTS_TO_FIT = 256  # a closed form or EM may fail on fewer
+DOCUMENTS_TO_SCORE = 4
+
+
+def files_opened(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callable[[], Lexicon]) -> ModelFiles:
+    """Return the files that the model reads with this config, and keep a copy of each.
+
+    Training refuses any other file, so one that this pass misses never makes a stale result.
+    """
+    if plugin.mode == "stored":
+        return plugin.files
+    occasion = (plugin, tuple(config.values().items()), corpus.fingerprint, Anchors.now(plugin.path.parent))
+    if occasion not in plugins.rehearsed:
+        plugins.rehearsed[occasion] = _find_files(plugin, config, corpus, lexicon)
+    for file in plugins.rehearsed[occasion].opened:
+        keep(file)
+    return plugins.rehearsed[occasion]
+
+
+def _find_files(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callable[[], Lexicon]) -> ModelFiles:
+    named = file_clues.named_paths(plugin.sources, config.values().values())
+    opened_on_import = plugins.with_files_so_far(plugin).files
+    if not (named or plugin.files or opened_on_import or file_clues.mentions_files(plugin.sources)):
+        return ModelFiles()
+    train = corpus.split("train")
+    with redirect_stdout(StringIO()), plugins.rehearsing(plugin, config) as (kind, view):
+        for settings in dict.fromkeys([config.with_default_decoding(), config]):  # early stopping uses the first
+            with _ignoring_failure():
+                _exercise(kind(kind.config_type(**settings.values()), lexicon()), train)
+        files = view.record()
+    pinned = {Path(name).absolute() for name in kind.downloads(config)}
+    file_clues.refuse_unseen_reads(plugin.sources, named - pinned, files)
+    return files
+
+
+def _exercise(model: Model[Any], train: Documents) -> None:
+    """Call each method that training and prediction call."""
+    reads = model.reads(model.config)
+    batch, gold = for_training(train[:DOCUMENTS_TO_SCORE], reads, 0, 0)
+    with _ignoring_failure():
+        if model.fitting == "direct":
+            model.fit(lambda: iter([for_training(train[:DOCUMENTS_TO_FIT], reads, 0, 0)]))
+        elif model.fitting == "gradient":
+            model.step_sizes()
+            model.pace(0.5)
+            model.train()(batch, gold)
+    with torch.no_grad():
+        encoded = model.eval().encode(batch)
+        with _ignoring_failure():
+            model.score(batch, encoded, gold[:, None])
+        model.order(batch, encoded)
+        model.extension(batch, encoded)
+
+
+@contextmanager
+def _ignoring_failure() -> Iterator[None]:
+    """A fault of the model is left for training to report. It may also come only from there being few documents."""
+    try:
+        yield
+    except UntrackableFile:
+        raise
+    except (Exception, SystemExit):
+        return
