@@ -6,13 +6,15 @@ The rounds and verdicts are the product's own; only the scores are drawn.
 """
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from cohlab.platform.ablation.design import against_baseline
 from cohlab.platform.ablation.rounds import Family, ScoreTables, seeds_by_variant
 from cohlab.platform.stats.looks import FIRST_LOOK
+from cohlab.platform.stats.power import sample_size_needed
+from cohlab.platform.stats.scales import Scale
 from cohlab.platform.stats.verdicts import OPEN
 
 WITHIN = 0.01
@@ -26,16 +28,17 @@ class Noise:
     seed: float  # shared by all documents
     documents: float  # of this variant on these documents, whatever the seed
     rest: float  # of the seed on these documents
+    count: float = 4959  # the documents that the columns stand for
 
     def with_documents(self, times: float) -> "Noise":
-        return replace(self, documents=self.documents / times**0.5, rest=self.rest / times**0.5)
+        return Noise(self.seed, self.documents / times**0.5, self.rest / times**0.5, self.count * times)
 
 
 WORLDS = {
     "as on arXiv": Noise(0.0018, 0.0007, 0.0022),  # context and first_next, tau on 4,959 documents
     "seeds only": Noise(0.004, 0, 0.001),
     "mostly documents": Noise(0.0005, 0.003, 0.001),
-    "as on accidents": Noise(0.02, 0.007, 0.012),  # dcm, discrimination on 100 documents
+    "as on accidents": Noise(0.02, 0.007, 0.012, count=100),  # dcm, discrimination on 100 documents
 }
 
 
@@ -44,7 +47,8 @@ def drawn(random, noise, effects, seeds):
     shape = (len(effects) + 1, seeds, COLUMNS)
     cells = random.normal(0, noise.documents, (shape[0], 1, COLUMNS)) + random.normal(0, noise.rest, shape)
     scores = np.reshape([0, *effects], (-1, 1, 1)) + random.normal(0, noise.seed, (*shape[:2], 1))
-    return ScoreTables(dict(enumerate(scores + cells * COLUMNS**0.5)), np.ones(COLUMNS))
+    scale = Scale(-1, 1, surprise=COLUMNS / noise.count)  # so that the rule of three gives 3 / count
+    return ScoreTables(dict(enumerate(scores + cells * COLUMNS**0.5)), np.ones(COLUMNS), scale, np.arange(COLUMNS))
 
 
 def family(scores, seeds, most_seeds=None):
@@ -72,7 +76,7 @@ def forecasts(noise, effect, seeds, repeats):
     """The `needs` of the pilot experiments that were left open: seeds, and documents as a multiple of the pilot's."""
     random = np.random.default_rng(1)
     pilots = (drawn(random, noise, [effect], seeds) for _ in range(repeats))
-    found = [family(each, seeds).judged(each)[0].needs for each in pilots]
+    found = [sample_size_needed(family(each, seeds).judged(each)[0]) for each in pilots]
     return np.array([(each["seeds"], each["documents"] / COLUMNS) for each in found if each])
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohlab.platform.ablation.design import Contrast, Factor
 from cohlab.platform.ablation.rounds import Family, ScoreTables
-from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.metrics import SCALES, Results
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable, Curve, LengthGroup, Point
+from cohlab.platform.stats.power import is_limited_by_documents, minimum_detectable_effect, sample_size_needed
+from cohlab.platform.stats.verdicts import Finding, judge
 
 LENGTH_EDGES = (2, 4, 6, 8, 11, 16, 10_000)
 FEWEST_IN_A_GROUP = 5  # documents
@@ -32,68 +35,92 @@ class VariantResults:
 
 
 def score_tables(variants: Sequence[VariantResults], metric: str) -> ScoreTables:
-    """A variant with a failed run is left out: a mean over its other seeds would flatter it."""
-    whole = {at: each.results for at, each in enumerate(variants) if not each.errors}
-    numerators = {at: np.array([each.ratio(metric)[0] for each in own]) for at, own in whole.items()}
-    return ScoreTables(numerators, next((own[0].ratio(metric)[1] for own in whole.values()), np.zeros(0)))
+    """Gather the metric's parts. A variant with a failed run is left out: its other seeds' mean would flatter it."""
+    complete = {index: variant.results for index, variant in enumerate(variants) if not variant.errors}
+    if not complete:
+        return ScoreTables({}, np.zeros(0), SCALES[metric], np.zeros(0, np.int64))
+    numerators = {index: np.array([run.ratio(metric)[0] for run in runs]) for index, runs in complete.items()}
+    any_run = next(iter(complete.values()))[0]
+    return ScoreTables(numerators, any_run.ratio(metric)[1], SCALES[metric], any_run.groups())
 
 
 def analyse(
     variants: Sequence[VariantResults], rows: Family, effects: Family, metric: str, split: str, corpus: str
 ) -> AblationTable:
-    """`rows` compares each variant with the first."""
+    """Make the table. `rows` compares each variant with the first."""
     scores = score_tables(variants, metric)
-    sizes = next((own.results[0].column("sentences") for own in variants if not own.errors), np.zeros(0))
+    sizes = next((variant.results[0].column("sentences") for variant in variants if not variant.errors), np.zeros(0))
     baseline = AblationRow(variants[0].name, "baseline", delta=0.0, ci=[0.0, 0.0], p=1.0)
     counts = [len(variants[0].seeds), *rows.seeds]
-    found = []
-    for at, row in enumerate([baseline, *_tested(rows, scores)]):
-        if errors := variants[at].errors:
-            verdict = f"failed ({len(errors)} of {len(variants[at].seeds)} runs)"
-            found.append(AblationRow(row.variant, verdict, error=errors[0]))
-            continue
-        by_seed = scores.numerators[at][: counts[at]].sum(axis=1) / scores.denominators.sum()
-        std = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
-        found.append(replace(row, mean=float(by_seed.mean()), std=std, seeds=by_seed.tolist(), seeds_used=counts[at]))
-
-    groups = []
-    for low, high in pairwise(LENGTH_EDGES):
-        if (chosen := (sizes >= low) & (sizes < high)).sum() >= FEWEST_IN_A_GROUP:
-            label = f"{low}+" if high == LENGTH_EDGES[-1] else f"{low}-{high - 1}"
-            groups.append(LengthGroup(label, int(chosen.sum()), _tested(rows, scores.where(chosen))))
+    variant_rows = []
+    for index, row in enumerate([baseline, *_rows(rows, rows.judged(scores))]):
+        if errors := variants[index].errors:
+            verdict = f"failed ({len(errors)} of {len(variants[index].seeds)} runs)"
+            variant_rows.append(AblationRow(row.variant, verdict, error=errors[0]))
+        else:
+            variant_rows.append(_with_scores(row, scores, index, counts[index]))
+    effect_rows, by_length = _rows(effects, effects.judged(scores)), _by_length(rows, scores, sizes)
     return AblationTable(
-        metric, split, corpus, counts[0], len(sizes), found, _tested(effects, scores), groups, rows.within
+        metric, split, corpus, counts[0], len(sizes), variant_rows, effect_rows, by_length, rows.within
     )
 
 
-def _tested(family: Family, scores: ScoreTables) -> list[AblationRow]:
+def _with_scores(row: AblationRow, scores: ScoreTables, variant: int, seeds: int) -> AblationRow:
+    table = scores.numerators[variant][:seeds]
+    by_seed = table.sum(axis=1) / scores.denominators.sum()
+    return replace(
+        row,
+        mean=float(by_seed.mean()),
+        std=float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None,
+        seeds=by_seed.tolist(),
+        seeds_used=seeds,
+        identical=variant > 0 and 0 in scores.numerators and np.array_equal(table, scores.numerators[0][:seeds]),
+    )
+
+
+def _by_length(family: Family, scores: ScoreTables, sizes: NDArray[np.int64]) -> list[LengthGroup]:
+    """Compare the variants within each range of lengths. All these comparisons are corrected together."""
+    ranges = {}
+    for low, high in pairwise(LENGTH_EDGES):
+        if (chosen := (sizes >= low) & (sizes < high)).sum() >= FEWEST_IN_A_GROUP:
+            ranges[f"{low}+" if high == LENGTH_EDGES[-1] else f"{low}-{high - 1}"] = chosen
+    differences = [difference for chosen in ranges.values() for difference in family.differences(scores.where(chosen))]
+    findings, count = judge(differences, family.within), len(family.contrasts)
     return [
-        AblationRow(
-            contrast.name,
-            each.verdict,
-            delta=each.difference.delta,
-            ci=each.difference.interval,
-            p=each.p,
-            detectable=each.difference.detectable(len(family.contrasts)),
-            needs=each.needs,
-            seeds_used=each.difference.seeds,
-            limited_by_documents=each.limited_by_documents,
-        )
-        if each
-        else AblationRow(contrast.name, "not compared: a run failed")
-        for contrast, each in zip(family.contrasts, family.judged(scores), strict=True)
+        LengthGroup(label, int(chosen.sum()), _rows(family, findings[place * count : (place + 1) * count]))
+        for place, (label, chosen) in enumerate(ranges.items())
     ]
 
 
+def _rows(family: Family, findings: Sequence[Finding | None]) -> list[AblationRow]:
+    return [_row(contrast.name, finding) for contrast, finding in zip(family.contrasts, findings, strict=True)]
+
+
+def _row(name: str, finding: Finding | None) -> AblationRow:
+    if finding is None:
+        return AblationRow(name, "not compared: a run failed")
+    return AblationRow(
+        name,
+        finding.verdict,
+        delta=finding.difference.value,
+        ci=finding.interval,
+        p=finding.p,
+        detectable=minimum_detectable_effect(finding.difference, finding.alpha),
+        needs=sample_size_needed(finding),
+        seeds_used=finding.difference.seeds,
+        limited_by_documents=is_limited_by_documents(finding),
+    )
+
+
 def curves(factors: Sequence[Factor], scores: ScoreTables, sequential: bool) -> list[Curve]:
-    """The score at each level of each numeric factor, with its own interval over seeds and documents."""
-    found = []
+    """Return the score at each level of each numeric factor, with its own interval over seeds and documents."""
+    factor_curves = []
     for factor in factors:
-        points = [
-            Point(level, score.delta, score.interval, baseline=at == 0)
-            for at, level in sorted(factor.levels.items(), key=lambda each: each[1])
-            if (score := scores.difference(Contrast("", {at: 1}), len(scores.numerators.get(at, ())), sequential))
-        ]
+        points = []
+        for variant, level in sorted(factor.levels.items(), key=lambda item: item[1]):
+            seeds = len(scores.numerators.get(variant, ()))
+            if score := scores.estimate(Contrast("", {variant: 1}), seeds, sequential):
+                points.append(Point(level, score.value, score.interval(), baseline=variant == 0))
         if len(points) > 1:
-            found.append(Curve(factor.name, points))
-    return found
+            factor_curves.append(Curve(factor.name, points))
+    return factor_curves

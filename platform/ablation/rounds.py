@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohlab.platform.ablation.design import Contrast
-from cohlab.platform.stats.intervals import Difference
+from cohlab.platform.stats.intervals import Estimate
 from cohlab.platform.stats.looks import next_look
-from cohlab.platform.stats.verdicts import OPEN, Judged, judge
+from cohlab.platform.stats.power import is_limited_by_documents
+from cohlab.platform.stats.scales import Scale
+from cohlab.platform.stats.verdicts import OPEN, Finding, judge
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,20 @@ class ScoreTables:
 
     numerators: Mapping[int, NDArray[np.float64]]  # [seeds, documents], by index of the variant
     denominators: NDArray[np.float64]  # [documents]
+    scale: Scale
+    groups: NDArray[np.int64]  # [documents]; those with one number are not independent
 
     def where(self, chosen: NDArray[np.bool_]) -> "ScoreTables":
-        return ScoreTables({at: each[:, chosen] for at, each in self.numerators.items()}, self.denominators[chosen])
+        numerators = {variant: table[:, chosen] for variant, table in self.numerators.items()}
+        return ScoreTables(numerators, self.denominators[chosen], self.scale, self.groups[chosen])
 
-    def difference(self, contrast: Contrast, seeds: int, sequential: bool) -> Difference | None:
+    def estimate(self, contrast: Contrast, seeds: int, sequential: bool) -> Estimate | None:
+        """Return the contrast's value on the first `seeds`; None if a run of one of its variants failed."""
         if not contrast.weights.keys() <= self.numerators.keys():
             return None
-        table = np.sum([weight * self.numerators[at][:seeds] for at, weight in contrast.weights.items()], axis=0)
-        return Difference.of(table, self.denominators, sequential)
+        parts = [weight * self.numerators[variant][:seeds] for variant, weight in contrast.weights.items()]
+        scale = self.scale.of_contrast(list(contrast.weights.values()))
+        return Estimate.of(np.sum(parts, axis=0), self.denominators, scale, self.groups, sequential)
 
 
 @dataclass(frozen=True)
@@ -38,28 +45,31 @@ class Family:
     within: float
     most_seeds: int | None = None  # None: the number was fixed beforehand
 
-    def judged(self, scores: ScoreTables) -> list[Judged | None]:
+    def differences(self, scores: ScoreTables) -> list[Estimate | None]:
         sequential = self.most_seeds is not None
         pairs = zip(self.contrasts, self.seeds, strict=True)
-        return judge([scores.difference(contrast, seeds, sequential) for contrast, seeds in pairs], self.within)
+        return [scores.estimate(contrast, seeds, sequential) for contrast, seeds in pairs]
+
+    def judged(self, scores: ScoreTables) -> list[Finding | None]:
+        return judge(self.differences(scores), self.within)
 
     def next_round(self, scores: ScoreTables) -> "Family":
-        """Itself, if nothing is left that more seeds could settle."""
+        """Return the family with more seeds for each comparison that they could settle."""
         if self.most_seeds is None:
             return self
         seeds = [
             min(next_look(had), self.most_seeds)
-            if each and each.verdict == OPEN and not each.limited_by_documents
+            if finding and finding.verdict == OPEN and not is_limited_by_documents(finding)
             else had
-            for each, had in zip(self.judged(scores), self.seeds, strict=True)
+            for finding, had in zip(self.judged(scores), self.seeds, strict=True)
         ]
         return replace(self, seeds=seeds)
 
 
 def seeds_by_variant(families: Sequence[Family]) -> dict[int, int]:
     """A variant runs on as many seeds as the most demanding of its comparisons."""
-    found: dict[int, int] = {}
+    most: dict[int, int] = {}
     for family in families:
         for contrast, seeds in zip(family.contrasts, family.seeds, strict=True):
-            found |= {at: max(seeds, found.get(at, 0)) for at in contrast.weights}
-    return dict(sorted(found.items()))
+            most |= {variant: max(seeds, most.get(variant, 0)) for variant in contrast.weights}
+    return dict(sorted(most.items()))

@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cohlab.platform.corpus.documents import group_numbers
+from cohlab.platform.stats.scales import CORRELATION, RATE
+
 Metric = Literal["tau", "pmr", "position_accuracy", "discrimination"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 
@@ -18,6 +21,7 @@ RATIOS: dict[str, tuple[str, str | None]] = {
     "position_accuracy": ("placed", "sentences"),
     "discrimination": ("wins", "pairs"),
 }
+SCALES = {"tau": CORRELATION, "pmr": RATE, "position_accuracy": RATE, "discrimination": RATE}
 
 
 def ordering_columns(predicted: NDArray[Any], gold: NDArray[Any], sizes: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -51,6 +55,10 @@ class Results:
 
     def where(self, mask: NDArray[np.bool_]) -> "Results":
         return Results(self.table.filter(mask))
+
+    def groups(self) -> NDArray[np.int64]:
+        """Return a number for each document. Near copies share one, as do the documents of one `group=`."""
+        return group_numbers(self.table)
 
     def ratio(self, metric: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each document's part of the metric's numerator, and of its denominator."""

@@ -7,12 +7,14 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from numpy.typing import ArrayLike, NDArray
 
 from cohlab.platform.evaluation.metrics import ordering_columns
-from cohlab.platform.evaluation.report import ratio_intervals
 from cohlab.platform.explanation.probing import Copy, Probe, expected_places, temperature
 from cohlab.platform.explanation.texts import Explanation, influences
+from cohlab.platform.stats.intervals import Estimate
+from cohlab.platform.stats.scales import CORRELATION, Scale
+from cohlab.platform.stats.verdicts import discoveries
 
 FEWEST_TEXTS = 10  # for a summary, and for any interval
 FEWEST_USES = 5  # texts with the word, for a cue
@@ -25,6 +27,7 @@ def cues(explanations: Sequence[Explanation]) -> dict[str, list[dict[str, Any]]]
     """The words of the strongest mean effect, as a share of the way from first to last.
 
     They are ranked by the end of the interval that is nearer to zero, so that a rare word needs a steady effect.
+    The intervals allow for the words being picked from many.
     """
     uses: dict[str, list[tuple[float, float]]] = defaultdict(list)  # a mean effect and given place for each text
     for each in explanations:
@@ -34,17 +37,26 @@ def cues(explanations: Sequence[Explanation]) -> dict[str, list[dict[str, Any]]]
                 own[word.word.lower()].append((word.effect / last, index / last))
         for name, found in own.items():
             uses[name].append((fmean(effect for effect, _ in found), fmean(place for _, place in found)))
-    rows: list[dict[str, Any]] = []
-    for name, found in uses.items():
-        if len(found) >= FEWEST_USES:
-            effects, places = np.transpose(found)
-            mean = float(effects.mean())
-            margin = float(stats.t.ppf(0.975, len(found) - 1) * effects.std(ddof=1) / len(found) ** 0.5)
-            row = {"word": name, "effect": mean, "interval": [mean - margin, mean + margin]}
-            rows.append(row | {"documents": len(found), "given_place": float(places.mean())})
+    words = [word for word in uses if len(uses[word]) >= FEWEST_USES]
+    effects = [_mean_effect([effect for effect, _ in uses[word]]) for word in words]
+    rows: list[dict[str, Any]] = [
+        {
+            "word": words[index],
+            "effect": effects[index].value,
+            "interval": interval,
+            "documents": effects[index].documents,
+            "given_place": fmean(place for _, place in uses[words[index]]),
+        }
+        for index, interval in discoveries(effects).items()
+    ]
     earlier = sorted((row for row in rows if row["interval"][1] < 0), key=lambda row: row["interval"][1])
     later = sorted((row for row in rows if row["interval"][0] > 0), key=lambda row: -row["interval"][0])
     return {"earlier": earlier[:CUES], "later": later[:CUES]}
+
+
+def _mean_effect(effects: list[float]) -> Estimate:
+    """Average one word's effects. In a text that was not seen, it may be off by as much as its largest effect."""
+    return Estimate.of(effects, np.ones(len(effects)), Scale(-1, 1, surprise=max(map(abs, effects))))
 
 
 def order_out_of_context(probe: Probe, sentences: Sequence[str], others: Sequence[Sequence[str]]) -> list[int]:
@@ -86,7 +98,7 @@ def context_by_length(
                 "tau": float(within.mean()),
                 "tau_out_of_context": float(outside.mean()),
                 "gain": float((within - outside).mean()),
-                "interval": _interval(within - outside, np.ones(len(group))),
+                "interval": _interval(within - outside, np.ones(len(group)), CORRELATION),
                 "moved": float(shares.mean()),
             }
         )
@@ -99,12 +111,13 @@ def faithfulness(explanations: Sequence[Explanation]) -> dict[str, Any] | None:
     if not removals:
         return None
     counts, top, random = np.transpose([(each.sentences, each.top, each.random) for each in removals])
+    places_moved = Scale(0, max(len(explanation.sentences) for explanation in explanations) - 1)
     return {
         "sentences": int(counts.sum()),
         "top": float(top.sum() / counts.sum()),
         "random": float(random.sum() / counts.sum()),
         "difference": float((top - random).sum() / counts.sum()),
-        "interval": _interval(top - random, counts),
+        "interval": _interval(top - random, counts, places_moved),
     }
 
 
@@ -112,5 +125,8 @@ def _tau(order: list[int]) -> float:
     return float(ordering_columns(np.array([order]), np.arange(len(order))[None], np.array([len(order)]))["tau"][0])
 
 
-def _interval(above: Any, below: Any) -> list[float] | None:
-    return ratio_intervals([(above, below)])[0] if len(above) >= FEWEST_TEXTS else None
+def _interval(differences: ArrayLike, denominators: NDArray[Any], scale: Scale) -> list[float] | None:
+    """Return the interval of a paired difference between two measures on this `scale`."""
+    if len(denominators) < FEWEST_TEXTS:
+        return None
+    return Estimate.of(differences, denominators, scale.of_contrast([1, -1])).interval()

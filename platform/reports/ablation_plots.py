@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable
 
 COLOURS = {"helps": "#0072b2", "hurts": "#d55e00", "negligible": "#007a5a"}
+COLOURS |= {"higher": COLOURS["helps"], "lower": COLOURS["hurts"]}
 UNDECIDED = "0.45"
 PANELS = 24  # variants that are drawn by length; table.json has them all
 LOGARITHMIC = 10  # a factor whose levels span this ratio gets such an axis
@@ -23,8 +24,9 @@ def ablation_figures(table: AblationTable) -> dict[str, Figure | None]:
 
 
 def _errors(row: AblationRow) -> list[list[float]]:
-    assert row.ci is not None
-    return [[(row.ci[1] - row.ci[0]) / 2]] * 2
+    """Return the lengths of the error bar below and above the difference."""
+    assert row.ci is not None and row.delta is not None
+    return [[row.delta - row.ci[0]], [row.ci[1] - row.delta]]
 
 
 def _short(name: str, most: int = 50) -> str:
@@ -43,6 +45,8 @@ def _forest(table: AblationTable) -> Figure:
         axes.text(1.01, place, row.verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
     axes.axvline(0, color="black", linewidth=0.8)
     label = "difference from the baseline, with 95% interval"
+    if len(rows) > 1:
+        label += " (Bonferroni)"
     if table.within:
         axes.axvspan(-table.within, table.within, color=COLOURS["negligible"], alpha=0.12, linewidth=0)
         label += f"; shaded: within {table.within:g}"
@@ -94,6 +98,6 @@ def _by_length(table: AblationTable) -> Figure:
         axes.set_xticks(range(len(table.by_length)), [each.sentences for each in table.by_length])
         axes.set_title(_short(table.rows[at + 1].variant, 40), size=9, parse_math=False)
     figure.supxlabel("sentences", size=10)
-    figure.supylabel("difference from the baseline", size=10)
+    figure.supylabel("difference, 95% interval (Bonferroni)", size=10)
     figure.suptitle(f"By length: {table.caption}", parse_math=False, size=11)
     return figure

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cohlab.platform.reports.tables import Section
-from cohlab.platform.stats.verdicts import OPEN
+from cohlab.platform.stats.verdicts import OF_METHODS, OF_SCORES, OPEN, shown_interval
 
 Stopped = Literal["settled", "documents", "max_seeds", "time"]
 NAMES_SHOWN = 4
@@ -19,23 +19,25 @@ class AblationRow:
     mean: float | None = None
     std: float | None = None  # over seeds
     delta: float | None = None  # variant minus baseline, on the same seeds
-    ci: list[float] | None = None
+    ci: list[float] | None = None  # like `p`, corrected for the table's comparisons
     p: float | None = None
-    detectable: float | None = None
+    detectable: float | None = None  # the minimum detectable effect
     seeds: list[float] | None = None  # each seed's score
     error: str | None = None
     needs: dict[str, int] | None = None  # the seeds and documents in all that an open row would take
     seeds_used: int | None = None
     limited_by_documents: bool = False  # it is open, and more seeds are unlikely to settle it
+    identical: bool = False  # to the baseline, on every seed and document
 
-    def cells(self) -> dict[str, str]:
+    def cells(self, within: float, comparisons: int) -> dict[str, str]:
         def shown(value: float | None, spec: str) -> str:
             return "" if value is None else format(value, spec)
 
+        correction = " (Bonferroni)" if comparisons > 1 else ""
         difference = {
             "delta": shown(self.delta, "+z.3f"),
-            "95% interval": f"[{self.ci[0]:+.3f}, {self.ci[1]:+.3f}]" if self.ci else "",
-            "p (Holm)": "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
+            f"95% interval{correction}": shown_interval(self.ci, within) if self.ci else "",
+            f"p{correction}": "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
         }
         return {
             "mean": shown(self.mean, ".3f"),
@@ -43,7 +45,7 @@ class AblationRow:
             "seeds": shown(self.seeds_used, "d"),
             **(dict.fromkeys(difference, "") if self.verdict == "baseline" else difference),
             "verdict": self.verdict,
-            "detectable": shown(self.detectable, ".3f"),
+            "MDE": shown(self.detectable, ".3f"),
         }
 
 
@@ -82,6 +84,7 @@ class AblationTable:
     curves: list[Curve] = field(default_factory=list)
     stopped: Stopped | None = None  # why seeds=auto ended
     warnings: list[str] = field(default_factory=list)
+    over_seeds: str | None = None  # for single runs: how to compare their methods
 
     @property
     def caption(self) -> str:
@@ -90,13 +93,21 @@ class AblationTable:
 
     def sections(self) -> list[Section]:
         hidden = set() if self.stopped else {"seeds"}
+        comparisons = len(self.rows) - 1
         if self.seeds == 1:
-            return [_section(self.caption, "run", self.rows, hidden | {"std"})]
-        found = [_section(self.caption, "variant", self.rows, hidden)]
+            return [self._section(self.caption, "run", self.rows, comparisons, hidden | {"std"})]
+        sections = [self._section(self.caption, "variant", self.rows, comparisons, hidden)]
         if self.effects:
             caption = f"Main effects and interactions: {self.caption}"
-            found.append(_section(caption, "effect", self.effects, hidden | {"mean", "std"}))
-        return found
+            sections.append(self._section(caption, "effect", self.effects, len(self.effects), hidden | {"mean", "std"}))
+        return sections
+
+    def _section(
+        self, caption: str, kind: str, rows: Sequence[AblationRow], comparisons: int, hidden: set[str]
+    ) -> Section:
+        cells = [{kind: row.variant} | row.cells(self.within, comparisons) for row in rows]
+        header = [column for column in cells[0] if column not in hidden]
+        return Section(caption, header, [[row[column] for column in header] for row in cells])
 
     @property
     def failures(self) -> list[str]:
@@ -117,6 +128,8 @@ class AblationTable:
             lines.append(f"The documents are the limit for {_some(limited)}: more seeds will not help. Try {remedy}.")
         if self.stopped in ("max_seeds", "time"):
             lines.append(f"Seeds were added until {self.stopped}= was reached. Raise it to go on from here.")
+        if self.over_seeds:
+            lines.append(self.over_seeds)
         return lines
 
     def _amount(self, needs: dict[str, int]) -> str:
@@ -125,21 +138,20 @@ class AblationTable:
         return documents if self.seeds == 1 else f"{needs['seeds']:,} seeds on {documents}"
 
     def _legend(self) -> str:
-        single = self.seeds == 1
-        parts = [
-            "The verdict says what the change does to the score.",
-            f"Negligible means that the interval lies within {self.within:g} of zero." if self.within else "",
-            "Intervals cover documents only, not seeds: training again may give another difference. They are"
-            if single
-            else "Intervals cover seeds and documents, and are",
-            "for one comparison; p and the verdict are corrected for all of them.",
-            "All three allow for the looks between rounds of seeds, and a delta is on its own row's seeds."
-            if self.stopped
-            else "",
-            f"Detectable is the smallest effect that this many {'' if single else 'seeds and '}documents would show "
-            "four times in five.",
-        ]
-        return " ".join(filter(None, parts))
+        if self.seeds == 1:
+            parts = [
+                "Higher and lower describe these trained models, not their methods: intervals cover documents only, "
+                "and another seed may reverse the difference."
+            ]
+        else:
+            parts = ["The verdict says what the change does to the score. Intervals cover seeds and documents."]
+        if self.within:
+            parts.append(f"Negligible means that the interval lies within {self.within:g} of zero.")
+        if len(self.rows) > 2:
+            parts.append("Intervals and p are corrected for all the comparisons of their table.")
+        if self.stopped:
+            parts.append("They allow for the looks between rounds of seeds, and a delta is on its own row's seeds.")
+        return " ".join([*parts, "MDE: minimum detectable effect at 80% power."])
 
     @property
     def summary(self) -> str:
@@ -147,7 +159,7 @@ class AblationTable:
         counts = Counter(each.verdict.partition(" (")[0] for each in self.rows[1:])
         parts = [
             f"{verdict}: {_some([f'{row.variant} ({row.delta:+.3f})' for row in self.rows if row.verdict == verdict])}"
-            for verdict in ("helps", "hurts")
+            for verdict in (*OF_METHODS, *OF_SCORES)
             if counts.pop(verdict, 0)
         ]
         parts += [f"{count} {'open' if verdict == OPEN else verdict}" for verdict, count in counts.items()]
@@ -164,13 +176,6 @@ class AblationTable:
                 cells += [*(row.ci or (None, None)), row.p, row.verdict, row.detectable, self.within, row.seeds_used]
                 records.append([*cells, *(row.needs.values() if row.needs else (None, None))])
         return records
-
-
-def _section(caption: str, first: str, rows: Sequence[AblationRow], hidden: set[str]) -> Section:
-    cells = [
-        {first: row.variant} | {key: each for key, each in row.cells().items() if key not in hidden} for row in rows
-    ]
-    return Section(caption, list(cells[0]), [list(each.values()) for each in cells])
 
 
 def _some(names: Sequence[str]) -> str:

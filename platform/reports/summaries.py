@@ -16,7 +16,10 @@ def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = No
     if report["weighted"]:
         columns["at the paper's lengths"] = report["weighted"]
     rows = [[metric, *(column[metric] for column in columns.values())] for metric in report["metrics"]]
-    return Section(f"Scores on {report['documents']:,} documents ({split})", ["metric", *columns], rows)
+    caption = f"Scores on {report['documents']:,} documents ({split})"
+    if "seeds" in report:
+        caption += f": the mean of {report['seeds']} fresh seeds"
+    return Section(caption, ["metric", *columns], rows)
 
 
 def score_records(split: str, report: dict[str, Any], dev: dict[str, float] | None = None) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Run a paper's rows in parallel, and log them and their table."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import mean
@@ -53,13 +54,23 @@ def run_tasks(
     return ended
 
 
-def row_of(task: Task, ended: Mapping[Job, Outcome], paper: Paper, weigh: bool) -> ReproducedRow:
-    """A row with a failed run gets no figure: a mean over its other seeds would flatter it."""
+def rows_of(
+    tasks: Sequence[Task], ended: Mapping[Job, Outcome], paper: Paper, weigh: Mapping[str, bool], within: float
+) -> list[ReproducedRow]:
+    """Return the table's rows. Those of one corpus that have a published score are corrected together."""
+    comparisons = Counter(task.corpus for task in tasks if task.published)
+    return [_row(task, ended, paper, weigh[task.corpus], within, max(1, comparisons[task.corpus])) for task in tasks]
+
+
+def _row(
+    task: Task, ended: Mapping[Job, Outcome], paper: Paper, weigh: bool, within: float, comparisons: int
+) -> ReproducedRow:
+    """Make one row. With a failed run it gets no figure: a mean over its other seeds would flatter it."""
     error = task.error or next((ended[job].error for job in task.jobs if ended[job].error), None)
     seeds = [] if error else [outcomes.results(job, "test") for job in task.jobs]
     published = {metric: task.published.get(metric) for metric in paper.metrics}
     scores = {
-        metric: ComparedScore.of(seeds, metric, theirs, weigh) if seeds else ComparedScore(theirs)
+        metric: ComparedScore.of(seeds, metric, theirs, weigh, within, comparisons) if seeds else ComparedScore(theirs)
         for metric, theirs in published.items()
     }
     curve = _by_length(seeds, paper.metrics) if paper.by_length else []

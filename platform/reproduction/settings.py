@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cohlab.models.config import Config, option
+from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +13,7 @@ class ReproductionSettings(Config):
     size: Literal["small", "paper"] = option("small", "within an hour on two cores, or the paper's own settings")
     rows: str | None = option(None, "only these rows, as dcm,dcm_nosim")
     seeds: int | None = option(None, "runs of each row; by default as many as in the paper", low=1, high=1000)
+    within: float = option(DEFAULT_WITHIN, "a difference that is surely smaller than this is negligible", low=0, high=2)
     stripped: bool = option(False, "first remove the sentences that give position away: disclaimers and wire slugs")
     dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
     workers: int = option(1, "Ray Train workers for each model", low=1)

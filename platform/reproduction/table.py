@@ -1,48 +1,52 @@
 """From per-document results to a table of published scores and ours."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.report import PAPER_LENGTHS
+from cohlab.platform.evaluation.report import estimate, length_weights
 from cohlab.platform.reports.tables import Section
-from cohlab.platform.stats.intervals import Difference
+from cohlab.platform.stats.intervals import ALPHA
+from cohlab.platform.stats.scales import DEFAULT_WITHIN
+from cohlab.platform.stats.verdicts import judge_one, shown_interval
 
 
 @dataclass(frozen=True)
 class ComparedScore:
+    """One of our scores beside the published one. All its intervals are corrected for the table's comparisons."""
+
     published: float | None
     ours: float | None = None
     ci: list[float] | None = None
     weighted: float | None = None  # to the lengths of the paper's test documents
     weighted_ci: list[float] | None = None
     difference: float | None = None  # ours, weighted if that is given, minus published
+    difference_ci: list[float] | None = None
+    verdict: str | None = None
 
     @classmethod
-    def of(cls, seeds: Sequence[Results], metric: str, published: float | None, weigh: bool) -> "ComparedScore":
-        ours, ci = estimate(seeds, metric, np.ones(len(seeds[0])))
-        weights = length_weights(seeds[0].column("sentences")) if weigh else None
-        weighted, weighted_ci = (None, None) if weights is None else estimate(seeds, metric, weights)
-        difference = None if published is None else (ours if weighted is None else weighted) - published
-        return cls(published, ours, ci, weighted, weighted_ci, difference)
-
-
-def estimate(seeds: Sequence[Results], metric: str, weights: NDArray[np.float64]) -> tuple[float, list[float]]:
-    """The mean over seeds, and its 95% interval over seeds and documents."""
-    numerators = np.array([each.ratio(metric)[0] for each in seeds]) * weights
-    found = Difference.of(numerators, seeds[0].ratio(metric)[1] * weights)
-    return found.delta, np.clip(found.interval, -1 if metric == "tau" else 0, 1).tolist()
-
-
-def length_weights(sizes: NDArray[np.int64]) -> NDArray[np.float64] | None:
-    """For each document; None unless all the paper's lengths occur."""
-    if not set(PAPER_LENGTHS) <= set(sizes.tolist()):
-        return None
-    return np.array([PAPER_LENGTHS.get(size, 0) for size in sizes.tolist()]) / np.bincount(sizes)[sizes]
+    def of(
+        cls,
+        seeds: Sequence[Results],
+        metric: str,
+        published: float | None,
+        weigh: bool,
+        within: float = DEFAULT_WITHIN,
+        comparisons: int = 1,
+    ) -> "ComparedScore":
+        alpha = ALPHA / comparisons
+        ours = estimate(seeds, metric)
+        score = cls(published, ours.value, ours.interval(alpha))
+        if weigh and (weights := length_weights(seeds[0])) is not None:
+            ours = estimate(seeds, metric, weights)
+            score = replace(score, weighted=ours.value, weighted_ci=ours.interval(alpha))
+        if published is None:
+            return score
+        finding = judge_one(ours.minus(published), within, comparisons, of_methods=False)
+        return replace(
+            score, difference=finding.difference.value, difference_ci=finding.interval, verdict=finding.verdict
+        )
 
 
 @dataclass(frozen=True)
@@ -67,19 +71,30 @@ class Reproduction:
     rows: list[ReproducedRow]
     mismatches: dict[str, str | None]  # for each corpus, how it differs from the paper's
     remarks: list[str]
+    within: float
 
     def sections(self) -> list[Section]:
-        """One for each corpus and metric."""
-        found = []
+        """Return a table for each corpus and metric."""
+        sections = []
         for corpus, mismatch in self.mismatches.items():
-            rows = [each for each in self.rows if each.data == corpus]
+            rows = [row for row in self.rows if row.data == corpus]
             for metric in rows[0].metrics:
-                weighted = any(each.metrics[metric].weighted is not None for each in rows)
-                header = ["row", "in the paper", "seeds", "published", "ours", "95% interval"]
-                header += ["weighted", "95% interval"] * weighted + ["difference"]
-                caption = f"{self.caption}: test {metric} on {corpus}" + " (NOT the paper's corpus)" * bool(mismatch)
-                found.append(Section(caption, header, [_cells(each, metric, weighted) for each in rows]))
-        return found
+                caption = f"{self.caption}: test {metric} on {corpus}"
+                if mismatch:
+                    caption += " (NOT the paper's corpus)"
+                sections.append(self._section(caption, rows, metric))
+        return sections
+
+    def _section(self, caption: str, rows: Sequence[ReproducedRow], metric: str) -> Section:
+        scores = [row.metrics[metric] for row in rows]
+        weighted = any(score.weighted is not None for score in scores)
+        if sum(score.published is not None for score in scores) > 1:
+            caption += ", with Bonferroni intervals"
+        header = ["row", "in the paper", "seeds", "published", "ours", "95% interval"]
+        if weighted:
+            header += ["weighted", "95% interval"]
+        header += ["difference", "95% interval", "verdict"]
+        return Section(caption, header, [_cells(row, metric, weighted, self.within) for row in rows])
 
     @property
     def notes(self) -> list[str]:
@@ -92,16 +107,18 @@ class Reproduction:
         """Unrounded, under a header."""
         header = ["row", "in_the_paper", "corpus", "is_the_papers_corpus", "metric", "seeds", "published", "ours"]
         header += ["ci_low", "ci_high", "weighted", "difference", "note", "error"]
+        header += ["difference_ci_low", "difference_ci_high", "verdict"]
         records: list[list[Any]] = [header]
         for row in self.rows:
             for metric, score in row.metrics.items():
                 names = [row.model, row.label, row.data, not self.mismatches[row.data], metric, row.seeds]
                 figures = [score.published, score.ours, *(score.ci or (None, None)), score.weighted, score.difference]
-                records.append([*names, *figures, row.note, row.error])
+                judged = [*(score.difference_ci or (None, None)), score.verdict]
+                records.append([*names, *figures, row.note, row.error, *judged])
         return records
 
 
-def _cells(row: ReproducedRow, metric: str, weighted: bool) -> list[str]:
+def _cells(row: ReproducedRow, metric: str, weighted: bool, within: float) -> list[str]:
     def shown(value: float | None, spec: str = ".3f") -> str:
         return "" if value is None else format(value, spec)
 
@@ -109,7 +126,9 @@ def _cells(row: ReproducedRow, metric: str, weighted: bool) -> list[str]:
         return f"[{ci[0]:.3f}, {ci[1]:.3f}]" if ci else ""
 
     score = row.metrics[metric]
-    cells = [row.model + " *" * bool(row.note), row.label or "", str(row.seeds), shown(score.published)]
+    cells = [f"{row.model} *" if row.note else row.model, row.label or "", str(row.seeds), shown(score.published)]
     cells += ["no result" if row.error else shown(score.ours), interval(score.ci)]
-    cells += [shown(score.weighted), interval(score.weighted_ci)] * weighted
-    return [*cells, shown(score.difference, "+z.3f")]
+    if weighted:
+        cells += [shown(score.weighted), interval(score.weighted_ci)]
+    difference_ci = shown_interval(score.difference_ci, within) if score.difference_ci else ""
+    return [*cells, shown(score.difference, "+z.3f"), difference_ci, score.verdict or ""]

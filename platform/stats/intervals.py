@@ -1,113 +1,180 @@
-"""Is a difference between paired runs real?
+"""The confidence interval and p-value of a mean score, or of a mean paired difference.
 
-Every seed is scored on every document, so a difference is a seeds x documents table, and both its rows
-and its columns are samples. The two-way analysis of variance splits the variance of its mean into a part
-for seeds and a part for documents. Each part gets the t quantile of its own degrees of freedom
-(Banerjee's interval), which stays honest with two or three seeds, where pooling them would not.
+Every seed is scored on every document, so the scores are a seeds x documents table whose rows and columns are both
+samples. A two-way analysis of variance splits the variance of the mean into a part for seeds and a part for
+documents. Each part gets the t quantile of its own degrees of freedom (Banerjee's interval), which holds with two or
+three seeds, where pooling them would not.
+
+A t interval is too narrow when few documents differ from the rest, so the documents' part has two safeguards:
+
+- On the side of the longer tail, the variance grows with the distance from the mean, as in Wilson's interval.
+- It is never narrower than the rule of three allows: n documents can all miss a kind that makes up 3/n of the corpus.
+
+Both shrink as 1/n, so on many documents this is the t interval.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from math import exp, hypot, inf, log, sqrt
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from cohlab.platform.stats.looks import shares
+from cohlab.platform.stats.scales import Scale
 
 ALPHA = 0.05
-POWER = 0.8
 SMALLEST_P = 1e-12
+
+Side = Literal[-1, 1]  # below the estimate, or above it
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Difference:
-    delta: float
-    variances: tuple[float, float]  # of `delta`: from seeds, and from documents
+class Estimate:
+    """A mean over seeds and documents, with what is needed to say how sure it is."""
+
+    value: float
+    scale: Scale
     seeds: int
     documents: int
-    residual: float  # the part of the seeds' variance that more documents would reduce too
+    units: float  # the effective number of independent documents, or groups (Kish)
+    seed_variance: float  # of `value`
+    document_variance: float
+    residual_variance: float  # the part of `seed_variance` that more documents would reduce too
+    skew: float  # how much the variance of `value` grows for each unit that the truth lies above it
+    tied_share: float  # of the units, those that repeat the commonest value
     sequential: bool  # whether the number of seeds was chosen by looking at the results
 
     @classmethod
     def of(
-        cls, numerators: NDArray[np.float64], denominators: NDArray[np.float64], sequential: bool = False
-    ) -> "Difference":
-        """`numerators` [seeds, documents] are differences; the metric divides their sum by that of `denominators`.
+        cls,
+        numerators: ArrayLike,
+        denominators: ArrayLike,
+        scale: Scale,
+        groups: NDArray[np.int64] | None = None,
+        sequential: bool = False,
+    ) -> "Estimate":
+        """Estimate the sum of `numerators` over the sum of `denominators`, averaged over seeds.
 
-        With one seed, only the documents are a sample.
+        `numerators` are [seeds, documents], or [documents] for one run. Documents with the same number in `groups`
+        are not independent, and count as one unit.
         """
-        seeds, documents = numerators.shape
-        delta = float(numerators.mean() / denominators.mean())
-        table = (numerators - delta * denominators) / denominators.mean()  # the ratio, linearised
-        by_seed, by_document = table.mean(axis=1), table.mean(axis=0)
-        freedom = max(seeds - 1, 1), max(documents - 1, 1)
-        residual = float(np.square(table - by_seed[:, None] - by_document).sum() / (freedom[0] * freedom[1] * seeds))
-        from_seeds = float(np.square(by_seed).sum() / freedom[0] / seeds) if seeds > 1 else 0.0
-        # Both means' variances hold the residual's share; it is counted once, with the seeds.
-        from_documents = max(0.0, float(np.square(by_document).sum() / freedom[1] - residual) / documents)
-        return cls(delta, (from_seeds, from_documents), seeds, documents, residual / documents, sequential)
+        above, below = np.atleast_2d(np.asarray(numerators, float)), np.asarray(denominators, float)
+        seeds, documents = above.shape
+        value = float(above.mean() / below.mean())
+        if groups is not None:
+            above, below = np.array([np.bincount(groups, row) for row in above]), np.bincount(groups, below)
+        above, below = above[:, below > 0], below[below > 0]
+        count, weights = len(below), below / below.sum()
 
-    @cached_property
-    def _shares(self) -> NDArray[np.float64]:
-        return np.array(shares(self.seeds) if self.sequential else (1.0, 1.0))
+        errors = (above - value * below) / below.sum()  # the ratio, linearised: what each cell adds to its seed's score
+        by_seed, by_unit = errors.sum(axis=1), errors.mean(axis=0)
+        # A heavy unit pulls the mean towards itself, which hides part of its error. The jackknife restores it.
+        inflation = (count - 1) / count / np.square(1 - weights) if count > 1 else np.zeros(1)
+        unit_variance = float(np.square(by_unit) @ inflation)
+        seed_variance = residual_variance = 0.0
+        if seeds > 1:
+            residuals = errors - by_unit - np.outer(by_seed, weights)
+            residual_variance = float(np.square(residuals).sum(axis=0) @ inflation / (seeds - 1) / seeds)
+            seed_variance = float(by_seed.var(ddof=1) / seeds)
+        _, repeats = np.unique((above.mean(axis=0) / below).round(9), return_counts=True)
+        return cls(
+            value=value,
+            scale=scale,
+            seeds=seeds,
+            documents=documents,
+            units=float(1 / np.square(weights).sum()),
+            seed_variance=seed_variance,
+            # Both variances hold the residual's share; it is counted once, with the seeds.
+            document_variance=max(0.0, unit_variance - residual_variance),
+            residual_variance=residual_variance,
+            skew=float((by_unit**3).sum() / np.square(by_unit).sum()) if unit_variance else 0.0,
+            tied_share=float((repeats.max() - 1) / max(count - 1, 1)),
+            sequential=sequential,
+        )
 
-    def _quantiles(self, tails: float | NDArray[np.float64]) -> NDArray[np.float64]:
-        return -stdtrit((max(self.seeds - 1, 1), max(self.documents - 1, 1)), tails)
+    def minus(self, constant: float) -> "Estimate":
+        """Return the difference from a figure that is taken as exact."""
+        scale = replace(self.scale, low=self.scale.low - constant, high=self.scale.high - constant)
+        return replace(self, value=self.value - constant, scale=scale)
 
-    def margin(self, tail: float) -> float:
-        """The error of `delta` exceeds this, on one side, with a chance of at most `tail`: at any look."""
-        return float(np.sqrt(np.square(self._quantiles(tail * self._shares)) @ self.variances))
+    def interval(self, alpha: float = ALPHA) -> list[float]:
+        """Return the two-sided interval that misses the truth with a chance of `alpha`, cut to the scale."""
+        low = max(self.value - self.margin(alpha / 2, -1), self.scale.low)
+        high = min(self.value + self.margin(alpha / 2, 1), self.scale.high)
+        return [min(low, self.value), max(high, self.value)]  # rounding can put the value just off the scale
 
-    def spread(self, tail: float) -> float:
-        """The same for this look alone."""
-        return float(np.sqrt(np.square(self._quantiles(tail)) @ self.variances))
+    def p_value(self) -> float:
+        """Return the two-sided p-value against zero: the `alpha` at which the interval just reaches it."""
+        side: Side = -1 if self.value > 0 else 1
 
-    @property
-    def interval(self) -> list[float]:
-        margin = self.margin(ALPHA / 2)
-        return [self.delta - margin, self.delta + margin]
+        def overshoot(log_alpha: float) -> float:
+            return self.margin(exp(log_alpha) / 2, side) - abs(self.value)
 
-    def _tail_at(self, distance: float) -> float:
-        """That at which the margin is `distance`."""
-        if distance < 1e-12 or self.margin(0.5) >= distance:
-            return 0.5
-        if self.margin(SMALLEST_P / 2) <= distance:
-            return SMALLEST_P / 2
-        exponent = brentq(lambda each: self.margin(np.exp(each) / 2) - distance, np.log(SMALLEST_P), 0)
-        return float(np.exp(exponent) / 2)
+        if abs(self.value) < SMALLEST_P or overshoot(0) >= 0:
+            return 1.0
+        if overshoot(log(SMALLEST_P)) <= 0:
+            return SMALLEST_P
+        return exp(brentq(overshoot, log(SMALLEST_P), 0))
 
-    @cached_property
-    def p(self) -> float:
-        """Two-sided: the level at which the interval just reaches zero."""
-        return 2 * self._tail_at(abs(self.delta))
+    def margin(self, tail: float, side: Side) -> float:
+        """Return how far the truth can lie on one side: farther only with a chance of `tail`, over all looks."""
+        if self.units <= 1:
+            return inf
+        seed_share, document_share = shares(self.seeds) if self.sequential else (1.0, 1.0)
+        seed_tail, document_tail = tail * seed_share, tail * document_share
+        shift = float(ndtri(document_tail)) ** 2 * max(0.0, side * self.skew) / 2
+        seen = shift + hypot(shift, self._document_error(document_tail))
+        unseen = unseen_share(self.units, 2 * document_tail) * self._surprise(side)
+        return hypot(self._seed_error(seed_tail), max(seen, unseen))
 
-    def p_beyond(self, within: float) -> float:
-        """Of the hypothesis that the true difference is `within` or more from zero: two one-sided tests."""
-        tail = self._tail_at(within - abs(self.delta))
-        return tail if tail < 0.5 else 1.0
+    def sampling_error(self, tail: float) -> float:
+        """Return the error that a repeat of this experiment exceeds, on one side, with a chance of `tail`."""
+        return hypot(self._seed_error(tail), self._document_error(tail))
 
-    def reach(self, tail: float) -> float:
-        """A true difference this far from a value is told from it four times in five."""
-        return self.margin(tail) + self.spread(1 - POWER)
+    def resized(self, seeds: int, documents: int) -> "Estimate":
+        """Return what to expect of an experiment of another size."""
+        seed_ratio, document_ratio = self.seeds / seeds, self.documents / documents
+        residual_variance = self.residual_variance * seed_ratio * document_ratio
+        return replace(
+            self,
+            seeds=seeds,
+            documents=documents,
+            units=self.units / document_ratio,
+            seed_variance=max(0.0, self.seed_variance - self.residual_variance) * seed_ratio + residual_variance,
+            document_variance=self.document_variance * document_ratio,
+            residual_variance=residual_variance,
+            skew=self.skew * document_ratio,
+        )
 
-    def detectable(self, comparisons: int) -> float | None:
-        """The smallest true effect found four times in five; None if nothing varied to judge by."""
-        return self.reach(ALPHA / comparisons / 2) or None
+    def _seed_error(self, tail: float) -> float:
+        return t_quantile(self.seeds - 1, tail) * sqrt(self.seed_variance)
 
-    def scaled(self, seeds: int, documents: int) -> "Difference":
-        """What to expect of a larger experiment."""
-        fewer_seeds, fewer_documents = self.seeds / seeds, self.documents / documents
-        residual = self.residual * fewer_seeds * fewer_documents
-        from_seeds = max(0.0, self.variances[0] - self.residual) * fewer_seeds + residual
-        variances = from_seeds, self.variances[1] * fewer_documents
-        return replace(self, variances=variances, seeds=seeds, documents=documents, residual=residual)
+    def _document_error(self, tail: float) -> float:
+        return t_quantile(self.units - 1, tail) * sqrt(self.document_variance)
+
+    def _room(self, side: Side) -> float:
+        """Return the distance to the end of the scale."""
+        return max(0.0, self.scale.high - self.value if side > 0 else self.value - self.scale.low)
+
+    def _surprise(self, side: Side) -> float:
+        """Return how far off the documents that the sample missed may lie.
+
+        The more documents tie, the less they show of how far the others go. If all tie, it is the end of the scale.
+        """
+        room = self._room(side)
+        usual = min(self.scale.surprise, room)
+        return usual + self.tied_share * (room - usual)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false alarm among them is at most the level."""
-    order = np.argsort(p_values)
-    adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return adjusted.clip(max=1)[np.argsort(order)].tolist()
+def t_quantile(degrees_of_freedom: float, tail: float) -> float:
+    """Return the value that Student's t exceeds with a chance of `tail`."""
+    return -float(stdtrit(max(degrees_of_freedom, 1), tail))
+
+
+def unseen_share(units: float, alpha: float) -> float:
+    """Return the share of a corpus that a sample misses wholly with a chance of `alpha`: about 3/n at 5%."""
+    return float(1 - alpha ** (1 / units))

@@ -5,6 +5,7 @@ They do not depend on where the experiment is to end, so it can be taken further
 """
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 FIRST_LOOK = 3  # seeds
@@ -15,7 +16,7 @@ DOCUMENTS_SHARE = 0.5
 
 
 def looks() -> Iterator[int]:
-    """The numbers of seeds: 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30 and so on, a quarter more each time."""
+    """Yield the numbers of seeds: 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30 and so on, a quarter more each time."""
     seeds = FIRST_LOOK
     while True:
         yield seeds
@@ -23,15 +24,19 @@ def looks() -> Iterator[int]:
 
 
 def next_look(seeds: int) -> int:
-    return next(each for each in looks() if each > seeds)
+    return next(look for look in looks() if look > seeds)
 
 
 def _spent(seeds: int) -> float:
     return 1 - 1 / (1 + ((seeds - FIRST_LOOK + 1) / (HALF_SPENT - FIRST_LOOK + 1)) ** 2)
 
 
+@cache
 def shares(seeds: int) -> tuple[float, float]:
-    """For the noise of seeds, and for that of documents. A stop between two looks is the later one, taken early."""
+    """Return this look's shares of the error rate: for the noise of seeds, and for that of documents.
+
+    A stop between two looks counts as the later one, taken early.
+    """
     if seeds <= FIRST_LOOK:
         return _spent(FIRST_LOOK), DOCUMENTS_SHARE
     before, now = next(pair for pair in pairwise(looks()) if pair[1] >= seeds)

@@ -1,95 +1,86 @@
-"""What a family of differences shows, and what it would take to settle those that show nothing yet."""
+"""The one rule by which every command turns differences into verdicts.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
-from math import ceil
+A verdict is read off the interval that is shown beside it, so the two cannot disagree. The intervals of a family of
+comparisons have Bonferroni's correction: the chance that any of them misses, and so of any wrong verdict, is 5%.
+"""
 
-from cohlab.platform.stats.intervals import ALPHA, Difference, holm
-from cohlab.platform.stats.looks import next_look
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cohlab.platform.stats.intervals import ALPHA, Estimate
 
 OPEN = "cannot tell"
-MOST_SEEDS = 10_000  # a forecast goes no further
-MOST_DOCUMENTS = 10**8
-DOCUMENTS_AT_MOST = 0.85  # of the distance to be covered; nearer to all of it, the seeds needed grow without bound
-HOPE = 0.1  # seeds are given up once the chance that they move the difference far enough is below this
+NEGLIGIBLE = "negligible"
+OF_METHODS = ("helps", "hurts")  # a change of method, tried on several seeds
+OF_SCORES = ("higher", "lower")  # says nothing of the cause, which may be the seed
+DIGITS = range(3, 10)  # with which an interval may be shown
 
 
 @dataclass(frozen=True)
-class Judged:
-    difference: Difference
+class Finding:
+    """A difference with its verdict. `interval` and `p` are corrected for the family."""
+
+    difference: Estimate
+    interval: list[float]
+    p: float
     verdict: str
-    p: float  # of no difference, corrected for the family
     within: float
-    tails: tuple[float, float]  # what Holm's method asks now: to show an effect, and to show a negligible one
-
-    def _has_room(self, trial: Difference, part: float = 1) -> bool:
-        """Whether `trial` would reach either verdict four times in five, within this `part` of the distance."""
-        distances = abs(trial.delta), self.within - abs(trial.delta)
-        return any(trial.reach(tail) < part * each for tail, each in zip(self.tails, distances, strict=True))
-
-    @property
-    def limited_by_documents(self) -> bool:
-        """No number of seeds is likely to settle it."""
-        if self.verdict != OPEN:
-            return False
-        own = self.difference
-        floor = _documents_alone(own)
-        drift = replace(own, variances=(own.variances[0], 0.0)).spread(HOPE)
-        at_best = abs(own.delta) + drift, self.within - max(0.0, abs(own.delta) - drift)
-        return all(floor.margin(tail) >= each for tail, each in zip(self.tails, at_best, strict=True))
-
-    @property
-    def needs(self) -> dict[str, int] | None:
-        """The seeds and documents in all that would settle an open row, were the estimates exact."""
-        if self.verdict != OPEN:
-            return None
-        own = self.difference
-        for documents in takewhile(lambda each: each <= MOST_DOCUMENTS, _growing(own.documents)):
-            at_least = own.scaled(own.seeds, documents)
-            if self._has_room(at_least) and documents > own.documents:
-                return {"seeds": own.seeds, "documents": documents}
-            if own.seeds > 1 and self._has_room(_documents_alone(at_least), DOCUMENTS_AT_MOST):
-                for seeds in takewhile(lambda each: each <= MOST_SEEDS, _more_seeds(own)):
-                    if self._has_room(own.scaled(seeds, documents)):
-                        return {"seeds": seeds, "documents": documents}
-                return None
-        return None
+    alpha: float  # this comparison's share of the family's error rate
 
 
-def _documents_alone(difference: Difference) -> Difference:
-    """With seeds without end."""
-    return replace(difference, variances=(0.0, difference.variances[1]))
-
-
-def _growing(count: int) -> Iterator[int]:
-    while True:
-        yield count
-        count = ceil(count * 1.1)
-
-
-def _more_seeds(difference: Difference) -> Iterator[int]:
-    seeds = difference.seeds
-    while True:
-        yield (seeds := next_look(seeds) if difference.sequential else ceil(seeds * 1.05))
-
-
-def judge(differences: Sequence[Difference | None], within: float) -> list[Judged | None]:
-    """Two claims can be wrong, that of an effect and that of none to speak of. Each has Holm's correction.
-
-    A difference that could not be measured still counts in the family.
-    """
-    of_effect = holm([each.p if each else 1.0 for each in differences])
-    of_none = holm([each.p_beyond(within) if each else 1.0 for each in differences])
-    left = [max(1, sum(each >= ALPHA for each in family)) for family in (of_effect, of_none)]
-    tails = ALPHA / 2 / left[0], ALPHA / max(2, left[1])
-
-    def verdict(difference: Difference, p: float, p_beyond: float) -> str:
-        if p_beyond < ALPHA and max(map(abs, difference.interval)) < within:
-            return "negligible"
-        return OPEN if p >= ALPHA else "helps" if difference.delta > 0 else "hurts"
-
+def judge(differences: Sequence[Estimate | None], within: float, of_methods: bool = True) -> list[Finding | None]:
+    """Return a finding for each difference of a family. One that could not be measured still counts in it."""
     return [
-        Judged(each, verdict(each, p, p_beyond), p, within, tails) if each else None
-        for each, p, p_beyond in zip(differences, of_effect, of_none, strict=True)
+        judge_one(difference, within, len(differences), of_methods) if difference else None
+        for difference in differences
     ]
+
+
+def judge_one(difference: Estimate, within: float, comparisons: int = 1, of_methods: bool = True) -> Finding:
+    """Return the finding for one of a family of `comparisons`.
+
+    Only a difference between methods that was measured on several seeds `helps` or `hurts`.
+    """
+    alpha = ALPHA / comparisons
+    interval = difference.interval(alpha)
+    words = OF_METHODS if of_methods and difference.seeds > 1 else OF_SCORES
+    p = min(1.0, difference.p_value() * comparisons)
+    return Finding(difference, interval, p, verdict_of(interval, within, words), within, alpha)
+
+
+def verdict_of(interval: Sequence[float], within: float, words: tuple[str, str] = OF_METHODS) -> str:
+    """Return what an interval shows. A difference that is sure, but surely small, is negligible."""
+    low, high = interval
+    if -within < low and high < within:
+        return NEGLIGIBLE
+    if low > 0:
+        return words[0]
+    if high < 0:
+        return words[1]
+    return OPEN
+
+
+def shown_interval(interval: Sequence[float], within: float) -> str:
+    """Format the interval of a difference, with more than three digits if rounding would change its verdict."""
+    verdict = verdict_of(interval, within)
+    for digits in DIGITS:
+        if verdict_of([round(end, digits) for end in interval], within) == verdict:
+            break
+    return f"[{interval[0]:+.{digits}f}, {interval[1]:+.{digits}f}]"
+
+
+def discoveries(estimates: Sequence[Estimate]) -> dict[int, list[float]]:
+    """Return the intervals, by index, of those among many estimates that differ from zero.
+
+    Picking the estimates that stand out would spoil plain intervals. These are widened so that 5% of the picked ones
+    miss, on average (Benjamini and Yekutieli's false coverage rate).
+    """
+    candidates = list(range(len(estimates)))
+    while candidates:
+        alpha = ALPHA * len(candidates) / len(estimates)
+        intervals = {index: estimates[index].interval(alpha) for index in candidates}
+        picked = [index for index, interval in intervals.items() if verdict_of(interval, within=0) != OPEN]
+        if picked == candidates:
+            return intervals
+        candidates = picked
+    return {}

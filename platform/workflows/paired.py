@@ -20,6 +20,7 @@ class PairedResult(TableResult):
     rows: list[dict[str, Any]]  # the baseline first
     by_length: list[dict[str, Any]]
     within: float
+    over_seeds: str | None  # for single runs: how to compare their methods
     warnings: list[str]
 
     @classmethod
@@ -30,11 +31,12 @@ class PairedResult(TableResult):
 
 
 def unchanged(table: AblationTable) -> list[str]:
+    """Return a warning for each variant whose results are the baseline's on every document."""
     return [
-        f"{each.variant} gave the baseline's results exactly; it may have no bearing on {table.metric} here, "
+        f"{row.variant} gave the baseline's results exactly; it may have no bearing on {table.metric} here, "
         f"or {table.documents:,} documents may be too few to show it."
-        for each in table.rows[1:]
-        if each.ci == [0, 0]
+        for row in table.rows
+        if row.identical
     ]
 
 

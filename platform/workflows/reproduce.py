@@ -13,7 +13,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
 from cohlab.platform.reports.tables import Block
 from cohlab.platform.reproduction.paper import Paper, PaperRow
-from cohlab.platform.reproduction.reproduction import Task, log_reproduction, row_of, run_tasks
+from cohlab.platform.reproduction.reproduction import Task, log_reproduction, rows_of, run_tasks
 from cohlab.platform.reproduction.settings import ReproductionSettings
 from cohlab.platform.reproduction.stripping import stripped_copy
 from cohlab.platform.reproduction.table import Reproduction
@@ -26,7 +26,11 @@ from cohlab.platform.workflows.requests import Keys, Request, split
 from cohlab.platform.workflows.results import TableResult
 
 ROW_KEYS = Keys(TrainSettings, DataConfig, model="all")
-INTERVALS = "Intervals cover seeds and test documents; with one seed, the documents alone."
+INTERVALS = (
+    "Intervals cover seeds and test documents; with one seed, the documents alone. The verdict says whether our score "
+    "is higher or lower than the published figure, which is taken as exact. Negligible means that the interval of the "
+    "difference lies within {within:g} of zero."
+)
 WEIGHTING = (
     "Weighted scores give documents of 2 to 10 sentences their shares in the paper's test set, and the difference "
     "is taken from them. The published scores also cover the 4% that are longer, which favours ours: weighted so, the "
@@ -69,13 +73,16 @@ def reproduce(request: Request[ReproductionSettings]) -> ReproduceResult | DryRu
             parent.log_dict(settings.values(), "settings.json")
             outcomes = run_tasks(tasks, resources, parent, update)
             weigh = {name: bool(paper.by_length and how) for name, how in planner.mismatches.items()}
-            rows = [row_of(each, outcomes, paper, weigh[each.corpus]) for each in tasks]
+            rows = rows_of(tasks, outcomes, paper, weigh, settings.within)
             if all(each.error for each in rows):
                 raise RunFailed(f"No row has a result. {rows[0].model}: {rows[0].error}")
             weighted = any(score.weighted is not None for each in rows for score in each.metrics.values())
             warnings = list(dict.fromkeys(text for task in tasks for job in task.jobs for text in job.corpus.warnings))
-            remarks = [*(f"Warning: {each}" for each in warnings), *planner.remarks, *[WEIGHTING] * weighted, INTERVALS]
-            table = Reproduction(caption, rows, planner.mismatches, remarks)
+            remarks = [*(f"Warning: {each}" for each in warnings), *planner.remarks]
+            if weighted:
+                remarks.append(WEIGHTING)
+            remarks.append(INTERVALS.format(within=settings.within))
+            table = Reproduction(caption, rows, planner.mismatches, remarks, settings.within)
             log_reproduction(parent, table, paper)
             parent.end("complete")
     blocks: list[Block] = [*table.sections(), *table.notes, "", f"Open the report: cohlab ui run={parent.id}"]

@@ -33,9 +33,9 @@ def names(found):
     return [each.name for each in found.variants]
 
 
-def scores(mean, seed):
-    noise = np.random.default_rng(seed).normal(0, 0.01, (5, 40))
-    return [Results(pa.table({"tau": mean + each, "sentences": [3, 9] * 20})) for each in noise]
+def scores(mean, seed, documents=40):
+    noise = np.random.default_rng(seed).normal(0, 0.01, (5, documents))
+    return [Results(pa.table({"tau": mean + each, "sentences": [3, 9] * (documents // 2)})) for each in noise]
 
 
 def analyse(found, results, within=0.0):
@@ -95,7 +95,7 @@ def test_main_effects_and_interactions():
     def truth(config):
         return 0.1 * (not config.similarity) - 0.2 * (config.clique_size == 5) * (1 + 2 * (not config.similarity))
 
-    table = analyse(found, [scores(truth(each.config), n) for n, each in enumerate(found.variants)])
+    table = analyse(found, [scores(truth(each.config), n, 400) for n, each in enumerate(found.variants)])
     assert len(table.rows) == 6
     assert {each.variant: (pytest.approx(each.delta, abs=0.005), each.verdict) for each in table.effects} == {
         "similarity=false": (0.1 - 0.4 / 3, "hurts"),
@@ -104,7 +104,7 @@ def test_main_effects_and_interactions():
         "similarity=false x clique_size=2": (0, "cannot tell"),
         "similarity=false x clique_size=5": (-0.4, "hurts"),
     }
-    assert [(each.sentences, each.documents) for each in table.by_length] == [("2-3", 20), ("8-10", 20)]
+    assert [(each.sentences, each.documents) for each in table.by_length] == [("2-3", 200), ("8-10", 200)]
 
 
 def test_a_failed_run_is_never_averaged_away():
@@ -121,7 +121,7 @@ def test_a_failed_run_is_never_averaged_away():
 
 
 def test_a_small_difference_is_negligible_even_if_it_is_sure():
-    results = [scores(mean, at) for at, mean in enumerate((0.5, 0.5, 0.51, 0.52, 0.55))]
+    results = [scores(mean, at, 1000) for at, mean in enumerate((0.5, 0.5, 0.51, 0.52, 0.55))]
     table = analyse(design({"filters": Choice((1, 2, 3, 4))}), results, within=0.02)
     assert [each.verdict for each in table.rows[1:]] == ["negligible", "negligible", "helps", "helps"]
     assert table.rows[2].p < 0.05

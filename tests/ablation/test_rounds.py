@@ -9,6 +9,7 @@ from sequential_ablation import WITHIN, WORLDS, Noise, drawn, error_rate, to_the
 
 from cohlab.platform.ablation.rounds import seeds_by_variant
 from cohlab.platform.stats import intervals, looks
+from cohlab.platform.stats.power import is_limited_by_documents, sample_size_needed
 
 REPEATS = 100
 
@@ -46,8 +47,8 @@ def test_seeds_stop_when_the_documents_are_the_limit():
     scores = drawn(np.random.default_rng(0), Noise(0.001, 0.02, 0.002), [0], 30)
     ended = to_the_end(scores, 30)
     (row,) = ended.judged(scores)
-    assert (ended.seeds, row.verdict, row.limited_by_documents) == ([3], "cannot tell", True)
-    assert row.needs["documents"] > 2 * simulation.COLUMNS
+    assert (ended.seeds, row.verdict, is_limited_by_documents(row)) == ([3], "cannot tell", True)
+    assert sample_size_needed(row)["documents"] > 2 * simulation.COLUMNS
 
 
 def test_needs_is_within_a_factor_of_two():

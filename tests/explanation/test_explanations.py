@@ -137,7 +137,7 @@ def test_context_adds_at_the_lengths_that_need_it(trained):
     up = [[f"Go {n + 10}.", f"Go {n + 11}."] for n in range(12)]
     down = [["Count down 9.", "Go 7.", "Go 5.", "Go 3."]]
     rows = {row["sentences"]: row for row in study.explain(trained("counting"), sampled(up + down)).context}
-    assert (rows["2"]["gain"], rows["2"]["interval"]) == (0, [0, 0])
+    assert rows["2"]["interval"][0] < rows["2"]["gain"] == 0 < rows["2"]["interval"][1]
     assert (rows["4"]["tau"], rows["4"]["tau_out_of_context"], rows["4"]["interval"]) == (1, -1, None)
 
 

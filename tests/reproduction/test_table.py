@@ -12,7 +12,7 @@ from cohlab.models.loading.registry import model_type
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 from cohlab.platform.reproduction.paper import Paper
-from cohlab.platform.reproduction.reproduction import Task, row_of
+from cohlab.platform.reproduction.reproduction import Task, rows_of
 from cohlab.platform.reproduction.table import ComparedScore
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.training.outcomes import Outcome
@@ -45,10 +45,23 @@ def test_every_row_has_valid_keys(name, size):
 
 
 def test_one_seed_gets_the_t_interval_of_its_documents():
-    taus = np.random.default_rng(0).uniform(0, 1, 50)
+    taus = np.linspace(0, 1, 50)
     score = ComparedScore.of([results(taus)], "tau", 0.4, weigh=False)
     assert score.ci == pytest.approx(list(stats.ttest_1samp(taus, 0).confidence_interval()))
     assert score.difference == pytest.approx(taus.mean() - 0.4)
+
+
+@pytest.mark.parametrize(
+    ("published", "verdict"), [(0.4, "higher"), (0.6, "lower"), (0.503, "negligible"), (0.506, "cannot tell")]
+)
+def test_the_difference_from_the_paper_has_an_interval_and_a_verdict(published, verdict):
+    taus = np.linspace(0, 1, 8000)
+    alone, one_of_nine = (
+        ComparedScore.of([results(taus)] * 2, "tau", published, False, comparisons=count) for count in (1, 9)
+    )
+    assert np.ptp(one_of_nine.ci) == pytest.approx(np.ptp(alone.ci) * 2.773 / 1.96, rel=0.01)
+    assert one_of_nine.difference_ci == pytest.approx(np.subtract(one_of_nine.ci, published))
+    assert alone.verdict == verdict
 
 
 def test_seeds_that_disagree_widen_the_interval_up_to_the_metrics_bound():
@@ -86,7 +99,8 @@ def test_a_corpus_of_the_papers_size_is_not_yet_the_papers():
 def test_one_failed_seed_leaves_its_row_without_a_figure():
     paper = Paper.named("dcm")
     task = Task(paper.entries[0], "accidents", {"discrimination": 0.95}, "", ["good", "bad"])
-    row = row_of(task, {"good": Outcome("good"), "bad": Outcome("bad", failure=RunFailed("it diverged"))}, paper, False)
+    ended = {"good": Outcome("good"), "bad": Outcome("bad", failure=RunFailed("it diverged"))}
+    (row,) = rows_of([task], ended, paper, {"accidents": False}, within=0.01)
     assert (row.error, row.metrics) == ("it diverged", {"discrimination": ComparedScore(0.95)})
 
 

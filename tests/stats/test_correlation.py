@@ -23,9 +23,9 @@ def test_a_planted_correlation_is_found():
     assert 0.3 < found["kendall_ci"][0] < 2 / np.pi * np.arcsin(0.6) < found["kendall_ci"][1] < 0.5
 
 
-@pytest.mark.parametrize("most_drawn", [400, 100])
-def test_a_planted_nothing_has_the_interval_of_theory(most_drawn, monkeypatch):
-    monkeypatch.setattr(correlation, "MOST_DRAWN", most_drawn)
+@pytest.mark.parametrize("most_compared", [400, 100])
+def test_a_planted_nothing_has_the_interval_of_theory(most_compared, monkeypatch):
+    monkeypatch.setattr(correlation, "MOST_COMPARED", most_compared)
     found = overall(*normal_pair(0, 400))
     assert found["ci"][0] < 0 < found["ci"][1]
     assert np.ptp(found["ci"]) == pytest.approx(2 * 1.96 / np.sqrt(399), rel=0.12)
@@ -55,6 +55,21 @@ def test_a_measure_that_ties_a_whole_group_gets_nothing_for_it():
 
 
 def test_the_interval_of_few_groups_covers_the_truth():
-    """Plain percentile intervals cover it 90 times in 100."""
-    found = [mean_of_groups(own)["ci"] for own in np.random.default_rng(0).normal(0.2, 0.2, (1500, 10, 2))]
-    assert 0.925 <= np.mean([low <= 0.2 <= high for low, high in found]) <= 0.97
+    samples = np.random.default_rng(0).normal(0.2, 0.4, (600, 10, 2)).clip(-0.6, 1)
+    intervals = [mean_of_groups(coefficients)["ci"] for coefficients in samples]
+    assert 0.93 <= np.mean([low <= 0.2 <= high for low, high in intervals]) <= 0.99
+
+
+@pytest.mark.parametrize("count", [3, 10, 200])
+def test_a_perfect_correlation_is_not_certain(count):
+    values = np.arange(count, dtype=float)
+    for result in (overall(values, values), mean_of_groups(np.ones((count, 2)))):
+        for low, high in (result["ci"], result["kendall_ci"]):
+            assert -1 <= low < 1 - 1 / count
+            assert high == pytest.approx(1)
+
+
+def test_the_jackknife_equals_leaving_each_document_out():
+    measure, ratings = normal_pair(0.6, 15).round()
+    left_out = np.array([correlation._coefficients(np.delete(measure, n), np.delete(ratings, n)) for n in range(15)])
+    assert correlation._jackknife_variances(measure, ratings) == pytest.approx(14 * left_out.var(axis=0))
