@@ -25,7 +25,8 @@ def ablation_figures(table: AblationTable) -> dict[str, Figure | None]:
 
 def _errors(row: AblationRow) -> list[list[float]]:
     """Return the lengths of the error bar below and above the difference."""
-    assert row.ci is not None and row.delta is not None
+    assert row.ci is not None
+    assert row.delta is not None
     return [[row.delta - row.ci[0]], [row.ci[1] - row.delta]]
 
 

@@ -41,6 +41,7 @@ class Estimate:
     seeds: int
     documents: int
     units: float  # the effective number of independent documents, or groups (Kish)
+    variance_units: float  # and of those that carry the variance, which heavy ones dominate (Satterthwaite)
     seed_variance: float  # of `value`
     document_variance: float
     residual_variance: float  # the part of `seed_variance` that more documents would reduce too
@@ -87,6 +88,7 @@ class Estimate:
             seeds=seeds,
             documents=documents,
             units=float(1 / np.square(weights).sum()),
+            variance_units=float(np.square(weights).sum() ** 2 / (weights**4).sum()),
             seed_variance=seed_variance,
             # Both variances hold the residual's share; it is counted once, with the seeds.
             document_variance=max(0.0, unit_variance - residual_variance),
@@ -144,6 +146,7 @@ class Estimate:
             seeds=seeds,
             documents=documents,
             units=self.units / document_ratio,
+            variance_units=self.variance_units / document_ratio,
             seed_variance=max(0.0, self.seed_variance - self.residual_variance) * seed_ratio + residual_variance,
             document_variance=self.document_variance * document_ratio,
             residual_variance=residual_variance,
@@ -154,7 +157,7 @@ class Estimate:
         return t_quantile(self.seeds - 1, tail) * sqrt(self.seed_variance)
 
     def _document_error(self, tail: float) -> float:
-        return t_quantile(self.units - 1, tail) * sqrt(self.document_variance)
+        return t_quantile(self.variance_units - 1, tail) * sqrt(self.document_variance)
 
     def _room(self, side: Side) -> float:
         """Return the distance to the end of the scale."""
