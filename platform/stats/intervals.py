@@ -20,7 +20,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from cohlab.platform.stats.looks import shares
 from cohlab.platform.stats.scales import Scale
@@ -128,7 +128,7 @@ class Estimate:
             return inf
         seed_share, document_share = shares(self.seeds) if self.sequential else (1.0, 1.0)
         seed_tail, document_tail = tail * seed_share, tail * document_share
-        shift = float(ndtri(document_tail)) ** 2 * max(0.0, side * self.skew) / 2
+        shift = t_quantile(self.variance_units - 1, document_tail) ** 2 * max(0.0, side * self.skew) / 2
         seen = shift + hypot(shift, self._document_error(document_tail))
         unseen = unseen_share(self.units, 2 * document_tail) * self._surprise(side)
         return hypot(self._seed_error(seed_tail), max(seen, unseen))
