@@ -1,6 +1,4 @@
 space:
-  # On a hundred documents no field moves the score as much; docs/results.md has the folds.
-  encoder: [cnn, cbow]
   filters: {values: [50, 100, 200], when: {encoder: cnn}}
   filter_width: {values: [1, 2, 3, 4, 5], when: {encoder: cnn}}
   hidden_size: [50, 100, 200]

@@ -22,16 +22,20 @@ def differences(was: Mapping[str, Any], now: Mapping[str, Any], data: tuple[Any,
     return found if len(found) <= SHOWN else [*found[:SHOWN], f"and {len(found) - SHOWN} more"]
 
 
-def _of_corpus(was: Mapping[str, Any] | None, now: Mapping[str, Any] | None) -> list[str]:
-    if not was or not now:
-        return ["the corpus, or how it is prepared, has changed"]
-    found = [
+def data_differences(was: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Say which of the `data.*` settings have changed."""
+    return [
         _changed("data" if key == "source" else f"data.{key}", value, now.get(key))
         for key, value in was.items()
         if now.get(key) != value
     ]
+
+
+def _of_corpus(was: Mapping[str, Any] | None, now: Mapping[str, Any] | None) -> list[str]:
+    if not was or not now:
+        return ["the corpus, or how it is prepared, has changed"]
     vectors = f" or of {now['vectors']}" if now.get("vectors") else ""
-    return found or [f"the content of {now['source']}{vectors} has changed"]
+    return data_differences(was, now) or [f"the content of {now['source']}{vectors} has changed"]
 
 
 def _changed(key: str, was: Any, now: Any) -> str:

@@ -1,7 +1,6 @@
 """A model's YAML file: its search space, its ablation factors and its presets."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from cohlab.models.loading.registry import model_type, plugin_of, yaml_of
 from cohlab.platform.search.grammar import Choice, Interval, choice, parse
 
 SECTIONS = ("space", "ablation", "presets")
-ENCODER = "encoder"
 MAX_BYTES = 1_000_000
 
 
@@ -95,11 +93,6 @@ class ModelYaml:
                 raise UserError(f"The preset '{name}' in {path} must map keys to values, as `model.epochs: 3`.")
         return cls(*(content.get(name, {}) for name in SECTIONS))
 
-    def conditions(self, name: str) -> set[str]:
-        """The fields on which this one's `when` depends, in either section."""
-        entries = [section[name] for section in (self.space, self.ablation) if name in section]
-        return {other for each in entries for other in conditional_entry(name, each)[1]}
-
     def preset(self, name: str) -> dict[str, str]:
         """The overrides that the preset stands for."""
         if not self.presets:
@@ -109,17 +102,11 @@ class ModelYaml:
         return self.presets[name]
 
 
-def written_space(model: str, given: str | None, about: Collection[str] = ()) -> dict[str, Any]:
-    """The entries that `space=` stands for: a file's, none, or the model's own.
-
-    A built-in model keeps its encoder if the command is `about` that, or about a field that only some encoders have.
-    """
-    if given is not None:
-        return {} if given.lower() == "none" else ModelYaml.read(given).space
-    card = ModelYaml.of_model(model)
-    if not plugin_of(model) and any(ENCODER in {name, *card.conditions(name)} for name in about):
-        return {name: each for name, each in card.space.items() if name != ENCODER}
-    return card.space
+def written_space(model: str, given: str | None) -> dict[str, Any]:
+    """Return the entries that `space=` stands for: a file's, none, or the model's own."""
+    if given is None:
+        return ModelYaml.of_model(model).space
+    return {} if given.lower() == "none" else ModelYaml.read(given).space
 
 
 def entry(key: str, given: Any) -> Any:

@@ -17,6 +17,7 @@ class TrialRecord:
     metrics: dict[str, float] = field(default_factory=dict)  # of a complete trial
     cost: float | None = None
     reason: str | None = None  # why it is not complete
+    job_key: str | None = None  # as it was when the trial ended; it changes with the model's code and files
 
 
 @dataclass(frozen=True)

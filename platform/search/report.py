@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cohlab.platform.reports import summaries
 from cohlab.platform.reports.tables import Block, Section, short
-from cohlab.platform.search.gain import MOST_DOCUMENTS, Gain
+from cohlab.platform.search.gain import Gain
 from cohlab.platform.search.grammar import Interval
 from cohlab.platform.search.importance import Importance
 from cohlab.platform.search.search import SearchResult
 from cohlab.platform.search.space import Space
+from cohlab.platform.stats.power import MOST_DOCUMENTS
+from cohlab.platform.stats.verdicts import shown_interval
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 
@@ -30,9 +33,11 @@ STOPS = {
 class StudyReport:
     found: SearchResult
     space: Space
+    test_mean: dict[str, Any] | None  # the winner's test scores over fresh seeds
     gain: Gain | None
+    saved_test: dict[str, Any]  # the test report of the winner's own trial, whose model is saved
+    dev: dict[str, float]  # the winner's
     importance: Importance | None
-    scores: Section  # the winner's, on test
     winner: str  # its keys
     command: str  # that repeats the search
     warnings: Sequence[str]
@@ -46,7 +51,7 @@ class StudyReport:
         return f"{'folds' if self.found.job.folds else 'dev'} {self.found.goal.metric}"
 
     def sections(self) -> list[Section]:
-        found = [*self._gain(), self.scores, self._trials(), *self._front(), *self._importance()]
+        found = [*self._gain(), self._scores(), self._trials(), *self._front(), *self._importance()]
         return [each._replace(rows=each.cells()) for each in found]
 
     @property
@@ -60,7 +65,7 @@ class StudyReport:
 
     def _told(self) -> list[str]:
         warnings = (f"Warning: {each}" for each in self.warnings)
-        return [self.verdict, self.winner, STOPS[self.found.stopped], *warnings]
+        return [self.headline, self.verdict, self.winner, STOPS[self.found.stopped], *warnings]
 
     def blocks(self) -> list[Block]:
         """For a terminal, where what matters most comes last."""
@@ -75,6 +80,34 @@ class StudyReport:
         ]
         return [["trial", "state", "score", "cost", *names], *rows]
 
+    def _test_score(self, report: dict[str, Any]) -> str:
+        metric = self.found.goal.metric
+        low, high = report["intervals"][metric]
+        return f"test {metric} {report['metrics'][metric]:.3f} [{low:.3f}, {high:.3f}]"
+
+    @property
+    def headline(self) -> str:
+        """The winner's test score, and what it is a score of."""
+        if not self.test_mean:
+            return (
+                f"The saved model has {self._test_score(self.saved_test)}. That is one seed, the one that it won with. "
+                "The figure to report is the mean over fresh seeds, which takes gain=true."
+            )
+        return (
+            f"The winner has {self._test_score(self.test_mean)}, the mean of {self.test_mean['seeds']} fresh seeds. "
+            f"The saved model is one other seed, and has {self.saved_test['metrics'][self.found.goal.metric]:.3f}."
+        )
+
+    @property
+    def summary(self) -> str:
+        """The result in one line, for a list of runs."""
+        if not self.test_mean:
+            return f"{self._test_score(self.saved_test)}, the saved model's one seed"
+        line = f"{self._test_score(self.test_mean)}, mean of {self.test_mean['seeds']} fresh seeds"
+        if gain := self.gain:
+            line += f"; gain {gain.delta:+z.3f} {shown_interval(gain.ci, gain.within)}, {gain.verdict}"
+        return line
+
     @property
     def verdict(self) -> str:
         if (gain := self.gain) is None:
@@ -82,7 +115,7 @@ class StudyReport:
         if not gain.seeds:
             return "The search found nothing better than the default, so its gain is exactly 0."
         if gain.verdict == "negligible":
-            return "The winner gives the default's results on every test document, so the gain is exactly 0."
+            return f"The winner is within {gain.within:g} of the default, so the gain is negligible."
         if gain.verdict != "cannot tell":
             return (
                 f"The winner is {'better' if gain.delta > 0 else 'worse'} than the default, by {abs(gain.delta):.3f}."
@@ -96,12 +129,18 @@ class StudyReport:
         needs = f"seeds={gain.needs['seeds']} on {documents} documents"
         return f"{told} A difference of this size would take about {needs}."
 
+    def _scores(self) -> Section:
+        """The winner's mean over fresh seeds; without those, the saved model's scores, captioned as such."""
+        held_out = f"{self.found.job.folds} folds" if self.found.job.folds else "dev"
+        section = summaries.scores("test", self.test_mean or self.saved_test, self.dev, held_out)
+        return section if self.test_mean else section._replace(caption=f"{section.caption}: the saved model, one seed")
+
     def _gain(self) -> Iterator[Section]:
         if (gain := self.gain) and gain.seeds:
             caption = f"Gain over the default: test {self.found.goal.metric}, the mean of {gain.seeds} fresh seeds"
             figures = [
                 f"{gain.delta:+z.3f}",
-                f"[{gain.ci[0]:+.3f}, {gain.ci[1]:+.3f}]",
+                shown_interval(gain.ci, gain.within),
                 "<0.001" if gain.p < 0.001 else gain.p,
             ]
             header = ["winner", "default", "gain", "95% interval", "p", "verdict"]
@@ -112,7 +151,9 @@ class StudyReport:
         found, best = self.found, self.found.ranked[:TRIALS_SHOWN]
         rows: list[list[Any]] = [[self.objective, *map(found.goal.score, best)]]
         if finals := found.finals:
-            how = [f"{finals.seeds} seeds"] * (finals.seeds > 1) + [f"{finals.folds} folds"] * bool(finals.folds)
+            how = [f"{finals.seeds} seeds"] if finals.seeds > 1 else []
+            if finals.folds:
+                how.append(f"{finals.folds} folds")
             rows.append([f"finalists, on {' and '.join(how)}", *(finals.means.get(each.number) for each in best)])
         if found.goal.cost:
             rows.append([found.goal.cost, *(short(each.cost) for each in best)])

@@ -1,6 +1,7 @@
 """A whole search: trials and finalists, up to the choice of a winner."""
 
 import logging
+import shlex
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -9,11 +10,10 @@ from typing import Any
 from uuid import uuid4
 
 from cohlab.platform.execution.jobs import train_bases
-from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.progress import Progress, unseen
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
-from cohlab.platform.search import finalists
+from cohlab.platform.search import finalists, rescoring
 from cohlab.platform.search.finalists import Finals
 from cohlab.platform.search.records import Goal, TrialRecord
 from cohlab.platform.search.retention import WeightRetention
@@ -24,7 +24,7 @@ from cohlab.platform.search.trials import Trials
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import home, naming_a_full_disk
 from cohlab.platform.tracking.tracker import Run, Tracker
-from cohlab.platform.training import costs, inventory, outcomes
+from cohlab.platform.training import inventory
 from cohlab.platform.training.job import Job
 
 logger = logging.getLogger("cohlab")
@@ -74,8 +74,8 @@ def search(
         model = study.stored.notes["identity"]["model"]  # as first logged: MLflow lets no parameter change
         parent.log_params({**identity, "model": model, "corpus": corpus.name, "study": name})
         parent.log_dict({"settings": settings.values(), "space": space.describe()}, "study.json")
-        _announce(study, template, named=settings.study is not None)
-        _add_costs(study, template, resources)
+        _announce(study, named=settings.study is not None)
+        _reopen_outdated(study, template)
         retention = _retention(study, template)
         with ray_session() if study.remaining else nullcontext():
             stopped = _run_trials(study, template, resources, parent, retention, progress)
@@ -93,6 +93,7 @@ def search(
         retention.settle_all()
         chosen = {"model": winner.model, "config": winner.config.values(), "metric": winner.metric, "data": data}
         chosen["init"] = corpus.lineage and corpus.lineage["init"]
+        chosen["fresh_seed"] = template.seed + (settings.seeds if finals else 1)
         study.stored.optuna.set_user_attr("winner", chosen)
         parent.log_metrics({f"trials_{state}": count for state, count in study.counts().items()})
         trials = sorted(study.trials, key=lambda each: each.number)
@@ -114,7 +115,7 @@ def _run_trials(
     return "target" if study.stop == "target" else trials.stopped or "trials"
 
 
-def _announce(study: Study, template: Job, named: bool) -> None:
+def _announce(study: Study, named: bool) -> None:
     if study.stored.count:
         ended = len(study.ended)
         logger.info(f"The study '{study.name}' goes on: {ended} trials have ended, {len(study.unfinished)} are open.")
@@ -124,24 +125,21 @@ def _announce(study: Study, template: Job, named: bool) -> None:
                 "They are set aside, and do not count toward trials=."
             )
     elif not named:
-        logger.info(f"If this search is interrupted, add study={study.name} to go on with it.")
-    if study.stored.optuna.user_attrs.get("code") not in (None, *(each.code for each in template.code_keys)):
-        logger.warning("The model's or the loop's code has changed since this study's earlier trials.")
-    study.stored.optuna.set_user_attr("code", template.identity["code"])
+        logger.info(f"If this search is interrupted, add {_naming(study)} to go on with it.")
 
 
-def _add_costs(study: Study, template: Job, resources: Resources) -> None:
-    """To trials that ended before this cost was asked for. A cluster's driver is no machine to time them on."""
-    cost = study.goal.cost
-    if not cost or not (lacking := [each for each in study.ended if each.state == "complete" and each.cost is None]):
-        return
-    for each in lacking:
-        job = replace(template, config=study.space.config(each.params))
-        if (outcomes.is_trained(job) and not on_cluster()) if costs.needs_weights(cost) else outcomes.history(job):
-            each.cost = costs.measure(job, cost, resources.device)
-    if unknown := sum(each.cost is None for each in lacking):
-        logger.warning(f"{unknown} earlier trials have no {cost}, so they are not on the front. A new study has all.")
-    study.recall()
+def _naming(study: Study) -> str:
+    """Return the argument that names the study, as a shell takes it."""
+    return shlex.quote(f"study={study.name}")
+
+
+def _reopen_outdated(study: Study, template: Job) -> None:
+    if trials := rescoring.outdated(study, template):
+        logger.info(f"The model's code or files have changed since {len(trials)} trials ended, so those run again.")
+        study.reopen(trials)
+    if trials := rescoring.without_cost(study):
+        logger.info(f"{len(trials)} trials have no {study.goal.cost} yet, so they run again, from what is stored.")
+        study.reopen(trials)
 
 
 def _retention(study: Study, template: Job) -> WeightRetention:
@@ -162,8 +160,8 @@ def _why_none_can_win(study: Study) -> str:
     if known := [each.cost for each in study.trials if each.cost is not None]:
         return (
             f"No trial of the study '{study.name}' has {goal.cost} within max_cost={goal.max_cost:g}; the lowest is "
-            f"{min(known):g}. Raise max_cost= or trials=, with study={study.name}."
+            f"{min(known):g}. Raise max_cost= or trials=, with {_naming(study)} to go on."
         )
-    reasons = Counter(each.reason or f"its {goal.cost} is not known" for each in study.ended)
+    reasons = Counter(each.reason for each in study.ended)
     told = [f"{reason} ({count} of {reasons.total()} trials)" for reason, count in reasons.most_common(3)]
     return f"No trial of the study '{study.name}' finished: {'; '.join(told)}"

@@ -7,9 +7,11 @@ from typing import Literal
 
 from cohlab.models.config import option
 from cohlab.models.errors import UserError
+from cohlab.platform.stats.scales import DEFAULT_WITHIN
 from cohlab.platform.training.settings import TrainSettings
 
 DEFAULT_TRIALS = 24
+WITHIN = "a difference that is surely smaller than this is negligible"
 UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -29,7 +31,8 @@ class SearchSettings(TrainSettings):
         None, "best trials that meet the default again on fresh seeds; 3, or 1 to skip that", low=1, high=100
     )
     seeds: int = option(3, "trainings of each finalist, and of each side of the gain", low=2, high=100)
-    gain: bool = option(True, "compare the winner with the model's default on test")
+    gain: bool = option(True, "score the winner on fresh seeds, and compare it with the model's default on test")
+    within: float = option(DEFAULT_WITHIN, WITHIN, low=0, high=2)
     cost: Literal["order_ms", "parameters", "train_seconds"] | None = option(None, "what to trade against the score")
     max_cost: float | None = option(None, "the most that the winner may cost", low=0)
     plateau: int | None = option(None, "stop after this many trials without a gain", low=1, high=1_000_000)

@@ -64,10 +64,21 @@ class Space:
     dimensions: dict[str, Dimension]  # each after those that it depends on
 
     @classmethod
-    def build(cls, defaults: Config, metric: str, given: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Space":
-        """`given` is a file's `space`. Of `overrides`, a sweep replaces its field's entry and a value fixes it."""
+    def build(
+        cls,
+        defaults: Config,
+        metric: str,
+        given: Mapping[str, Any],
+        overrides: Mapping[str, Any],
+        stored: Mapping[str, Any] | None = None,
+    ) -> "Space":
+        """Combine a file's `space`, the fields that a study has `stored`, and `overrides`; the later ones win.
+
+        `stored` is as `describe` gives it. Of `overrides`, a sweep replaces its field's entry and a value fixes it.
+        """
         options = defaults.options()
         entries = {name.removeprefix("model."): conditional_entry(name, each) for name, each in given.items()}
+        entries |= {name: _stored_entry(described) for name, described in (stored or {}).items()}
         entries |= {name: (value, {}) for name, value in overrides.items()}
         fixed = {name: value for name, (value, _) in entries.items() if not isinstance(value, Sweep)}
         base, dimensions = defaults.from_values(defaults.values() | fixed, "model."), {}
@@ -173,6 +184,13 @@ class Space:
         """Each field's value or sweep, as plain data."""
         searched = {name: asdict(each.sweep) | {"when": each.when} for name, each in self.dimensions.items()}
         return self.base.values() | searched
+
+
+def _stored_entry(described: Mapping[str, Any]) -> tuple[Sweep, dict[str, Choice]]:
+    when = {other: Choice(tuple(values)) for other, values in described["when"].items()}
+    if "values" in described:
+        return Choice(tuple(described["values"])), when
+    return Interval(described["low"], described["high"], described["log"]), when
 
 
 def _condition(options: Mapping[str, Option], name: str, listed: Choice) -> tuple[Any, ...]:

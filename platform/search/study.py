@@ -49,6 +49,15 @@ class Study:
             self.advisor.recall(each)
             self._count(each)
 
+    def reopen(self, ended: Sequence[TrialRecord]) -> None:
+        """Have these trials run again, whatever the budget. Until they have, the study has no winner."""
+        self.stored.optuna.set_user_attr("winner", None)
+        reopened = {trial: self.stored.reopen(trial) for trial in ended}
+        self.trials = [reopened.get(trial, trial) for trial in self.trials]
+        self.ended = [trial for trial in self.ended if trial not in reopened]
+        self.unfinished = sorted([*self.unfinished, *reopened.values()], key=lambda trial: trial.number)
+        self.recall()
+
     @classmethod
     @contextmanager
     def open(
@@ -81,7 +90,7 @@ class Study:
 
     @property
     def remaining(self) -> int:
-        """At most."""
+        """Return an upper bound on the number of trials that are left."""
         fresh = 0 if self.stop else self.settings.trial_budget - len(self.trials)
         return len(self.unfinished) + (min(fresh, len(self.planned)) if self._covers else fresh)
 

@@ -59,6 +59,7 @@ class Trials:
                 own = f"{self.study.key} trial {trial.number}"
                 run = self.parent.tracker.open(f"trial {trial.number}", "run", self.parent, own)
                 run.log_params(trial.params)
+                trial.job_key = self.template.key  # it has no job of its own
                 self._finish(trial, run, "failed", str(error))
                 continue
             repair(job)
@@ -100,6 +101,7 @@ class Trials:
 
     def _close(self, key: str, state: State, reason: str | None) -> None:
         active, goal = self.active.pop(key), self.study.goal
+        active.trial.job_key = active.job.key
         self._finish(active.trial, active.run, state, reason)
         if goal.admits(active.trial):
             self.retention.rank(active.job, goal.rank(active.trial))

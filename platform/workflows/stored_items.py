@@ -10,6 +10,7 @@ from pathlib import Path
 from cohlab.platform.corpus.integrity import corpus_flaws, tokens_flaws
 from cohlab.platform.corpus.sharing import StoredCorpus, discard, remove_corpus, stored_corpora
 from cohlab.platform.search import database
+from cohlab.platform.search.stored_study import latest_trials
 from cohlab.platform.store.damage import Damaged, Flaw, broken_seal, flaws
 from cohlab.platform.store.databases import MLFLOW, checked_revision
 from cohlab.platform.store.relocation import ARTIFACTS
@@ -89,7 +90,7 @@ def _studies(runs: list[StoredRun]) -> tuple[list[Item], dict[str, str]]:
             name, notes = study.study_name, study.user_attrs
             holder = database.holder_of(notes.get("key", ""))
             names[holder] = f"studies/{name}"
-            states = Counter(database.STATES.get(each.state, "open") for each in study.get_trials(deepcopy=False))
+            states = Counter(database.STATES.get(each.state, "open") for each in latest_trials(study).values())
             about = [notes.get("identity", {}).get("model", "?"), *(f"{n} {state}" for state, n in states.items())]
             delete = partial(_delete_study, name, holder, runs)
             size = size_of(folder) if folder else None

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import model_type
+from cohlab.models.loading.registry import model_type, plugin_of
+from cohlab.platform.corpus.own_split import warnings_of
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.evaluation.report import over_seeds
 from cohlab.platform.execution.progress import Progress
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray, start_early
-from cohlab.platform.reports import summaries
-from cohlab.platform.search import finalists, gain
+from cohlab.platform.search import finalists, gain, study_corpus
+from cohlab.platform.search.command_line import changed, model_arguments
+from cohlab.platform.search.fresh_seeds import on_fresh_seeds
 from cohlab.platform.search.grammar import written
 from cohlab.platform.search.importance import importance
-from cohlab.platform.search.model_yaml import ENCODER, own_entries, written_space
+from cohlab.platform.search.model_yaml import own_entries, written_space
 from cohlab.platform.search.report import StudyReport
 from cohlab.platform.search.search import SearchResult, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.stored_study import best_configs, first_searched, notes_of
+from cohlab.platform.search.stored_study import best_configs, first_searched, fixed_fields, notes_of
 from cohlab.platform.search.trials import trial_run
 from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.table_report import log_table
@@ -30,6 +33,7 @@ from cohlab.platform.training.job import Job
 from cohlab.platform.workflows import setup
 from cohlab.platform.workflows.dry_run import DryRunResult, Plan
 from cohlab.platform.workflows.finishing import TestedModel, after_folds, finalize
+from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import SHORT, Request
 from cohlab.platform.workflows.train import TrainResult
 
@@ -38,12 +42,15 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("cohlab")
 GAIN_METRICS = ("gain", "gain_ci_low", "gain_ci_high", "gain_p")
+FINE_TUNING_FIELDS = ("learning_rate", "epochs", "patience")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TuneResult(TrainResult):
-    """The rows are the trials."""
+    """The rows are the trials. `test_mean` is the winner's result; `test` is that of the one model that is saved."""
 
+    test_mean: dict[str, Any] | None  # over fresh seeds; None with gain=false
+    saved_model: dict[str, Any]  # the `seed` and `test` scores of the model in `run`
     study: str
     trials: dict[str, int]
     stopped: str
@@ -51,14 +58,19 @@ class TuneResult(TrainResult):
     importance: dict[str, float] | None
     front: list[dict[str, Any]] | None
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `format=json` prints, with the winner's result first."""
+        return dict.fromkeys(("test_mean", "gain", "saved_model")) | super().to_dict()
+
 
 def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
+    """Search a model's hyperparameters on dev, then score the winner on test."""
     request, start = setup.started(request)
     notes = notes_of(request.settings.study) if request.settings.study else {}
     settings, space = request.settings, _space(request, start, notes)
     resources = setup.resources_for(settings, alone=False)
     with keeping_ray():
-        data = setup.TrainingData.prepared(request.data, start)
+        data, data_warnings = _training_data(request, start, notes)
         template = data.job(settings.model, space.config(space.default()), settings)
         settings = _with_method(request, template, notes)
         data.warn_of_small_dev(settings)
@@ -70,16 +82,25 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
         with Tracker.session() as tracker:
             found = search(template, space, settings, resources, tracker, request.progress, data=data.settings)
             tested = score_winner(found, resources, data.settings)
-            default, warnings = replace(template, config=space.base), list(data.corpus.warnings)
-            gained = _gain(found, tested.job, default, settings, resources, request.progress, warnings)
-            scores = summaries.scores(
-                "test", tested.test, tested.dev, f"{template.folds} folds" if template.folds else "dev"
+            default, warnings = (
+                replace(template, config=space.base),
+                list(dict.fromkeys(data_warnings + tested.warnings)),
             )
-            winner = f"Winner: {shlex.join(_repeating(settings, tested.job.config, start))}"
-            shares, command = importance(found.trials, space, found.goal), _command(settings, data, request.model)
-            report = StudyReport(found, space, gained, shares, scores, winner, command, warnings)
-            keys = _keys(report)
-            _log(report, default, tested, keys)
+            means, gained = _mean_and_gain(found, tested.job, default, settings, resources, request.progress, warnings)
+            report = StudyReport(
+                found=found,
+                space=space,
+                test_mean=means,
+                gain=gained,
+                saved_test=tested.test,
+                dev=tested.dev,
+                importance=importance(found.trials, space, found.goal),
+                winner=f"Winner: {shlex.join(_repeating(settings, tested.job.config, start))}",
+                command=_command(settings, data, _kept_sweeps(request, space, notes) | request.model),
+                warnings=warnings,
+            )
+            keys = _keys(report, tested)
+            _log(report, default, keys)
     header, *rows = report.records()
     return TuneResult(
         **tested.keys() | keys,
@@ -88,17 +109,49 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
     )
 
 
+def _training_data(
+    request: Request[SearchSettings], start: "Start | None", notes: dict[str, Any]
+) -> tuple[setup.TrainingData, list[str]]:
+    """Return the corpus, which for a study that goes on is the one that it started with, and what to say of that."""
+    if study := request.settings.study:
+        data = setup.recorded_settings(DataConfig(**start.reading(request.data) if start else request.data))
+        if corpus := study_corpus.earlier_corpus(study, notes, data, start.run.id if start else None):
+            return setup.TrainingData(corpus, data), warn([study_corpus.EARLIER_RULES, *warnings_of(corpus)])
+    return setup.TrainingData.prepared(request.data, start), []
+
+
+def _stored_sweeps(settings: SearchSettings, notes: dict[str, Any]) -> dict[str, Any]:
+    """Return the sweeps that a study keeps from its start, whatever this release has in the model's YAML.
+
+    There are none if the user has written the space, in `space=` or beside a model of their own.
+    """
+    return {} if settings.space is not None or plugin_of(settings.model) else first_searched(notes)
+
+
+def _kept_sweeps(request: Request[SearchSettings], space: Space, notes: dict[str, Any]) -> dict[str, Any]:
+    """Return the stored sweeps that a new study would not have unless they were typed."""
+    name = request.settings.model
+    if not (stored := _stored_sweeps(request.settings, notes)):
+        return {}
+    today = Space.build(space.base, space.metric, written_space(name, None), {}).dimensions
+    kept = {field: dimension for field, dimension in space.dimensions.items() if field in stored}
+    return {field: dimension.sweep for field, dimension in kept.items() if dimension != today.get(field)}
+
+
 def _space(request: Request[SearchSettings], start: "Start | None", notes: dict[str, Any]) -> Space:
     """The model's space or the user's. A field that a preset or the user sets is fixed, or swept as typed."""
     settings, name = request.settings, request.settings.model
-    defaults = start.config if start else model_type(name).config_type()
-    # A study that searches the encoder goes on doing so, or a wider model.filters would set its other trials aside.
-    entries = written_space(name, settings.space, about=() if ENCODER in first_searched(notes) else request.model)
-    space = Space.build(defaults, setup.objective(name, settings), entries, setup.model_values(name, request))
+    defaults = model_type(name).config_type()
+    if start:  # a study keeps the defaults of fine-tuning that it started with
+        first = fixed_fields(notes.get("identity", {}))
+        kept = {field: first[field] for field in FINE_TUNING_FIELDS if field in first}
+        defaults = replace(start.config, **kept)
+    entries, stored = written_space(name, settings.space), _stored_sweeps(settings, notes)
+    space = Space.build(defaults, setup.objective(name, settings), entries, setup.model_values(name, request), stored)
     space.check_conditions(own_entries(name, settings.space), typed=request.model)
     if start:
         start.check(space.base.values())
-        space = start.narrowed(space, {*request.model, *own_entries(name, settings.space)})
+        space = start.narrowed(space, {*request.model, *own_entries(name, settings.space), *stored})
     if model_type(name).builds_on(defaults) and "base" in space.dimensions:
         raise UserError("model.base takes one value in a search; `ablate` can compare several.")
     if settings.sampler == "grid":
@@ -128,8 +181,9 @@ def _plan(template: Job, space: Space, settings: SearchSettings, resources: Reso
     plan = Plan(resources)
     plan.add_search(template, space, settings)
     final = template.on_all_of_train(template.epochs) if template.folds else template
-    for job in final.seeded(2 * settings.seeds * settings.gain, skipping=len(plan.runs)):
-        plan.add("the winner or the default, for the gain", job, "test")
+    if settings.gain:
+        for job in final.seeded(2 * settings.seeds, skipping=len(plan.runs)):
+            plan.add("the winner or the default, for the gain", job, "test")
     return plan
 
 
@@ -154,7 +208,7 @@ def score_winner(found: SearchResult, resources: Resources, data: dict[str, Any]
     return tested
 
 
-def _gain(
+def _mean_and_gain(
     found: SearchResult,
     winner: Job,
     default: Job,
@@ -162,61 +216,71 @@ def _gain(
     resources: Resources,
     progress: Progress,
     warnings: list[str],
-) -> gain.Gain | None:
-    """The default gets its epochs as the winner did. If it cannot be trained, that is added to the `warnings`."""
+) -> tuple[dict[str, Any] | None, gain.Gain | None]:
+    """Return the winner's mean test scores and its gain. If a training fails, that is added to the `warnings`."""
+    if not settings.gain:
+        return None, None
+    sides, failures = {"winner": winner}, []
     try:
-        if settings.gain:
-            default = after_folds(default, resources, _fold_seeds(found))
-            return gain.gain(winner, default, settings.seeds, resources, found, progress)
+        default = after_folds(default, resources, _fold_seeds(found))  # it gets its epochs as the winner did
+        if default.config != winner.config:
+            sides["default"] = default
     except StorageFailed:
         raise
     except RunFailed as error:
-        warnings.append(f"The winner could not be compared with the default. {error}")
-    return None
+        failures.append(str(error))
+    results, failed_runs = on_fresh_seeds(sides, settings.seeds, resources, found, progress)
+    means = over_seeds(results["winner"]) if "winner" in results else None
+    if failures := failures + failed_runs:
+        warnings.append(f"The winner could not be compared with the default. {failures[0]}")
+        return means, None
+    default_results = results.get("default", results["winner"])
+    return means, gain.gain(results["winner"], default_results, winner.metric, settings.within)
 
 
 def _repeating(settings: SearchSettings, config: Config, start: "Start | None") -> list[str]:
+    """Return the arguments with which `train` trains this configuration."""
     first = f"init={settings.init}" if start else f"model={settings.model}"
-    return [first, *_changed(config, "model.", start.config if start else None)]
-
-
-def _changed(config: Config, prefix: str = "", was: Config | None = None) -> list[str]:
-    """The keys that set it."""
-    defaults = was.values() if was else {name: spec.default for name, spec in config.options().items()}
-    changed = {prefix + name: each for name, each in config.values().items() if each != defaults[name]}
-    return [f"{SHORT.get(key, key) if 'data.' in key else key}={written(each)}" for key, each in changed.items()]
+    return [first, *model_arguments(changed(config, start.config if start else None))]
 
 
 def _command(settings: SearchSettings, data: setup.TrainingData, fields: dict[str, Any]) -> str:
-    own = _changed(replace(settings, model="dcm", study=None, preset=None))
-    typed = [f"model.{name}={written(value)}" for name, value in fields.items()]
-    reading = _changed(DataConfig(**data.settings), "data.")
-    return shlex.join(["cohlab", "tune", f"model={settings.model}", *reading, *own, *typed])
+    """Return the command that repeats the search as a new study."""
+    keys: dict[str, Any] = {"model": settings.model}
+    for name, value in changed(DataConfig(**data.settings)).items():
+        keys[SHORT.get(f"data.{name}", f"data.{name}")] = value
+    keys |= changed(replace(settings, study=None, preset=None))
+    arguments = [f"{key}={written(value)}" for key, value in keys.items()]
+    return shlex.join(["cohlab", "tune", *arguments, *model_arguments(fields)])
 
 
-def _keys(report: StudyReport) -> dict[str, Any]:
+def _keys(report: StudyReport, tested: TestedModel) -> dict[str, Any]:
     found, goal = report.found, report.found.goal
     front = [{"params": each.params, "score": goal.score(each), "cost": each.cost} for each in goal.front(found.trials)]
     return {
+        "test_mean": report.test_mean,
+        "gain": report.gain and asdict(report.gain),
+        "saved_model": {"seed": tested.job.seed, "test": tested.test["metrics"]},
         "study": found.study,
         "trials": found.counts,
         "stopped": found.stopped,
-        "gain": report.gain and asdict(report.gain),
         "importance": report.importance and report.importance.shares,
         "front": front if goal.cost else None,
         "warnings": report.warnings,
     }
 
 
-def _log(report: StudyReport, default: Job, tested: TestedModel, keys: dict[str, Any]) -> None:
-    parent, metric = report.found.parent, report.found.goal.metric
-    log_table(parent, report, report.figures(default), keys, report.verdict)
-    tags = {"stopped": report.found.stopped, "result": f"test {metric} {tested.test['metrics'][metric]:.3f}"}
+def _log(report: StudyReport, default: Job, keys: dict[str, Any]) -> None:
+    parent = report.found.parent
+    log_table(parent, report, report.figures(default), keys, f"{report.headline} {report.verdict}")
+    tags = {"stopped": report.found.stopped, "result": report.summary}
+    if report.test_mean:
+        parent.log_metrics(report.test_mean["metrics"], "test_mean_")
+    else:
+        parent.withdraw(*(f"test_mean_{metric}" for metric in report.saved_test["metrics"]))
     if gained := report.gain:
-        low, high = gained.ci
-        parent.log_metrics(dict(zip(GAIN_METRICS, (gained.delta, low, high, gained.p), strict=True)))
+        parent.log_metrics(dict(zip(GAIN_METRICS, (gained.delta, *gained.ci, gained.p), strict=True)))
         tags["verdict"] = gained.verdict
-        tags["result"] += f"; gain {gained.delta:+z.3f} [{low:+.3f}, {high:+.3f}], {gained.verdict}"
     else:
         parent.withdraw(*GAIN_METRICS, "verdict")
     parent.set_tags(tags)

@@ -3,7 +3,9 @@
 import json
 
 import pytest
-from released_home import query, snapshot
+from released_home import RELEASES, query, snapshot
+
+of_every_release = pytest.mark.parametrize("released", RELEASES, indirect=True)
 
 
 def work(home):
@@ -20,18 +22,35 @@ def test_models_give_the_same_orders_and_scores(released, name):
     assert [each["score"] for each in scores] == pytest.approx([each["score"] for each in expected], abs=1e-5)
 
 
-def test_finished_commands_repeat_their_results_from_what_is_stored(released, local_ray):
-    before, expected = work(released.path), {name: each.get("result") for name, each in released.expected.items()}
-    prepared = released.repeat("prepare")
-    assert (prepared["cached"], prepared["fingerprint"]) == (True, expected["prepare"]["fingerprint"])
-    for name, keys in (("train", ["dev", "test"]), ("finished", ["dev", "test", "run", "trials"])):
-        found = released.repeat(name)
-        assert {key: found[key] for key in keys} == {key: expected[name][key] for key in keys}
-        assert found["params"].items() >= expected[name]["params"].items()
-    ablation = released.repeat("ablation")
-    assert (ablation["run"], ablation["trainings"]) == (expected["ablation"]["run"], 0)
-    assert [row["mean"] for row in ablation["rows"]] == [row["mean"] for row in expected["ablation"]["rows"]]
+@of_every_release
+def test_a_finished_study_repeats_its_result_from_what_is_stored(released, local_ray):
+    before, expected = work(released.path), released.expected["finished"]["result"]
+    found = released.repeat("finished")
+    keys = ("dev", "test", "run", "trials")
+    assert {key: found[key] for key in keys} == {key: expected[key] for key in keys}
+    assert found["params"].items() >= expected["params"].items()
+    assert "the corpus that it started with" in found["warnings"][0]
     assert work(released.path) == before
+
+
+@of_every_release
+def test_a_study_refuses_other_data_and_says_when_its_corpus_is_gone(released):
+    words = released.expected["finished"]["words"]
+    assert "data.limit was null and is now 50" in released.refusal(*words, "data.limit=50")
+    assert "new.jsonl" in released.refusal(*(word.replace("stories.jsonl", "new.jsonl") for word in words))
+    released.printed("stored", "remove=corpora/*")
+    assert "The corpus of the study 'finished' is gone" in released.refusal(*words)
+
+
+def test_a_new_command_prepares_anew_and_leaves_what_is_stored(released, local_ray):
+    before = work(released.path)
+    prepared = released.repeat("prepare", "data.leaks=keep")
+    assert not prepared["cached"]
+    assert prepared["fingerprint"] != released.expected["prepare"]["result"]["fingerprint"]
+    assert work(released.path).items() > before.items()
+
+    words = ["ablate", "baseline=finished", "data=stories.jsonl", "factors=similarity", "seeds=2", "dry_run=true"]
+    assert "chose its winner by" in released.refusal(*words, "data.dimensions=8", "data.leaks=keep", "split=dev")
 
 
 def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(released, local_ray):

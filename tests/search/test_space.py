@@ -1,11 +1,17 @@
+import json
+import shlex
+
 import optuna
 import pytest
 
 from cohlab.models.dcm import DcmConfig
 from cohlab.models.errors import UserError
+from cohlab.models.loading.registry import model_names
+from cohlab.platform.search.command_line import model_arguments
 from cohlab.platform.search.grammar import Choice, Interval, parse
 from cohlab.platform.search.model_yaml import ModelYaml, written_space
 from cohlab.platform.search.space import Space
+from cohlab.platform.search.stored_study import first_searched
 
 
 def from_file(tmp_path, text, metric="tau", **overrides):
@@ -110,26 +116,23 @@ def test_beam_width_is_searched_for_ordering_metrics_only():
     assert "beam_width" not in Space.build(DcmConfig(), "discrimination", written, {}).default()
 
 
-@pytest.mark.parametrize(
-    ("typed", "encoders"),
-    [
-        ({}, {"cnn", "cbow"}),
-        ({"dropout": 0.5, "beam_width": 4}, {"cnn", "cbow"}),
-        ({"filters": 7}, {"cnn"}),
-        ({"shared_filters": True}, {"cnn"}),
-        ({"encoder": Choice(("lstm", "cnn"))}, {"lstm", "cnn"}),
-        ({"filters": Choice((7, 8)), "filter_width": 2}, {"cnn"}),
-        ({"filters": 7, "encoder": "lstm"}, {"lstm"}),
-    ],
-)
-def test_a_typed_field_keeps_the_models_space_to_where_it_has_an_effect(typed, encoders):
-    space = Space.build(DcmConfig(), "discrimination", written_space("dcm", None, typed), typed)
-    assert {each.get("encoder", space.base.encoder) for each in space.grid(0)} == encoders
+@pytest.mark.parametrize("model", model_names())
+def test_no_built_in_space_trades_the_models_encoder_for_another(model):
+    assert "encoder" not in written_space(model, None)
 
 
-def test_a_space_of_the_users_own_stays_as_written():
-    own = "{encoder: [cnn, cbow], filters: {values: [8, 16], when: {encoder: cnn}}}"
-    assert written_space("dcm", own, ["filters"])["encoder"] == ["cnn", "cbow"]
+def test_a_stored_space_comes_back_whole_and_typed_fields_replace_its_entries(tmp_path):
+    text = "encoder: [cnn, cbow]\nfilters: {values: [8], when: {encoder: cnn}}\ndropout: tag(log, interval(0.1, 0.5))"
+    first = from_file(tmp_path, text)
+    stored = first_searched({"identity": json.loads(json.dumps(first.describe()))})
+    assert Space.build(DcmConfig(), "tau", {"filters": ["1", "2"]}, {}, stored) == first
+    assert "encoder" not in Space.build(DcmConfig(), "tau", {}, {"encoder": "cnn"}, stored).dimensions
+
+
+@pytest.mark.parametrize("value", ["cnn", "my words (2).txt", "a,b", "12", 'it\'s "new"', Choice(("a b,c", 1)), None])
+def test_a_printed_field_is_read_back_as_it_was(value):
+    (word,) = shlex.split(shlex.join(model_arguments({"words": value})))
+    assert parse(*word.split("=", 1)) == value
 
 
 def test_the_command_line_fixes_or_replaces_a_dimension(tmp_path):

@@ -21,6 +21,7 @@ from cohlab.models.errors import UserError
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search import database
 from cohlab.platform.search.grammar import Choice, Interval
+from cohlab.platform.search.rescoring import job_of, outdated
 from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.search import search
 from cohlab.platform.search.settings import SearchSettings
@@ -102,6 +103,26 @@ def test_a_trial_left_open_is_taken_up_again_and_the_budget_extends(either):
     with Study.open("open", space(), SearchSettings(trials=5), {}) as study:
         assert study.remaining == 3
         assert study.next_trial().params != trial.params
+
+
+def test_trials_of_other_code_run_again_under_their_numbers_whatever_their_end(either, toy_corpus):
+    template = toy.job("cbow", toy_corpus)
+    with Study.open("mended", space(), SearchSettings(trials=4), {}) as study:
+        for state in ("complete", "pruned", "failed", "complete"):
+            trial = study.next_trial()
+            trial.metrics = {"tau": 0.9 - trial.number / 10}
+            trial.job_key = job_of(trial, study, template).key if trial.number == 3 else "of other code"
+            study.finish(trial, state)
+        points = [trial.params for trial in study.trials]
+    with Study.open("mended", space(), SearchSettings(trials=4), {}) as study:
+        study.reopen(outdated(study, template))
+        assert (study.remaining, study.best) == (3, pytest.approx(0.6))
+    with Study.open("mended", space(), SearchSettings(trials=5), {}) as study:  # as after a kill
+        assert outdated(study, template) == []
+        again = [complete(study, 0.1) for _ in range(4)]
+        assert [trial.number for trial in again] == [0, 1, 2, 4]
+        assert [trial.params for trial in again[:3]] == points[:3]
+        assert (study.goal.ranked(study.trials)[0].number, study.stop) == (3, "trials")
 
 
 def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either):
