@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from time import monotonic
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables
 from cohlab.platform.ablation.design import Design, against_baseline
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
@@ -46,11 +49,15 @@ def run_design(
     resources: Resources,
     parent: Run,
     watch: Progress = lambda done, total, detail: None,
+    judged: NDArray[np.bool_] | None = None,
 ) -> Ablated:
-    """`jobs` has one job for each variant. A repeated call replays the rounds from the stored outcomes."""
+    """`jobs` has one job for each variant. A repeated call replays the rounds from the stored outcomes.
+
+    `judged` says which rows of the split count, if not all do.
+    """
     names, metric = [each.name for each in design.variants], jobs[0].metric
     groups = [parent.child(name, job, kind="variant") for name, job in zip(names, jobs, strict=True)]
-    runs = _Runs(names, jobs, groups, settings.part, resources, watch)
+    runs = _Runs(names, jobs, groups, settings.part, resources, watch, judged)
     families = [
         Family(each, [first_seeds(settings)] * len(each), settings.within, settings.most_seeds)
         for each in (against_baseline(names), design.effects)
@@ -64,7 +71,8 @@ def run_design(
             in_time = False
             break
 
-    split = f"{settings.folds} folds of train" if settings.folds and settings.split == "dev" else settings.split
+    on_folds = settings.folds and settings.judged_split == "dev"
+    split = f"{settings.folds} folds of train" if on_folds else settings.judged_split
     table = analyse(variants, families[0], families[1], metric, split, jobs[0].corpus.name)
     factors = design.numeric_factors([each.corpus.manifest["documents"]["train"] for each in jobs])
     table = replace(table, curves=curves(factors, score_tables(variants, metric), settings.seeds == "auto"))
@@ -97,6 +105,7 @@ class _Runs:
     part: outcomes.Part
     resources: Resources
     watch: Progress
+    judged: NDArray[np.bool_] | None
     ended: dict[Job, tuple[Outcome, Results | str]] = field(default_factory=dict)
     logged: set[tuple[int, Job]] = field(default_factory=set)
     trained: set[str] = field(default_factory=set)
@@ -120,12 +129,16 @@ class _Runs:
             self._log(job, owners[job])
         with closing(_outcomes(new, self.part, self.resources, look_at_clock if deadline < inf else None)) as ending:
             for job, outcome in ending:
-                self.ended[job] = outcome, outcome.error or outcomes.results(outcome.job, self.part)
+                self.ended[job] = outcome, outcome.error or self._results(outcome.job)
                 self.trained |= set() if outcome.reused else {outcome.job.key}
                 self._log(job, owners[job])
                 failed = sum(isinstance(each, str) for _, each in self.ended.values())
                 self.watch(len(self.ended), len(owners), f"{failed} failed" if failed else "")
         return [VariantResults(self.names[at], [self.ended[job][1] for job in own]) for at, own in wanted.items()]
+
+    def _results(self, job: Job) -> Results:
+        results = outcomes.results(job, self.part)
+        return results if self.judged is None else results.where(self.judged[results.column("row")])
 
     def _is_stored(self, job: Job) -> bool:
         if job.folds and self.part == "test":

@@ -31,6 +31,8 @@ def plan_design(
     sweeps = {name: value for name, value in values.items() if isinstance(value, Sweep)}
     fixed = {name: value for name, value in values.items() if name not in sweeps}
     sweeps |= {DATA + name: value for name, value in data.items() if isinstance(value, Sweep)}
+    if settings.baseline and winner and not winner["data"] and "source" not in data:
+        raise UserError(f"The study '{settings.baseline}' did not record its corpus. Name it with data=.")
     of_study = {} if not winner or "source" in data else winner["data"] or {}
     corpus = DataConfig(**of_study | {name: value for name, value in data.items() if DATA + name not in sweeps})
     if winner and short_name(checked_name(names[0])) != short_name(winner["model"]):
@@ -40,6 +42,11 @@ def plan_design(
     if "," in settings.model:
         if sweeps or settings.factors or settings.variants or settings.design == "factorial":
             raise UserError("A comparison of models takes no factors. Ablate each model by itself.")
+        if settings.baseline and not (settings.trials or settings.untuned):
+            raise UserError(
+                f"The study '{settings.baseline}' tuned {names[0]} alone, so the other models would be at a "
+                "disadvantage. Add trials=N to tune each of them, or untuned=true to compare them as they are."
+            )
         return Design(variants)
 
     baseline = replace(variants[0], name="baseline")
@@ -57,9 +64,14 @@ def plan_design(
     return factorial(baseline, factors)
 
 
+def can_fold(design: Design, settings: AblationSettings) -> bool:
+    """Whether the variants would still be scored on the same documents in a cross-validation."""
+    parts_of_train = {(variant.data.limit, variant.data.categories) for variant in design.variants}
+    return len(parts_of_train) == 1 or settings.judged_split == "test"
+
+
 def check_paired(design: Design, settings: AblationSettings) -> None:
-    parts_of_train = {(each.data.limit, each.data.categories) for each in design.variants}
-    if len(parts_of_train) > 1 and settings.folds and settings.split == "dev":
+    if settings.folds and not can_fold(design, settings):
         raise UserError(
             "folds= scores the training documents, and data.limit or data.categories gives each variant others. "
             "Leave folds= out, so that all are scored on dev."

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from cohlab.models.config import Option, option
 from cohlab.models.errors import UserError
-from cohlab.platform.search.settings import SearchSettings
+from cohlab.platform.search.settings import WITHIN, SearchSettings
+from cohlab.platform.stats.scales import DEFAULT_WITHIN
 from cohlab.platform.training.settings import TrainSettings
 
 DEFAULT_MAX_SEEDS = 30
-WITHIN = "a difference that is surely smaller than this is negligible"
 
 
 class _NumberOrAuto(Option):
@@ -29,12 +29,20 @@ class AblationSettings(TrainSettings):
     variants: str | None = option(None, "a YAML file that maps your names for variants to their fields")
     baseline: str | None = option(None, "a study whose winner is the baseline, in place of the defaults")
     seeds: int | Literal["auto"] = option(
-        10, "runs of each variant; auto adds them until there is a verdict", high=1000
+        10,
+        "runs of each variant, and more in a large design; auto adds them until there is a verdict",
+        high=1000,
     )
     max_seeds: int | None = option(None, f"with seeds=auto, the most; {DEFAULT_MAX_SEEDS} by default", low=3, high=1000)
     time: str | None = option(None, "with seeds=auto, stop adding seeds after this long, as 90s, 10m or 2h")
-    within: float = option(0.01, WITHIN, low=0, high=2)
-    split: Literal["dev", "test"] = option("dev", "the documents that are scored; test is for the final table")
+    within: float = option(DEFAULT_WITHIN, WITHIN, low=0, high=2)
+    split: Literal["dev", "test"] | None = option(
+        None, "the documents that are scored; by default dev, but test with baseline= or trials="
+    )
+    folds: int | None = option(
+        None, "cross-validate on this many folds of train, or use dev if 0; 3 if dev is tiny", low=0, high=20
+    )
+    untuned: bool = option(False, "let a study's winner be compared with other models that were not tuned")
     trials: int | None = option(None, "give every variant a search of its own, of this many trials", low=1)
     space: str | None = option(None, "a YAML file for those searches, in place of the model's own")
     study: str | None = option(None, "a name; the same name extends the same MLflow run")
@@ -55,12 +63,24 @@ class AblationSettings(TrainSettings):
         return SearchSettings(time=self.time).seconds
 
     @property
+    def judged_split(self) -> Literal["dev", "test"]:
+        """The split that the table is of. What was tuned on dev is judged on test."""
+        return self.split or ("test" if self.baseline or self.trials else "dev")
+
+    @property
     def part(self) -> Literal["crossed", "test"]:
         """Dev also chooses each run's epoch. Scored plainly, it would favour variants whose curves are noisier."""
-        return "test" if self.split == "test" else "crossed"
+        return "test" if self.judged_split == "test" else "crossed"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.folds == 1:
+            raise UserError("folds must be at least 2, or 0 to use dev; got 1.")
+        if self.trials and self.split == "dev":
+            raise UserError(
+                "trials= chooses each variant's settings on the documents that split=dev would judge them on. "
+                "Leave split= out, to judge on test."
+            )
         if self.seeds == "auto":
             _ = self.seconds
         elif self.max_seeds or self.time:

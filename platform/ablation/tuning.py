@@ -1,27 +1,30 @@
 """Give every variant a search of its own, so that none wins by settings that were chosen for it alone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.search.model_yaml import ENCODER, written_space
+from cohlab.platform.search.model_yaml import written_space
 from cohlab.platform.search.search import NoTrialFinished, search
 from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
+from cohlab.platform.training.settings import TrainSettings
 
 
 def spaces(design: Design, settings: AblationSettings, metric: str, typed: set[str]) -> list[Space]:
-    """The baseline's encoder, the fields that tell variants apart, and those that were `typed` are not searched."""
+    """Return each variant's space. The fields that tell variants apart, and those that were `typed`, are fixed."""
     found = []
     for variant in design.variants:
         held = {name: value for name, value in variant.config.values().items() if name in design.fields | typed}
-        entries = written_space(variant.model, settings.space, about=[ENCODER])
+        entries = written_space(variant.model, settings.space)
         found.append(Space.build(variant.config, metric, entries, held))
     return found
 
@@ -33,15 +36,20 @@ def tuned(
     settings: AblationSettings,
     resources: Resources,
     parent: Run,
+    data: Mapping[DataConfig, dict[str, Any]],
 ) -> list[Job]:
-    """Each variant's winner. The studies are named by their content, so a second call finds them."""
+    """Return each variant's winner. The studies are named by their content, so a second call finds them.
+
+    `data` holds the settings that a study records of each variant's corpus.
+    """
     winners = []
     for variant, job, space in zip(design.variants, jobs, each_space, strict=True):
-        logging.getLogger("cohlab").info(f"Searching {settings.trials} trials for {variant.name}")
         name = f"search for {variant.name} {digest([job.key, space.describe(), settings.trials])[:8]}"
-        budget = SearchSettings(study=name, trials=settings.trials, seed=settings.seed)
+        logging.getLogger("cohlab").info(f"Searching {settings.trials} trials, in the study '{name}'")
+        shared = {key: getattr(settings, key) for key in (*TrainSettings.options(), "trials", "space")}
+        searching = SearchSettings(**shared | {"model": job.model, "study": name, "gain": False})
         try:
-            found = search(job, space, budget, resources, parent.tracker, under=parent)
+            found = search(job, space, searching, resources, parent.tracker, under=parent, data=data[variant.data])
         except NoTrialFinished:
             winners.append(replace(job, config=space.config(space.default())))  # it will fail again, in its own row
         else:

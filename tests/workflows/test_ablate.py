@@ -38,6 +38,7 @@ def words(tmp_path_factory, local_ray):
     (folder / "toy.jsonl").write_text("\n".join(json.dumps({"sentences": each}) for each in toy.texts(300)))
     (folder / "variants.yaml").write_text(json.dumps(dict(zip(NAMES, CHANGES, strict=True))))
     small = ["model.encoder=cbow", "model.batch_size=16", "epochs=3", "data.dimensions=8", "data.word2vec_passes=1"]
+    small.append("data.leaks=keep")  # the toy tells each place by a word
     return ["model=pairwise", f"data={folder}/toy.jsonl", "format=json", *small, f"variants={folder}/variants.yaml"]
 
 
@@ -90,7 +91,7 @@ def test_more_seeds_train_only_the_new_ones(ablated, cli, words, session_home):
 
 
 def test_searched_variants_with_folds_on_test(cli, words):
-    more = ["model.pairs=adjacent,all", "trials=2", "folds=2", "split=test", "seeds=2"]
+    more = ["model.pairs=adjacent,all", "trials=2", "folds=2", "seeds=2"]
     status, out, err = cli("ablate", *words[:-1], *more)
     assert status == 0, err
     assert json.loads(out)["split"] == "test"
@@ -175,7 +176,7 @@ def test_automatic_seeds_stop_on_time_and_go_on_later(ablated, cli, words):
 
 def test_the_training_size_is_a_factor_with_a_curve(words, session_home, monkeypatch):
     monkeypatch.setattr(Corpus, "warnings", ["'<eos>' gives position away."])
-    data = {"dimensions": 8, "word2vec_passes": 1, "limit": [3, 60]}
+    data = {"dimensions": 8, "word2vec_passes": 1, "leaks": "keep", "limit": [3, 60]}
     found = cohlab.ablate("linear", data=words[1].removeprefix("data="), data_options=data, seeds=2)
     assert [each["variant"] for each in found.rows] == ["baseline", "data.limit=3", "data.limit=60"]
     assert found.rows[1]["delta"] < min(found.rows[2]["delta"], -0.1)
