@@ -11,7 +11,7 @@ from cohlab.platform.store.storage import check_format, home
 from cohlab.platform.tracking.run_files import RunFiles
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.training.predictor import Predictor
-from cohlab.platform.training.stored_code import STORED
+from cohlab.platform.training.stored_code import STORED, is_known
 
 FORMAT = 1
 CONFIG = "config.yaml"
@@ -42,7 +42,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def trusted_file(path: Path, trusted: bool) -> str:
     """Return the name of a model's file that a folder asks to run, if the user trusts it or has trained that code."""
-    if trusted:
+    if trusted or is_known(str(path)):
         return str(path)
     raise UserError(
         f"This asks to run {path}, which nothing in {home()} was trained with. Read it, and the files that it imports. "

@@ -27,7 +27,7 @@ from cohlab.platform.store.storage import check_format, copy_from, read_json, wr
 from cohlab.platform.training.inventory import MODEL_FILES, MODEL_REMEDY
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.seen import write_seen
-from cohlab.platform.training.stored_code import store_code, with_code
+from cohlab.platform.training.stored_code import store_job, with_code
 
 FORMAT = 1
 RECORDS_AT_ONCE = 2000
@@ -70,7 +70,7 @@ def export(job: Job, folder: Path) -> None:
 
 
 def _described(job: Job, folder: Path) -> dict[str, Any]:
-    own = {"model": job.model, "config": job.config.values()} | store_code(job.model, job.config, folder)
+    own = {"model": job.model, "config": job.config.values()} | store_job(job, folder)
     more = {
         "base": job.base and _described(job.base, folder / "base"),
         "revisions": job.revisions,

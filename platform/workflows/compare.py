@@ -19,6 +19,7 @@ from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.workflows.choosing import Input, choose
 from cohlab.platform.workflows.held_out import Policy, held_out
+from cohlab.platform.workflows.over_seeds import Method, advice_over_seeds
 from cohlab.platform.workflows.paired import PairedResult, unchanged, warn
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.settings import CompareSettings
@@ -52,6 +53,11 @@ class _Entry:
         return cls(run, single_values(changes), " ".join([short_name(run.config()["model"]), f"({label})", *words]))
 
     @property
+    def method(self) -> Method:
+        logged = self.run.config()
+        return Method(logged["model"], logged["config"] | self.changes, self.run.data_settings())
+
+    @property
     def place(self) -> str:
         return str(self.run.folder) if isinstance(self.run, ExportedRun) else self.run.id
 
@@ -82,6 +88,7 @@ def compare(request: Request[CompareSettings]) -> CompareResult:
     rows = Family(against_baseline([each.name for each in entries]), [1] * (len(entries) - 1), settings.within)
     table = analyse(results, rows, Family([], [], settings.within), metric, held.part, data.name)
     table = replace(table, warnings=warn([*dict.fromkeys(cautions), *unchanged(table)]))
+    table = replace(table, over_seeds=advice_over_seeds([entry.method for entry in entries], metric))
     with Tracker.session() as tracker:
         parent = tracker.open(f"comparison of {len(entries)} runs on {data.name}", kind="comparison")
         parent.log_dict({"settings": settings.values()}, "settings.json")

@@ -26,12 +26,14 @@ from cohlab.platform.tracking.saved_models import MODEL_FOLDER, ModelRun
 from cohlab.platform.training.inventory import MODEL_REMEDY
 from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.training.seen import TRAINED_ON, write_seen
-from cohlab.platform.training.stored_code import STORED, main_file, store_code
+from cohlab.platform.training.stored_code import STORED, main_file, store_running_code
 from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request
 from cohlab.platform.workflows.results import Result
 from cohlab.platform.workflows.settings import ExportSettings
 from cohlab.platform.workflows.using import open_model, training_warnings
+
+REHEARSAL = ["A fire began on Monday.", "It is now out."]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,13 +72,18 @@ def export(request: Request[ExportSettings]) -> ExportResult:
 
 
 def _copy_model(run: ModelRun, model: Predictor, folder: Path, other_code: bool) -> None:
-    """With the code that `model` runs: a model of the first release holds none, and `model=` may name other code."""
+    """Copy the saved model, with the code that `model` runs and the files that it opens.
+
+    A model of an earlier release may hold neither, and `model=` may name other code.
+    """
     with run.files.artifact(MODEL_FOLDER) as stored:
         shutil.copytree(stored, folder)
     description = read_json(folder / "model.json")
-    if plugins.is_file(model.name) and (other_code or "code" not in description):
+    if plugins.is_file(model.name) and (other_code or "files" not in description.get("code", {})):
+        model.score([REHEARSAL])  # some files are opened only when the model is used
+        model.order([REHEARSAL])
         shutil.rmtree(folder / "code", ignore_errors=True)
-        code = store_code(model.name, model.model.config, folder)
+        code = store_running_code(model.name, model.model, folder)
         write_json(folder / "model.json", description | {"model": model.name} | code)
 
 

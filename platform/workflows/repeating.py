@@ -14,7 +14,7 @@ from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.search.grammar import written
 from cohlab.platform.store.versions import versions
 from cohlab.platform.tracking.exported import CONFIG, SECTIONS, read_config, trusted_file
-from cohlab.platform.training.stored_code import STORED
+from cohlab.platform.training.stored_code import STORED, offer_encoders
 from cohlab.platform.workflows.paired import warn
 from cohlab.platform.workflows.requests import Request, parsed
 from cohlab.platform.workflows.settings import RepeatSettings
@@ -33,6 +33,7 @@ class Recorded:
     def read(cls, named: str) -> "Recorded":
         path = Path(os.path.expanduser(named))
         path = path / CONFIG if os.path.isdir(path) else path
+        offer_encoders(path.parent)
         return cls(path, read_config(path))
 
     def under(self, request: Request[RepeatSettings]) -> Request[RepeatSettings]:
