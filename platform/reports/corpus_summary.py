@@ -32,7 +32,7 @@ def corpus_blocks(corpus: Corpus, cached: bool) -> Iterator[Block]:
         lengths[min(int(size), LONG)] += count
     rows = [
         [
-            f"{size}{'+' * (size == LONG)}",
+            f"{size}+" if size == LONG else str(size),
             count,
             ("#" * round(BAR * count / max(lengths.values()))).ljust(BAR, "·"),
         ]
@@ -41,6 +41,11 @@ def corpus_blocks(corpus: Corpus, cached: bool) -> Iterator[Block]:
     yield Section("Lengths", ["sentences", "documents", ""], rows)
 
     yield ("Documents: " + ", ".join(f"{count:,} {split}" for split, count in facts["documents"].items()))
+    if (groups := facts.get("groups")) and groups["count"]:
+        yield (
+            f"Groups: {groups['documents']:,} documents are in {groups['count']:,} groups or sets of near copies "
+            f"(the largest has {groups['largest']:,}); each stays in one split and one fold"
+        )
     yield (f"Sentences: {facts['sentences']:,}; {facts['truncated']:,} cut to {corpus.featurizer['max_tokens']} tokens")
     tokens, types = facts["coverage"]["tokens"], facts["coverage"]["types"]
     yield (

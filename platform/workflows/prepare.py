@@ -20,6 +20,7 @@ class PrepareResult(Result):
     fingerprint: str
     featurizer: dict[str, Any]
     documents: dict[str, int]
+    groups: dict[str, int] | None = None  # of near copies, or from `group=`: count, documents, largest
     sentences: int
     skipped: dict[str, int]
     skipped_examples: dict[str, list[str]]

@@ -29,6 +29,7 @@ _SENTENCE_AFFIXES = (1, 2, 3, 4, 6, 8, 12)
 _LONGEST_NAME = 60
 _LONGEST_STRETCH = 120  # characters on each side of a cue
 _MARGIN = 40  # characters around the cue in an example
+_FEW_WORDS = 10
 _AGREEING = 0.95  # of a cue's occurrences must share the text beside it
 
 
@@ -102,20 +103,33 @@ def stretches(cue: Cue, sentences: Sequence[str]) -> list[Stretch]:
     matches = [matches[index] for index in agreeing]
     after, agreeing = _shared_start([match.string[match.end() :] for match in matches])
     matches = [matches[index] for index in agreeing]
-    return [_trimmed(Stretch(match.string, match.start() - before, match.end() + after)) for match in matches]
+    widened = [_trimmed(match, match.start() - before, match.end() + after) for match in matches]
+    # Part of a word is a cue only if it is glued to all sorts of words. `th` in `fourth` and `fifth` is not.
+    whole_words = list(map(_to_whole_words, widened))
+    spellings = Counter(masked(stretch.text) for stretch in whole_words).most_common(_FEW_WORDS)
+    has_few_words = sum(count for _, count in spellings if count > 1) >= _AGREEING * len(whole_words)
+    return whole_words if has_few_words or " " in typical(widened).text else widened
 
 
-def _trimmed(stretch: Stretch) -> Stretch:
-    """Drop what the neighbours happen to share: parts of words, spaces, and the stop of the sentence before."""
-    sentence, start, end = stretch
-    if stretch.starts_within_word and " " in stretch.text.strip():
+def _trimmed(match: re.Match[str], start: int, end: int) -> Stretch:
+    """Drop what the cue's neighbours happen to share: parts of words, spaces, and a stop that stands apart."""
+    sentence = match.string
+    if Stretch(sentence, start, end).starts_within_word and " " in sentence[start : match.start()]:
         start = sentence.index(" ", start)
-    if stretch.ends_within_word and " " in sentence[start:end].strip():
+    if Stretch(sentence, start, end).ends_within_word and " " in sentence[match.end() : end]:
         end = sentence.rindex(" ", 0, end)
     text = sentence[start:end]
     core = text.strip().removeprefix(". ").removesuffix(" .")
     start += text.rindex(core) if text.strip().startswith(". ") else text.index(core)
     return Stretch(sentence, start, start + len(core))
+
+
+def _to_whole_words(stretch: Stretch) -> Stretch:
+    while stretch.starts_within_word:
+        stretch = stretch._replace(start=stretch.start - 1)
+    while stretch.ends_within_word:
+        stretch = stretch._replace(end=stretch.end + 1)
+    return stretch
 
 
 def typical(occurrences: Sequence[Stretch]) -> Stretch:

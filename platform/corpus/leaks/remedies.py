@@ -41,7 +41,9 @@ def rules_for(cue: Cue, occurrences: list[Stretch], sample: list[Document], held
 
     is_opening = fmean((index + 0.5) / len(sample[row]) for row, index in held) < 1 / 2
     rules = [replace(rule, is_opening=is_opening) for rule in _literal_rules(cue, occurrences)]
-    remainders = [rules[0].apply(sentence) for sentence in holding]
+    if sum(_without(rules, sentence) != sentence for sentence in others) > len(holding) / 2:
+        return ()  # they would mangle the prose
+    remainders = [_without(rules, sentence) for sentence in holding]
     leaves_text = fmean(map(bool, remainders)) > 1 - _NEARLY_ALL
     if leaves_text and (_is_boilerplate(occurrences) or _are_headers(remainders, others)):
         return tuple(replace(rule, drops_sentence=True) for rule in rules)
@@ -97,7 +99,6 @@ def _literal_rules(cue: Cue, occurrences: list[Stretch]) -> list[Rule]:
         return [Rule(text, "exact", starts, ends)]
     spellings = Counter(masked(stretch.text) for stretch in occurrences)
     variants = [spelling for spelling, count in spellings.most_common() if count > 1 and spelling.strip()]
-    variants = [spelling for spelling in variants if spelling.lower() == masked(text).lower()]
     return [Rule(spelling, "text", starts, ends) for spelling in variants or [masked(text)]]
 
 

@@ -1,9 +1,7 @@
-"""Draw the guard's sample: from an input, from a prepared corpus, or from records as they pass."""
+"""Draw the guard's sample: from a prepared corpus, or from records as they pass."""
 
 import pickle
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from math import ceil
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryFile
@@ -13,14 +11,9 @@ from cohlab.platform.corpus.leaks.planning import find_removal, refusal
 from cohlab.platform.corpus.leaks.removal import Removal
 from cohlab.platform.corpus.prepared import map_table
 from cohlab.platform.corpus.raw_text import sentences_of
-from cohlab.platform.corpus.reading import Part, Source, read_part
 from cohlab.platform.corpus.records import SPLITS, Record
-from cohlab.platform.corpus.settings import ReadConfig
 
-_RECORDS_READ = 10_000  # of an input, to draw the sample from
 _RECORDS_DRAWN = 4 * SAMPLE  # some have under two sentences
-_LARGE_PARTS_READ = 8
-_LARGE_PART_BYTES = 1 << 20
 
 
 class _Reservoir:
@@ -42,36 +35,13 @@ class _Reservoir:
         return map(sentences_of, Random(0).sample(self._records, len(self._records)))
 
 
-def source_removal(source: Source, reading: ReadConfig) -> Removal:
-    """Return the removal for an input, from the first records of parts that are spread over it."""
-    parts, reservoir = _spread(source.parts), _Reservoir()
-    total_bytes = max(sum(part.size for part in parts), 1)
-    for part in parts:
-        for record in islice(read_part(part, reading), ceil(_RECORDS_READ * part.size / total_bytes)):
-            if isinstance(record, Record):
-                reservoir.add(record)
-    return find_removal(reservoir.documents(), source.name)
-
-
-def _spread(parts: tuple[Part, ...]) -> list[Part]:
-    """Return a few parts if they are large, and many if they are small, as when each document is a file."""
-    chosen: list[int] = []
-    large = 0
-    for index in Random(0).sample(range(len(parts)), min(len(parts), SAMPLE)):
-        chosen.append(index)
-        large += parts[index].size >= _LARGE_PART_BYTES
-        if large == _LARGE_PARTS_READ:
-            break
-    return [parts[index] for index in sorted(chosen)]
-
-
 def check_prepared(folder: Path, name: str, keep: bool) -> list[str]:
     """Return warnings of the leaks that a prepared corpus keeps. If it was to keep none, refuse one that is left."""
     if keep:
         return stored_leaks(folder, name)
     sample = sample_of(_stored_documents(folder))
     if leak := next(find_leaks(sample), None):
-        reason = "It is too rare in the input as a whole, or starts too late in it, to be removed"
+        reason = "It shows in the training documents, but not surely enough in the whole input to be removed"
         raise refusal(name, leak.described(len(sample)), reason)
     return []
 
@@ -116,24 +86,3 @@ class Screened:
             spool.seek(0)
             for _ in range(self.count):
                 yield self.removal.clean(pickle.load(spool))
-
-
-class Tap:
-    """Passes records on, counting them and keeping a seeded random sample."""
-
-    def __init__(self, records: Iterable[Record]) -> None:
-        self._records, self._random = records, Random(0)
-        self._kept: list[Record] = []
-        self.count = 0
-
-    def __iter__(self) -> Iterator[Record]:
-        for record in self._records:
-            self.count += 1
-            if len(self._kept) < SAMPLE:
-                self._kept.append(record)
-            elif (place := self._random.randrange(self.count)) < SAMPLE:
-                self._kept[place] = record
-            yield record
-
-    def leaks(self, subject: str) -> list[str]:
-        return leak_warnings(map(sentences_of, self._random.sample(self._kept, len(self._kept))), subject)

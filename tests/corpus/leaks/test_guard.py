@@ -2,19 +2,11 @@ from random import Random
 
 import pytest
 
-from cohlab.platform.corpus.featurizer import sentences_of
-from cohlab.platform.corpus.leaks import Tap, leak_warnings
+from cohlab.platform.corpus.leaks import Screened, leak_warnings
 from cohlab.platform.corpus.reading import read_records
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.testing import toy
-
-
-@pytest.fixture(scope="module")
-def news():
-    """Real prose, cut to 3 to 6 sentences."""
-    documents = map(sentences_of, read_records("lee", ReadConfig()))
-    return [each[: 3 + number % 4] for number, each in enumerate(documents) if len(each) > 2]
 
 
 def last(change):
@@ -57,7 +49,7 @@ def test_a_planted_leak_is_named_once(expected, size, news):
     assert "data.leaks=remove" in warning
 
 
-def test_a_mark_in_most_documents_is_enough(news):
+def test_a_cue_in_most_documents_is_enough(news):
     mark = last(lambda each: f"{each} blorp")
     marked = [mark(each) if number % 5 < 3 else each for number, each in enumerate(news[:200])]
     assert "in 60% of 200 documents" in leak_warnings(marked, "news")[0]
@@ -75,7 +67,7 @@ def test_a_cue_in_some_documents_is_language(news):
 
 
 @pytest.mark.parametrize("expected", PLANTED)
-def test_the_same_marks_in_no_fixed_place_are_no_leak(expected, news):
+def test_the_same_cues_in_no_fixed_place_are_no_leak(expected, news):
     draw = Random(0)
     shuffled = [draw.sample(each, len(each)) for each in map(PLANTED[expected], news[:40])]
     assert not leak_warnings(shuffled, "news")
@@ -88,20 +80,19 @@ def test_small_samples_of_prose_raise_no_alarm(sentences, news):
         assert not leak_warnings([each[:sentences] for each in draw.sample(news, size)], "news")
 
 
-def test_a_tap_passes_all_on_and_samples_the_whole_stream(news):
+def test_kept_records_all_pass_and_the_whole_stream_is_sampled(news):
     marked = list(map(last(lambda each: f"{each} blorp"), news))
     records = [Record("", each, "") for each in news * 2 + marked * 6]
-    tap = Tap(iter(records))
-    assert (list(tap), tap.count) == (records, len(records))
-    assert "'blorp'" in tap.leaks("news")[0]
+    screened = Screened(iter(records), "news", keep=True)
+    assert (list(screened), screened.count) == (records, len(records))
+    assert "'blorp'" in screened.warnings[0]
 
 
 @pytest.mark.parametrize(("name", "expected"), [("lee", None), ("nips", None), ("earthquakes", "'BC-'")])
 def test_real_corpora(name, expected, corpora):
-    tap = Tap(read_records(name, ReadConfig()))
-    assert list(tap)
-    warnings = tap.leaks(name)
-    assert any(expected in each for each in warnings) if expected else not warnings
+    screened = Screened(read_records(name, ReadConfig()), name, keep=True)
+    assert list(screened)
+    assert any(expected in each for each in screened.warnings) if expected else not screened.warnings
 
 
 def test_a_word_is_named_whole_and_without_its_neighbours():
