@@ -21,8 +21,8 @@ from cohlab.platform.workflows.keywords import as_keys
 
 NOTEBOOK = Path(__file__).parents[1] / "examples" / "own_data_to_table.ipynb"
 FRAME = pd.DataFrame({"id": [f"d{n}" for n in range(80)], "sentences": toy.texts(80)})
-SMALL = {"epochs": 2, "params": {"hidden_size": np.int64(8)}, "data_options": {"word2vec_passes": 1}}
-TYPED = ["model=cbow", "epochs=2", "model.hidden_size=8", "data.word2vec_passes=1"]
+SMALL = {"epochs": 2, "params": {"hidden_size": np.int64(8)}, "data_options": {"word2vec_passes": 1, "leaks": "keep"}}
+TYPED = ["model=cbow", "epochs=2", "model.hidden_size=8", "data.word2vec_passes=1", "data.leaks=keep"]
 MARKUP = "<script>alert(1)</script> & 50%"
 
 
@@ -54,7 +54,7 @@ def test_a_run_finds_the_frame_that_it_was_trained_on(trained, printed):
     scored = cohlab.evaluate(trained)
     assert scored.metrics == pytest.approx(trained.test)
     assert [scored.to_dict()] == printed("evaluate", f"run={trained.run}")
-    assert cohlab.evaluate(trained.run, FRAME[:7], split="all", harder=np.False_).documents == 7
+    assert cohlab.evaluate(trained.run, FRAME[:7], split="train", harder=np.False_).documents == 7
 
 
 def test_order_and_score_give_a_row_for_each_text(trained, printed, tmp_path):

@@ -223,7 +223,7 @@ def test_the_commands(toy_corpus, cli, tmp_path, monkeypatch):
         e["id"]: e["order"] for e in orders
     }.items()
     assert Path(found["page"]).read_text().count("<h3>") == 2
-    assert "What context adds" in cli("explain", run, "data=texts.jsonl", "split=all")[1]  # replaces its own page
+    assert "What context adds" in cli("explain", run, "data=texts.jsonl", "data.leaks=keep")[1]  # replaces its own page
 
     for words, message in (
         (["out=texts.jsonl"], "is not a page of `explain`"),
@@ -235,8 +235,8 @@ def test_the_commands(toy_corpus, cli, tmp_path, monkeypatch):
         assert (status, message in err) == (2, True), err
     assert (Path("texts.jsonl").read_text(), sorted(os.listdir())) == (written, ["explain.html", "texts.jsonl"])
 
-    scored = json.loads(cli("evaluate", run, "data=texts.jsonl", "split=all", "format=json")[1])
+    scored = json.loads(cli("evaluate", run, "data=texts.jsonl", "data.leaks=keep", "format=json")[1])
     assert {row["documents"] + row["too_short"] for row in scored["harder"]} == {14}
-    assert "inner_swap" in cli("evaluate", run, "data=texts.jsonl", "split=all")[1]
-    plain = json.loads(cli("evaluate", run, "data=texts.jsonl", "split=all", "harder=false", "format=json")[1])
+    assert "inner_swap" in cli("evaluate", run, "data=texts.jsonl", "data.leaks=keep")[1]
+    plain = json.loads(cli("evaluate", run, "data=texts.jsonl", "data.leaks=keep", "harder=false", "format=json")[1])
     assert plain == {key: value for key, value in scored.items() if key != "harder"}

@@ -78,7 +78,9 @@ def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):
     assert released.printed("evaluate", run)[0]["metrics"] == pytest.approx(
         released.expected["train"]["result"]["test"]
     )
-    assert released.printed("evaluate", run, "split=all")[0]["documents"] == 200
+    (unseen,) = released.printed("evaluate", run, "split=all")
+    trained = released.expected["prepare"]["result"]["documents"]["train"]
+    assert (unseen["documents"], unseen["skipped_by_reason"]) == (200 - trained, {"seen in training": trained})
     assert "prepared corpus stand in" in released.notices
     assert work(released.path) == before
     released.printed("stored", "remove=corpora/*")

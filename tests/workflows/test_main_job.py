@@ -83,7 +83,9 @@ def test_train_repeats_the_winner(tuned, cli):
 def test_evaluate_repeats_the_test_score(tuned, run, cli):
     found = json.loads(cli("evaluate", run, "format=json")[1])
     assert found["metrics"] == pytest.approx(tuned[0]["test"])
-    assert json.loads(cli("evaluate", run, "data=lee", "split=all", "format=json")[1])["documents"] == 300
+    unseen = json.loads(cli("evaluate", run, "data=lee", "split=all", "format=json")[1])
+    assert unseen["documents"] + unseen["skipped"] == 300
+    assert unseen["skipped_by_reason"]["seen in training"] > 200
     assert "By length" in cli("evaluate", run, "split=dev", "model.beam_width=1")[1]
     assert "fixed by training" in cli("evaluate", run, "model.filters=3")[2]
     assert "model.beam_width" in cli("evaluate", run, "model.filter_widht=3")[2]
