@@ -10,36 +10,46 @@ Declared = tuple[Any, str]  # a field's default and description
 
 
 def model_options(name: str) -> dict[str, Declared]:
-    if not (plugin := registry.plugin_of(name)):
-        return _declared(ast.parse((registry.FOLDER / f"{name.lower()}.py").read_bytes()))
+    """Return the default and the description of each of a model's fields."""
+    plugin = registry.plugin_of(name)
+    if not plugin:
+        return _config_fields(ast.parse((registry.FOLDER / f"{name.lower()}.py").read_bytes()))
     try:
-        return _declared(ast.parse(plugin.source), [ast.parse(each.text) for each in plugin.others])
+        return _config_fields(ast.parse(plugin.source), [ast.parse(source.text) for source in plugin.others])
     except (SyntaxError, LookupError, ValueError, RecursionError):  # a computed default, or a broken file
-        return {
-            key: (spec.default, spec.about) for key, spec in registry.model_type(name).config_type.options().items()
-        }
+        options = registry.model_type(name).config_type.options()
+        return {key: (option.default, option.about) for key, option in options.items()}
 
 
-def _declared(own: ast.Module, others: Sequence[ast.Module] = ()) -> dict[str, Declared]:
-    trees = [*(ast.parse(path.read_bytes()) for path in registry.FOLDER.rglob("*.py")), *others, own]
-    classes = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
-    (config,) = (
+def _config_fields(model_file: ast.Module, imported_files: Sequence[ast.Module] = ()) -> dict[str, Declared]:
+    """Return the fields of the class that the model's file assigns to `config_type`."""
+    built_in_files = [ast.parse(path.read_bytes()) for path in registry.FOLDER.rglob("*.py")]
+    classes = {
+        node.name: node
+        for tree in (*built_in_files, *imported_files, model_file)
+        for node in tree.body
+        if isinstance(node, ast.ClassDef)
+    }
+    (config_name,) = (
         ast.unparse(node.value)
-        for node in ast.walk(own)
+        for node in ast.walk(model_file)
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "config_type"
     )
-    return _fields(classes[config], classes)
+    return _class_fields(classes[config_name], classes)
 
 
-def _fields(definition: ast.ClassDef, classes: Mapping[str, ast.ClassDef]) -> dict[str, Declared]:
-    rows: dict[str, Declared] = {}
+def _class_fields(definition: ast.ClassDef, classes: Mapping[str, ast.ClassDef]) -> dict[str, Declared]:
+    """Return the fields that a class declares or inherits."""
+    fields: dict[str, Declared] = {}
     for base in reversed(definition.bases):
-        rows |= _fields(classes[ast.unparse(base)], classes)
-    for line in definition.body:
-        if isinstance(line, ast.AnnAssign) and line.value:
-            name = ast.unparse(line.target)
-            if isinstance(line.value, ast.Call):  # option(default, about, ...)
-                rows[name] = ast.literal_eval(line.value.args[0]), ast.literal_eval(line.value.args[1])
-            else:
-                rows[name] = ast.literal_eval(line.value), rows.get(name, (None, ""))[1]
-    return rows
+        fields |= _class_fields(classes[ast.unparse(base)], classes)
+    for statement in definition.body:
+        if not isinstance(statement, ast.AnnAssign) or not statement.value:
+            continue
+        name = ast.unparse(statement.target)
+        if isinstance(statement.value, ast.Call):  # option(default, description, ...)
+            fields[name] = ast.literal_eval(statement.value.args[0]), ast.literal_eval(statement.value.args[1])
+        else:  # a plain default, which keeps any inherited description
+            description = fields[name][1] if name in fields else ""
+            fields[name] = ast.literal_eval(statement.value), description
+    return fields

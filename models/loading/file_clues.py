@@ -2,14 +2,14 @@
 
 import ast
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from cohlab.models.loading.file_view import HOW_TO_TRACK, UntrackableFile
 from cohlab.models.loading.model_files import ModelFiles
 from cohlab.models.loading.sources import Source
-from cohlab.models.loading.syntax import parsed
+from cohlab.models.loading.syntax import nodes
 
 # A name with one of these between its underscores suggests a file. A wrong guess costs a short pass, or a refusal.
 _FILE_WORDS = frozenset(
@@ -74,16 +74,11 @@ def refuse_unseen_reads(sources: Sequence[Source], unaccounted: Collection[Path]
                 )
 
 
-def _nodes(text: str) -> Iterator[ast.AST]:
-    if tree := parsed(text):
-        yield from ast.walk(tree)
-
-
 @lru_cache(1024)
 def _names(text: str) -> frozenset[str]:
     """Return the variables and attributes that the code uses, and the names that it imports."""
     names = set()
-    for node in _nodes(text):
+    for node in nodes(text):
         if isinstance(node, ast.Name):
             names.add(node.id)
         elif isinstance(node, ast.Attribute):
@@ -96,7 +91,7 @@ def _names(text: str) -> frozenset[str]:
 @lru_cache(1024)
 def _strings(text: str) -> frozenset[str]:
     """Return the code's strings, and the paths that it joins from them, as in `HERE / "data" / "words.txt"`."""
-    return frozenset("/".join(parts) for node in _nodes(text) if (parts := _path_parts(node)))
+    return frozenset("/".join(parts) for node in nodes(text) if (parts := _path_parts(node)))
 
 
 def _path_parts(node: ast.AST) -> list[str]:

@@ -86,6 +86,8 @@ def watch_opens() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "exec":
+        _check_code_file(getattr(arguments[0], "co_filename", ""))
     if event not in ("open", "os.rename", "tempfile.mkdtemp") or not _is_path(arguments[0]):
         return
     with callers_view() as view:
@@ -99,6 +101,20 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         elif arguments[2] & os.O_RDWR:
             view.check_update(path)
         else:
+            view.check_direct_read(path)
+
+
+def _check_code_file(path: str) -> None:
+    """Track a Python file that the model runs by its path, as with `spec_from_file_location`, and not by `import`."""
+    if not path.endswith(".py"):
+        return
+    frame: FrameType | None = sys._getframe(2)
+    while frame and "importlib" in str(frame.f_globals.get("__name__")):
+        frame = frame.f_back
+        if frame and frame.f_code.co_name in ("_load_unlocked", "_exec"):  # an ordinary import
+            return
+    if frame and (view := frame.f_builtins.get(VIEW)):
+        with callers_view():
             view.check_direct_read(path)
 
 

@@ -7,35 +7,38 @@ Each module gets an `__import__` that turns the names of the model's other modul
 import builtins
 import importlib
 import linecache
-import logging
 import sys
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec, resolve_name, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
-from cohlab.models.loading.file_hooks import VIEW, watch_opens
-from cohlab.models.loading.file_view import FileView
+from cohlab.models.loading.file_hooks import VIEW, callers_view, watch_opens
+from cohlab.models.loading.file_view import FileView, UntrackableFile
 from cohlab.models.loading.sources import Source, is_users
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, source: Source, own_builtins: dict[str, Any]) -> None:
+    """Runs one module from the text that was read earlier, whatever its file holds now."""
+
+    def __init__(self, name: str, source: Source, private_builtins: dict[str, Any]) -> None:
         super().__init__(name, str(source.path))
-        self.text, self.own_builtins = source.text, own_builtins
+        self.text, self.private_builtins = source.text, private_builtins
 
     def get_source(self, fullname: str) -> str:
         return self.text
 
     def exec_module(self, module: ModuleType) -> None:
         linecache.cache[self.path] = (len(self.text), None, self.text.splitlines(True), self.path)  # for tracebacks
-        vars(module)["__builtins__"] = self.own_builtins
+        vars(module)["__builtins__"] = self.private_builtins
         exec(compile(self.text, self.path, "exec", dont_inherit=True), vars(module))
 
 
 class _Finder:
+    """Tells Python's import system about the private modules."""
+
     def __init__(self) -> None:
         self.loaders: dict[str, _Loader] = {}
 
@@ -48,55 +51,67 @@ _finder = _Finder()
 
 
 class _Imports:
-    """The ways to import, as the modules under `root` see them."""
+    """The `import` statement and `importlib.import_module`, as the modules of one model see them."""
 
-    def __init__(self, root: str, tops: set[str]) -> None:
-        self.root, self.tops = root, tops
+    def __init__(self, root: str, top_level_names: set[str], view: FileView) -> None:
+        self.root, self.top_level_names, self.view = root, top_level_names, view
+        self.libraries = {root}  # the other top-level names that have been found safe to import
         self.importlib = ModuleType("importlib")
         vars(self.importlib).update(__getattr__=partial(getattr, importlib), import_module=self.import_module)
 
     def statement(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        top = name.partition(".")[0]
-        if level or top not in self.tops:
-            module = builtins.__import__(name, globals, locals, fromlist, level)
+        """Stand in for `__import__`."""
+        top_level = name.partition(".")[0]
+        if level:  # a relative import stays within the private package by itself
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        if top_level not in self.top_level_names:
+            self._refuse_untracked(top_level)
+            module = builtins.__import__(name, globals, locals, fromlist)
             return self.importlib if module is importlib else module
         module = builtins.__import__(f"{self.root}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{self.root}.{top}"]
+        return module if fromlist else sys.modules[f"{self.root}.{top_level}"]
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         name = resolve_name(name, package)
-        if (top := name.partition(".")[0]) in self.tops:
+        top_level = name.partition(".")[0]
+        if top_level in self.top_level_names:
             return importlib.import_module(f"{self.root}.{name}")
-        if top != self.root:
-            _warn_if_users(top)
+        self._refuse_untracked(top_level)
         return importlib.import_module(name)
 
-
-@cache
-def _warn_if_users(name: str) -> None:
-    if is_users(name):
-        logging.getLogger("cohlab").warning(
-            f"The model imports {name} by a computed name, so an edit of it goes unnoticed, and it is not stored. "
-            f"Add `import {name}` to the model's file."
-        )
+    def _refuse_untracked(self, name: str) -> None:
+        """Refuse to train with a module of the user's that is not among the model's sources."""
+        if self.view.mode != "training" or name in self.libraries:
+            return
+        with callers_view():  # the search for the module is not the model's own reading
+            is_untracked = is_users(name)
+        if is_untracked:
+            raise UntrackableFile(
+                f"{self.view.model_file.name} imports {name} in a way that its source does not show, so that module "
+                f"is neither in the job's key nor stored. Add `import {name}` at the top of the model's file."
+            )
+        self.libraries.add(name)
 
 
 def run(root: str, sources: Sequence[Source], view: FileView) -> ModuleType:
-    """Import the first of `sources`, which see the disk through `view`. `root` must be a name for exactly these."""
+    """Import the first of `sources`, which see the disk through `view`. No other sources may have this `root`."""
     watch_opens()
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
-    imports = _Imports(root, {each.module.partition(".")[0] for each in sources})
-    own_builtins = vars(builtins) | {"__import__": imports.statement, VIEW: view}
-    for each in sources:
-        _finder.loaders[f"{root}.{each.module}"] = _Loader(f"{root}.{each.module}", each, own_builtins)
-    main = above = f"{root}.{sources[0].module}"
-    while above := above.rpartition(".")[0]:
-        if above not in _finder.loaders:
-            sys.modules.setdefault(above, module_from_spec(ModuleSpec(above, None, is_package=True)))
+    imports = _Imports(root, {source.module.partition(".")[0] for source in sources}, view)
+    private_builtins = vars(builtins) | {"__import__": imports.statement, VIEW: view}
+    for source in sources:
+        name = f"{root}.{source.module}"
+        _finder.loaders[name] = _Loader(name, source, private_builtins)
+    main = package = f"{root}.{sources[0].module}"
+    while package := package.rpartition(".")[0]:
+        if package not in _finder.loaders:  # it has no file, so it is empty
+            sys.modules.setdefault(package, module_from_spec(ModuleSpec(package, None, is_package=True)))
     return importlib.import_module(main)
 
 
 def discard(root: str) -> None:
-    for name in [each for each in sys.modules if each.partition(".")[0] == root]:
-        del sys.modules[name]
+    """Forget the modules under `root`, so that they run again when they are next imported."""
+    for name in list(sys.modules):
+        if name.partition(".")[0] == root:
+            del sys.modules[name]

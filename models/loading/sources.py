@@ -8,7 +8,8 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from hashlib import sha256
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import decode_source, find_spec
 from itertools import takewhile
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading.file_contents import content_hash
 from cohlab.models.loading.syntax import imported_names, levels_up
 
 INIT = "__init__.py"
@@ -25,6 +27,8 @@ UNNAMED = "__model__"  # for a file or folder that no import can name
 
 
 class Source(NamedTuple):
+    """One module of the user's, as it was read."""
+
     module: str  # as the user's code imports it
     path: Path  # a package without an `__init__.py` has an empty one here
     text: str
@@ -39,11 +43,14 @@ class Source(NamedTuple):
 
 
 class _Place(NamedTuple):
-    file: Path | None
+    """Where a module or package lies."""
+
+    file: Path | None  # None for a package without an `__init__.py`
     folders: tuple[Path, ...] = ()  # of a package
 
 
 def read(path: Path, limit: int) -> str:
+    """Return the text of a Python file of at most `limit` bytes."""
     try:
         if path.stat().st_size > limit:
             raise UserError(f"{path} is over {limit:,} bytes, too large for a model's file.")
@@ -55,101 +62,141 @@ def read(path: Path, limit: int) -> str:
 
 
 def of_file(path: Path, text: str) -> list[Source]:
-    """The file comes first. It imports as a script does, or as part of its package if it has relative imports."""
-    packages = len(list(takewhile(lambda folder: (folder / INIT).is_file(), path.parents[:-1])))
-    levels = max(levels_up(text), path.name == INIT)
-    above = path.parents[: max(levels, packages) if levels else 0][::-1]
-    parts = [re.sub(r"\W", "_", each) for each in (*(folder.name for folder in above), path.stem)]
-    if above:
-        named = packages >= levels
-    else:
-        named = not any(each.partition(".")[0] == parts[0] for each in imported_names(text))
-    if not named or _is_library(parts[0]):
-        parts[0] = UNNAMED
-    finder = _Finder([path.parent, path.parents[packages]], skipped=None if above else path)
-    for depth, folder in enumerate(above, 1):
-        finder.places[".".join(parts[:depth])] = _package(folder)
-    module = ".".join(parts[:-1] if path.name == INIT else parts)
+    """Return a model's file, then the user's modules that it imports.
+
+    The file imports as a script does, or as part of its package if it has relative imports.
+    """
+    package_depth = len(list(takewhile(lambda folder: (folder / INIT).is_file(), path.parents[:-1])))
+    levels = levels_up(text)
+    if path.name == INIT:
+        levels = max(levels, 1)
+    packages = path.parents[: max(levels, package_depth)][::-1] if levels else ()  # outermost first
+    name_parts = [re.sub(r"\W", "_", name) for name in (*(folder.name for folder in packages), path.stem)]
+    if packages:
+        keeps_its_name = package_depth >= levels
+    else:  # a torch.py that imports torch means the library
+        keeps_its_name = not any(name.partition(".")[0] == name_parts[0] for name in imported_names(text))
+    if not keeps_its_name or _is_library(name_parts[0]):
+        name_parts[0] = UNNAMED
+    finder = _Finder([path.parent, path.parents[package_depth]], skipped_file=None if packages else path)
+    for depth, folder in enumerate(packages, 1):
+        finder.places[".".join(name_parts[:depth])] = _package(folder)
+    module = ".".join(name_parts[:-1] if path.name == INIT else name_parts)
     finder.places.setdefault(module, _Place(path))
     return finder.gather(Source(module, path, text))
 
 
-def of_module(module: str, own: Collection[str], limit: int) -> list[Source] | None:
-    """The module comes first. The top-level names in `own` are the user's even if they are installed."""
-    finder = _Finder([], own={*own, module.partition(".")[0]})
-    if not (place := finder.place(module)) or not place.file:
+def of_module(module: str, users_names: Collection[str], limit: int) -> list[Source] | None:
+    """Return an importable module, then the user's modules that it imports. None if it has no Python file.
+
+    The top-level `users_names` count as the user's code even if they are installed.
+    """
+    finder = _Finder([], users_names={*users_names, module.partition(".")[0]})
+    place = finder.place(module)
+    if not place or not place.file:
         return None
     return finder.gather(Source(module, place.file, read(place.file, limit)))
 
 
 def is_users(name: str) -> bool:
-    """Whether a plain import of this top-level name would load code of the user's."""
+    """Return whether a plain import of this top-level name would load code of the user's that can be stored."""
     place = _importable(name)
-    return place is not None and not _is_library(name) and not _is_unwieldy(place)
+    return place is not None and not _is_library(name) and not _is_compiled_or_large(place)
 
 
 def is_installed(path: Path) -> bool:
-    """Whether an installer put this top-level module or package in place."""
+    """Return whether an installer put this top-level module or package in place."""
     if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib")):
         return True
     listed = re.compile(rb"^%s[/,]" % re.escape(os.fsencode(path.name)), re.MULTILINE)
-    return any(listed.search(each.read_bytes()) for each in path.parent.glob("*.dist-info/RECORD"))
+    return any(listed.search(record.read_bytes()) for record in path.parent.glob("*.dist-info/RECORD"))
+
+
+def hash_unstored_packages(top_level_names: Iterable[str]) -> dict[str, str]:
+    """Hash the code of those that no installer put in place, but that are compiled or too large to store."""
+    hashes = {}
+    for name in sorted(top_level_names):
+        place = None if _is_reserved(name) else _importable(name)
+        if not place or not place.file or not place.file.is_file() or _is_installed_place(place):
+            continue
+        if _is_extension(place.file) or _is_compiled_or_large(place):
+            paths = sorted(_code_files(place.folders[0])) if place.folders else [place.file]
+            lines = [f"{path.relative_to(place.file.parent)} {content_hash(path, 'file')}" for path in paths]
+            hashes[name] = sha256(os.fsencode("\n".join(lines))).hexdigest()[:32]
+    return hashes
 
 
 class _Finder:
-    def __init__(self, beside: Sequence[Path], own: Collection[str] = (), skipped: Path | None = None) -> None:
-        self.beside, self.own, self.skipped = beside, own, skipped
+    """Finds the user's modules by their dotted names, as `import` would, without running any."""
+
+    def __init__(
+        self, search_folders: Sequence[Path], users_names: Collection[str] = (), skipped_file: Path | None = None
+    ) -> None:
+        """`search_folders` come before `sys.path`. No import is taken to mean `skipped_file`."""
+        self.search_folders, self.users_names, self.skipped_file = search_folders, users_names, skipped_file
         self.places: dict[str, _Place | None] = {}
 
     def gather(self, main: Source) -> list[Source]:
-        found, size = {main.module: main}, 0
+        """Return `main`, then every module of the user's that it imports, directly or not, by name."""
+        sources, total_size = {main.module: main}, 0
         pending, seen = [main.module, *main.imports], set()
         while pending:
-            if (name := pending.pop()) in seen:
+            name = pending.pop()
+            if name in seen:
                 continue
             seen.add(name)
-            above, _, last = name.rpartition(".")
-            pending += [above] if above else []
-            if last == "*":
-                pending += self._members(above)
-            elif name not in found and (place := self.place(name)):
+            package, _, last_part = name.rpartition(".")
+            if package:
+                pending.append(package)
+            if last_part == "*":
+                pending += self._members(package)
+            elif name not in sources and (place := self.place(name)):
                 text = read(place.file, MAX_TOTAL_BYTES) if place.file else ""
-                if (size := size + len(text)) > MAX_TOTAL_BYTES:
+                total_size += len(text)
+                if total_size > MAX_TOTAL_BYTES:
                     raise UserError(
                         f"{main.path} imports over {MAX_TOTAL_BYTES:,} bytes of your code. Install some as a library."
                     )
-                found[name] = Source(name, place.file or place.folders[0] / INIT, text)
-                pending += found[name].imports
-        return [found.pop(main.module), *sorted(found.values())]
+                sources[name] = Source(name, place.file or place.folders[0] / INIT, text)
+                pending += sources[name].imports
+        return [sources.pop(main.module), *sorted(sources.values())]
 
     def place(self, name: str) -> _Place | None:
+        """Return where a module lies, or None if it is not one of the user's."""
         if name not in self.places:
-            above, _, last = name.rpartition(".")
-            parent = self.place(above) if above else None
-            self.places[name] = _inside(last, parent.folders) if parent else None if above else self._top(name)
+            package, _, last_part = name.rpartition(".")
+            if not package:
+                self.places[name] = self._top_level_place(name)
+            elif parent := self.place(package):
+                self.places[name] = _search(last_part, parent.folders)
+            else:
+                self.places[name] = None
         return self.places[name]
 
-    def _members(self, package: str) -> Iterable[str]:
-        for folder in place.folders if (place := self.place(package)) else ():
-            yield from (f"{package}.{each.stem}" for each in folder.glob("*.py") if each.name != INIT)
-            yield from (f"{package}.{each.parent.name}.*" for each in folder.glob(f"*/{INIT}"))
+    def _members(self, package: str) -> Iterator[str]:
+        """Yield the names that `package.*` stands for."""
+        place = self.place(package)
+        for folder in place.folders if place else ():
+            yield from (f"{package}.{path.stem}" for path in folder.glob("*.py") if path.name != INIT)
+            yield from (f"{package}.{path.parent.name}.*" for path in folder.glob(f"*/{INIT}"))
 
-    def _top(self, name: str) -> _Place | None:
+    def _top_level_place(self, name: str) -> _Place | None:
         if _is_reserved(name):
             return None
-        if name in self.own:
+        if name in self.users_names:
             return _importable(name)
-        place = _inside(name, self.beside)
-        if place and place.file and place.file == self.skipped:
+        place = _search(name, self.search_folders)
+        if place and place.file and place.file == self.skipped_file:
             place = None
-        if not (place and place.file) and (other := _importable(name)):  # a bare folder yields to a module
-            place = other if other.file or not place else _Place(None, place.folders + other.folders)
-        if not place or _is_foreign(place):
+        if not (place and place.file) and (on_sys_path := _importable(name)):
+            plain_folders = place.folders if place and not on_sys_path.file else ()  # they join into one package
+            place = _Place(on_sys_path.file, plain_folders + on_sys_path.folders)
+        if not place or _is_library_place(place):
             return None
-        if _is_unwieldy(place):
+        if _is_compiled_or_large(place):
             logging.getLogger("cohlab").warning(
-                f"{place.folders[0]} is compiled or large, so it counts as a library: "
-                "an edit of it trains nothing anew, and workers and stored models need it installed."
+                f"{place.folders[0]} is compiled or large, so it is not stored with the model. "
+                "Install it wherever the model is trained or used."
             )
             return None
         return place
@@ -159,24 +206,27 @@ def _package(folder: Path) -> _Place:
     return _Place(folder / INIT if (folder / INIT).is_file() else None, (folder,))
 
 
-def _inside(name: str, folders: Iterable[Path]) -> _Place | None:
-    """As Python searches: a package, else a module, else the folders of that name."""
-    bare: list[Path] = []
+def _search(name: str, folders: Iterable[Path]) -> _Place | None:
+    """Look for `name` as Python does: a package, else a module, else all the folders of that name."""
+    plain_folders: list[Path] = []
     for folder in folders:
-        package = _package(folder / name) if _has(folder, name) and (folder / name).is_dir() else None
+        package = _package(folder / name) if _has_entry(folder, name) and (folder / name).is_dir() else None
         if package and package.file:
             return package
-        if _has(folder, f"{name}.py"):
+        if _has_entry(folder, f"{name}.py"):
             return _Place(folder / f"{name}.py")
-        bare += package.folders if package else ()
-    return _Place(None, tuple(bare)) if bare else None
+        if package:
+            plain_folders += package.folders
+    return _Place(None, tuple(plain_folders)) if plain_folders else None
 
 
-def _has(folder: Path, name: str) -> bool:
-    return os.path.exists(folder / name) and name in os.listdir(folder)  # in this letter case, on any file system
+def _has_entry(folder: Path, name: str) -> bool:
+    """Return whether `folder` holds `name` in exactly this letter case, on any file system."""
+    return os.path.exists(folder / name) and name in os.listdir(folder)
 
 
 def _importable(name: str) -> _Place | None:
+    """Return where a plain import would find this top-level name."""
     try:
         spec = find_spec(name)
     except (ImportError, ValueError):  # a module that someone made by hand
@@ -184,29 +234,53 @@ def _importable(name: str) -> _Place | None:
     if not spec or not (spec.has_location or spec.submodule_search_locations):
         return None
     file = Path(str(spec.origin)).absolute() if spec.has_location else None
-    return _Place(file, tuple(Path(each).absolute() for each in spec.submodule_search_locations or ()))
+    return _Place(file, tuple(Path(folder).absolute() for folder in spec.submodule_search_locations or ()))
 
 
 def _is_reserved(name: str) -> bool:
+    """Return whether no file of the user's may take this top-level name."""
     return name in sys.stdlib_module_names or name in ("cohlab", "__main__")
 
 
 def _is_library(name: str) -> bool:
-    return _is_reserved(name) or ((place := _importable(name)) is not None and _is_foreign(place))
+    if _is_reserved(name):
+        return True
+    place = _importable(name)
+    return place is not None and _is_library_place(place)
 
 
-def _is_foreign(place: _Place) -> bool:
+def _is_library_place(place: _Place) -> bool:
+    """Return whether a module is installed, or has no Python source."""
     if place.file and not (place.file.suffix == ".py" and place.file.is_file()):
         return True
-    return any(map(is_installed, place.folders or filter(None, [place.file])))
+    return _is_installed_place(place)
 
 
-def _is_unwieldy(place: _Place) -> bool:
-    """A library that is being worked on, such as an editable install of torch, cannot travel as source."""
+def _is_installed_place(place: _Place) -> bool:
+    if place.folders:
+        return any(map(is_installed, place.folders))
+    return place.file is not None and is_installed(place.file)
+
+
+def _is_compiled_or_large(place: _Place) -> bool:
+    """Return whether a package cannot travel as source, as an editable install of torch cannot."""
+    if not (place.file and place.folders):
+        return False
     size = 0
-    for parent, folders, names in os.walk(place.folders[0]) if place.file and place.folders else ():
-        folders[:] = [each for each in folders if os.path.exists(Path(parent, each, INIT))]
-        size += sum(each.stat().st_size for each in Path(parent).glob("*.py") if each.is_file())
-        if size > LIBRARY_BYTES or any(each.endswith(tuple(EXTENSION_SUFFIXES)) for each in names):
+    for path in _code_files(place.folders[0]):
+        size += path.stat().st_size
+        if size > LIBRARY_BYTES or _is_extension(path):
             return True
     return False
+
+
+def _code_files(package: Path) -> Iterator[Path]:
+    """Yield the Python files and compiled modules of a package and of its subpackages."""
+    for parent, folders, names in os.walk(package):
+        folders[:] = [folder for folder in folders if os.path.exists(Path(parent, folder, INIT))]
+        paths = (Path(parent, name) for name in names)
+        yield from (path for path in paths if (path.suffix == ".py" or _is_extension(path)) and path.is_file())
+
+
+def _is_extension(path: Path) -> bool:
+    return path.name.endswith(tuple(EXTENSION_SUFFIXES))

@@ -16,15 +16,19 @@ BUILT_IN = "cohlab.models."
 
 
 def raised_versions(imported: Iterable[str]) -> dict[str, int]:
-    """The versions above 1, by file name, of the built-in modules among these names and of those that they import."""
-    versions = {each.__name__.rpartition(".")[2]: getattr(each, "VERSION", 1) for each in built_in_modules(imported)}
+    """Return the versions above 1, by file name, of the built-in modules that these names import, directly or not."""
+    versions = {
+        module.__name__.rpartition(".")[2]: getattr(module, "VERSION", 1) for module in built_in_modules(imported)
+    }
     return {name: version for name, version in sorted(versions.items()) if version != 1}
 
 
 def built_in_modules(imported: Iterable[str]) -> set[ModuleType]:
+    """Return the modules of `models/` among these dotted names, and those that they import in turn."""
     pending, reached = list(imported), set()
     while pending:
-        if (module := _built_in(pending.pop())) and module not in reached:
+        module = _built_in_module(pending.pop())
+        if module and module not in reached:
             reached.add(module)
             pending += imported_names(source_of(module), module.__package__ or "")
     return reached
@@ -36,7 +40,8 @@ def source_of(module: ModuleType) -> str:
 
 
 @cache
-def _built_in(name: str) -> ModuleType | None:
+def _built_in_module(name: str) -> ModuleType | None:
+    """Import `name` if it is a module of `models/`. Those of `loading/` change no numbers, and are left out."""
     if not name.startswith(BUILT_IN):
         return None
     try:

@@ -22,7 +22,7 @@ from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_keys
-from cohlab.platform.training.rehearsal import files_opened
+from cohlab.platform.training.rehearsal import check_without_vectors, files_opened
 from cohlab.platform.training.settings import Precision
 
 FORMAT = 1
@@ -52,8 +52,12 @@ class Job:
     @cached_property
     def code_keys(self) -> list[CodeKey]:
         """What stands for the code in a new job's key, then what stood for the same code in earlier ones."""
-        file_hashes = [self.files.key] if self.files.key else []
-        return code_keys(self.model, self.config, file_hashes + [folder.hash for folder in self.encoder_folders])
+        file_hashes = [folder.hash for folder in self.encoder_folders]
+        if self.files.key:
+            file_hashes.append(self.files.key)
+        if plugin := plugin_of(self.model, self.config):
+            file_hashes += plugin.unstored_packages.values()
+        return code_keys(self.model, self.config, file_hashes)
 
     @cached_property
     def files(self) -> ModelFiles:
@@ -196,4 +200,6 @@ class Job:
             raise UserError("folds= cannot be used with model.base, whose training has seen every fold.")
         if self.folds and not self.can_fold:
             raise UserError("folds= cannot be used here: the run of init= was trained on documents of these folds.")
-        self.build()
+        model = self.build()
+        if plugin_of(self.model, self.config) and "vectors" in model.reads(model.config) and not self.vector_size:
+            check_without_vectors(model, self.corpus)

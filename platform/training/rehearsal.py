@@ -1,4 +1,4 @@
-"""Find the files that a user's model opens, by running it on a few documents before its job has a key."""
+"""Run a user's model on a few documents before it is trained, to find the files and the inputs that it needs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -10,6 +10,7 @@ import torch
 
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
+from cohlab.models.errors import UserError
 from cohlab.models.loading import file_clues, plugins
 from cohlab.models.loading.file_view import UntrackableFile
 from cohlab.models.loading.model_files import Anchors, ModelFiles
@@ -46,7 +47,7 @@ def _find_files(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callabl
     train = corpus.split("train")
     with redirect_stdout(StringIO()), plugins.rehearsing(plugin, config) as (kind, view):
         for settings in dict.fromkeys([config.with_default_decoding(), config]):  # early stopping uses the first
-            with _ignoring_failure():
+            with _collecting([]):
                 _exercise(kind(kind.config_type(**settings.values()), lexicon()), train)
         files = view.record()
     pinned = {Path(name).absolute() for name in kind.downloads(config)}
@@ -54,31 +55,46 @@ def _find_files(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callabl
     return files
 
 
-def _exercise(model: Model[Any], train: Documents) -> None:
-    """Call each method that training and prediction call."""
-    reads = model.reads(model.config)
+def check_without_vectors(model: Model[Any], corpus: Corpus) -> None:
+    """Refuse a model that fails because the corpus has no sentence vectors. One that does without them may train."""
+    with redirect_stdout(StringIO()):
+        errors = _exercise(model, corpus.split("train"))
+    for error in errors:
+        if isinstance(error, AssertionError) or (
+            isinstance(error, AttributeError | TypeError) and "None" in str(error)
+        ):
+            raise UserError(
+                f"{type(model).__name__} reads sentence vectors, and {corpus.name} has none. "
+                "Add data.sentence_vectors=mean, or name a Hugging Face encoder there."
+            ) from error
+
+
+def _exercise(model: Model[Any], train: Documents) -> list[BaseException]:
+    """Call each method that training and prediction call. Returns the errors that they raised."""
+    reads, errors = model.reads(model.config), list[BaseException]()
     batch, gold = for_training(train[:DOCUMENTS_TO_SCORE], reads, 0, 0)
-    with _ignoring_failure():
+    with _collecting(errors):
         if model.fitting == "direct":
             model.fit(lambda: iter([for_training(train[:DOCUMENTS_TO_FIT], reads, 0, 0)]))
         elif model.fitting == "gradient":
             model.step_sizes()
             model.pace(0.5)
             model.train()(batch, gold)
-    with torch.no_grad():
+    with torch.no_grad(), _collecting(errors):
         encoded = model.eval().encode(batch)
-        with _ignoring_failure():
+        with _collecting(errors):
             model.score(batch, encoded, gold[:, None])
         model.order(batch, encoded)
         model.extension(batch, encoded)
+    return errors
 
 
 @contextmanager
-def _ignoring_failure() -> Iterator[None]:
-    """A fault of the model is left for training to report. It may also come only from there being few documents."""
+def _collecting(errors: list[BaseException]) -> Iterator[None]:
+    """Note an error and go on. Training reports a real fault, and this one may come from there being few documents."""
     try:
         yield
     except UntrackableFile:
         raise
-    except (Exception, SystemExit):
-        return
+    except (Exception, SystemExit) as error:
+        errors.append(error)

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from cohlab.models.base import Model
-from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.models.loading.file_contents import TrackedFile
@@ -61,11 +60,7 @@ def store_job(job: Job, folder: Path) -> dict[str, Any]:
 
 def store_running_code(name: str, model: Model[Any], folder: Path) -> dict[str, Any]:
     """Like `store_job`, for a loaded model: with the files that it has opened so far."""
-    return store_code(name, model.config, folder)
-
-
-def store_code(name: str, config: Config, folder: Path) -> dict[str, Any]:
-    plugin = plugin_of(name, config)
+    plugin = plugin_of(name, model.config)
     return _store_plugin(plugins.with_files_so_far(plugin), folder) if plugin else {}
 
 
@@ -90,6 +85,7 @@ def _store_plugin(plugin: Plugin, folder: Path) -> dict[str, Any]:
         "version": plugin.version,
         "modules": [[each.module, str(each.path)] for each in plugin.sources],  # the paths give `__file__`
         "files": plugin.files.as_json(),
+        "unstored_packages": plugin.unstored_packages,
     }
     return {"source": plugin.digest, "code": code}
 
@@ -182,6 +178,12 @@ def _stored(name: str, code: dict[str, Any], folder: Path) -> Plugin:
     if plugin.fingerprint != code["fingerprint"]:
         files = ", ".join(str(_file(Path(), each)) for each in listed)
         raise UserError(f"The code of the model at {folder} ({files}) is damaged or has been changed. {advice}")
+    for package, trained_with in code.get("unstored_packages", {}).items():
+        if plugin.unstored_packages.get(package, trained_with) != trained_with:
+            raise UserError(
+                f"The package {package} has changed since this model was trained, and is compiled or too large to have "
+                f"been stored. Put it back as it was, or name the model's file with {HOW} to use it as it is now."
+            )
     return plugin
 
 

@@ -14,11 +14,12 @@ from projects import model, write
 import cohlab
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins, sources
-from cohlab.models.loading.registry import code_digest, model_type
+from cohlab.models.loading.registry import model_type
 from cohlab.models.loading.syntax import code_hash
 from cohlab.models.parts import regression
 from cohlab.platform.execution.placing import place
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.training.predictor import Predictor, export
 
 POINT = {
     "path/mine-1.dist-info/METADATA": "Name: mine\nVersion: 1\n",
@@ -204,25 +205,54 @@ def test_libraries_are_not_carried(project, monkeypatch, caplog):
     assert sorted(Path(each.partition(" is compiled or large")[0]).name for each in said) == ["compiled", "large"]
 
 
-def test_a_module_that_no_import_names_is_warned_of(project, toy_corpus, monkeypatch):
-    computed = model("import importlib", "return importlib.import_module('n_nedd' [::-1]).N")
+def test_a_compiled_package_is_in_the_key_though_it_is_not_stored(project, toy_corpus):
+    files = {"mine.py": model("import speedy\nN = 1"), "path/speedy/__init__.py": "", "path/speedy/fast.so": "1"}
+    write(folder := project("one"), files)
+    job = toy.job("mine.py", toy_corpus, epochs=1, epoch_steps=1)
+    assert not toy.complete(job, Resources(), (), weights=True).failure
+    export(job, Path("stored"))
+    Predictor(Path("stored"))
+    write(folder, {"path/speedy/fast.so": "2"})
+    assert toy.job("mine.py", toy_corpus, epochs=1, epoch_steps=1).key != job.key
+    with pytest.raises(UserError, match="The package speedy has changed"):
+        Predictor(Path("stored"))
+
+
+@pytest.mark.parametrize("function", ["importlib.import_module", "__import__"])
+def test_a_module_that_no_import_names_is_refused(project, toy_corpus, function):
+    computed = model("import importlib", f"return {function}('n_nedd' [::-1]).N")
     write(project("one"), {"mine.py": computed, "path/dden_n.py": "N = 7"})
-    monkeypatch.setattr("logging.Logger.warning", lambda self, text: said.append(text))
-    said = []
-    assert toy.job("mine.py", toy_corpus).build().scale() == 7
-    assert ["Add `import dden_n`" in each for each in said] == [True]
+    with pytest.raises(UserError, match="Add `import dden_n`"):
+        toy.job("mine.py", toy_corpus).build().scale()
+
+
+def test_a_module_that_is_run_by_its_path_is_in_the_key(project, toy_corpus):
+    by_path = """from importlib import util
+spec = util.spec_from_file_location("n", "far/n.py")
+spec.loader.exec_module(n := util.module_from_spec(spec))"""
+    write(folder := project("one"), {"mine.py": model(by_path, "return n.N"), "far/n.py": "N = 1"})
+    key = toy.job("mine.py", toy_corpus).key
+    write(folder, {"far/n.py": "N = 22"})
+    assert toy.job("mine.py", toy_corpus).key != key
+
+
+def test_a_model_that_needs_vectors_which_the_corpus_lacks_gets_a_message(project, toy_corpus):
+    corpus = shutil.copytree(toy_corpus, project("one") / "corpus")
+    for path in corpus.glob("*.vectors.npy"):
+        path.unlink()
+    reads = "    @classmethod\n    def reads(cls, config):\n        return frozenset({'tokens', 'vectors'})\n"
+    write(".", {"needs.py": model("N = 1").replace("self.scale()", "batch.vectors.sum(1)") + reads})
+    write(".", {"copes.py": model("N = 1") + reads})
+    with pytest.raises(UserError, match=r"reads sentence vectors, and toy has none\. Add data\.sentence_vectors=mean"):
+        toy.job("needs.py", corpus).check()
+    toy.job("needs.py", toy_corpus).check()
+    toy.job("copes.py", corpus).check()
 
 
 def test_a_fault_in_a_helper_is_named(project):
     write(folder := project("one"), {"mine.py": model("import lab.n"), "lab/n.py": "\nimport lab.absent"})
     with pytest.raises(UserError, match=f"{folder}/lab/n.py, line 2, cannot be loaded: .* named 'lab.absent'"):
         model_type("mine.py")
-
-
-def test_code_digest_follows_a_helper(tmp_path):
-    digests = [code_digest(model_type(projects.with_helper(tmp_path, n)).__module__) for n in (1, "1  # one", 2)]
-    assert digests[0] == digests[1] != digests[2]
-    assert code_digest("cohlab.models.cbow") != code_digest("cohlab.models.cnn")
 
 
 def test_the_hash_of_code_is_the_same_under_every_python():
