@@ -18,6 +18,7 @@ class PrepareResult(Result):
     format: int
     name: str
     fingerprint: str
+    input: str | None = None  # a hash of the files' content, and of how they were read
     featurizer: dict[str, Any]
     documents: dict[str, int]
     groups: dict[str, int] | None = None  # of near copies, or from `group=`: count, documents, largest

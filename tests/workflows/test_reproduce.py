@@ -68,7 +68,7 @@ def test_a_missing_extra_stops_its_row_alone(reproduce, monkeypatch):
 
 
 def test_stripping_removes_what_gave_position_away(reproduce):
-    words = ["rows=stacked", "seeds=1", "format=json"]
+    words = ["rows=stacked", "seeds=1", "data.leaks=keep", "format=json"]
     (whole,), (stripped,) = (reproduce(*words, f"stripped={each}")["rows"] for each in ("false", "true"))
     assert stripped["data"].endswith("stripped")
     assert stripped["ci"][0] < 0.5 < whole["ci"][0]

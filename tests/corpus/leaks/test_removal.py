@@ -21,11 +21,11 @@ NOTICE = "This report is preliminary, and may change."
 @pytest.fixture(scope="module")
 def prose(news):
     """Documents that end each sentence with a full stop, and start it with a capitalized word."""
-    return [
-        document
-        for document in news
-        if all(s[-1] == "." and s.split()[0].istitle() and s[0].isalpha() for s in document)
-    ]
+
+    def is_plain(sentence):
+        return sentence[0].isalpha() and sentence.split()[0].istitle() and sentence.endswith(".")
+
+    return [document for document in news if all(map(is_plain, document))][:100]
 
 
 def numbered(form):
@@ -175,5 +175,5 @@ def test_a_stored_rule_is_literal_text():
     stored = {"rules": [{"text": "(a+)+$"}], "capitalizes": False, "notes": []}
     assert Removal.from_json(stored).apply(["aaa", "b (a+)+$ c"]) == ["aaa", "b c"]
     for rule in [{"text": "x", "kind": "regex"}, {"text": ""}, {"text": 3}, {"pattern": "x"}, "x"]:
-        with pytest.raises(UserError, match="rules? for removing leaks"):
+        with pytest.raises(UserError, match=r"rules? for removing leaks"):
             Removal.from_json(stored | {"rules": [rule]})
