@@ -1,1 +1,1 @@
-"""From text to sentences, tokens and parses."""
+"""Turn raw text into clean sentences, tokens and parses."""

@@ -6,12 +6,23 @@ import re
 _LONGEST_NOTICE = 1000
 _LONGEST_SHORT_NOTICE = 160
 # Every notice has one of these, and looking for them is much faster than the pattern.
-_HINTS = ("©", "ⓒ", "copyright", "(c)", "rights reserved", "published by", "open access", "open-access", "truncated")
-_HINTS += ("[abstract",)
+_HINTS = (
+    "©",
+    "ⓒ",
+    "copyright",
+    "(c)",
+    "rights reserved",
+    "published by",
+    "open access",
+    "open-access",
+    "truncated",
+    "[abstract",
+)
 
 _YEAR = r"(?:19|20)\d\d\b"
 _SIGN = r"(?:Â?[©ⓒⒸ]|\\copyright\b|\\textcopyright\b|[(\[]copyright[)\]])"
 _NAME = r"(?:[ ,]+(?-i:[A-Z&])[\w.+/-]*){1,6}"
+# How a notice starts: at the start of a sentence, but for the last two forms. `_is_notice` checks the named forms.
 _NOTICE_START = re.compile(
     rf"""(?:(?<=[.!?])|(?<=[.!?]["'\u201d)\]])|(?<=\n)) [ ]? [(\[]? (?:
         (?:crown[ ])? copyright :? [ ]? (?: {_SIGN} | \(c\) | \(?{_YEAR} (?=[,.)-]|[ ](?:by|the|(?-i:[A-Z]))) )

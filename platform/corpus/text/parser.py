@@ -1,4 +1,4 @@
-"""spaCy's English dependency parser. It sees one sentence at a time, so no parse can tell of the order."""
+"""Parse sentences with spaCy's English model. It sees one at a time, so no parse can reveal their order."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,13 +16,13 @@ MODEL = "en_core_web_sm"
 INSTALL = f"pip install '.[parse]' && python -m spacy download {MODEL}"
 MAX_WORDS = 200  # of a sentence; the rest is not parsed
 _MAX_CHARACTERS = 2000
-_SENTENCES_A_PASS = 128
+_BATCH_SIZE = 128
 
-Word = tuple[str, str, str, str, str, int]  # as written, then the fields of PARSED_WORD after `rows`
+Word = tuple[str, str, str, str, str, int]  # its text, lower-case text, lemma, tag, relation, and the index of its head
 
 
 def parser_name() -> str:
-    """The installed model with its version, found without importing it."""
+    """Return the name and version of the installed model, without importing it."""
     try:
         version("spacy")
         return f"{MODEL}-{version(MODEL)}"
@@ -41,25 +41,41 @@ def _pipeline() -> Any:
 
 
 def parse(sentences: pa.Array, rows_of: Callable[[pa.Array], NDArray[np.int32]]) -> pa.Array:
-    """A list of `PARSED_WORD` for each sentence. `rows_of` looks words up in the vocabulary."""
+    """Return a list of `PARSED_WORD` for each sentence. `rows_of` looks words up in the vocabulary."""
+    texts = [" ".join(sentence[:_MAX_CHARACTERS].split()) or "." for sentence in sentences.to_pylist()]
+    distinct_texts = sorted(set(texts))
+    parses = _to_arrow(_parse_texts(distinct_texts), rows_of)
+    index_of = {text: index for index, text in enumerate(distinct_texts)}
+    return parses.take(pa.array([index_of[text] for text in texts], pa.int64()))
+
+
+def _parse_texts(texts: list[str]) -> list[list[Word]]:
     pipeline = _pipeline()
-    given = [" ".join(each[:_MAX_CHARACTERS].split()) or "." for each in sentences.to_pylist()]
-    distinct = {text: number for number, text in enumerate(sorted(set(given)))}
-    tokenized = map(pipeline.make_doc, distinct)
-    cut = (each if len(each) <= MAX_WORDS else each[:MAX_WORDS].as_doc() for each in tokenized)
-    parsed = [_words(each) for each in pipeline.pipe(cut, batch_size=_SENTENCES_A_PASS)]
-    words = [word for sentence in parsed for word in sentence]
-    kinds = [pa.string(), *(field.type for field in list(PARSED_WORD)[1:])]
-    written, *columns = (pa.array([word[at] for word in words], kind) for at, kind in enumerate(kinds))
-    structs = pa.StructArray.from_arrays([pa.array(rows_of(written), pa.int32()), *columns], fields=list(PARSED_WORD))
-    offsets = pa.array(np.cumsum([0, *map(len, parsed)]), pa.int32())
-    return pa.ListArray.from_arrays(offsets, structs).take(pa.array([distinct[each] for each in given], pa.int64()))
+    tokenized = map(pipeline.make_doc, texts)
+    truncated = (tokens if len(tokens) <= MAX_WORDS else tokens[:MAX_WORDS].as_doc() for tokens in tokenized)
+    return [_words(sentence) for sentence in pipeline.pipe(truncated, batch_size=_BATCH_SIZE)]
 
 
 def _words(sentence: Any) -> list[Word]:
-    """Where the parser finds several trees, as in a dateline and its sentence, the later hang from the first."""
+    """Return the words of a parsed sentence as one tree.
+
+    Where the parser finds several trees, as in a dateline and its sentence, the later ones hang from the first root.
+    """
     root = next(word.i for word in sentence if word.head == word)
-    return [
-        (word.text, word.lower_, word.lemma_.lower(), word.tag_, word.dep_, root if word.head == word else word.head.i)
-        for word in sentence
-    ]
+    words = []
+    for word in sentence:
+        head = root if word.head == word else word.head.i
+        words.append((word.text, word.lower_, word.lemma_.lower(), word.tag_, word.dep_, head))
+    return words
+
+
+def _to_arrow(parses: list[list[Word]], rows_of: Callable[[pa.Array], NDArray[np.int32]]) -> pa.Array:
+    """Convert parses to lists of `PARSED_WORD`, in which a word's vocabulary row takes the place of its text."""
+    words = [word for sentence in parses for word in sentence]
+    fields = list(PARSED_WORD)
+    rows = rows_of(pa.array([word[0] for word in words], pa.string()))
+    columns = [pa.array(rows, pa.int32())]
+    for index, field in enumerate(fields[1:], start=1):
+        columns.append(pa.array([word[index] for word in words], field.type))
+    offsets = pa.array(np.cumsum([0, *map(len, parses)]), pa.int32())
+    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(columns, fields=fields))

@@ -1,16 +1,18 @@
-"""The words by which sentences are split: abbreviations, and words that open a sentence."""
+"""Word lists for splitting sentences: abbreviations, ordinary words, and words that open a sentence."""
 
 
 def words(text: str) -> frozenset[str]:
+    """Return the set of the words in `text`."""
     return frozenset(text.split())
 
 
+# Abbreviations that never end a sentence.
 NEVER_LAST = words("""
     e.g E.g eg i.e I.e ie cf Cf c.f vs Vs v.s viz w.r.t wrt a.k.a aka resp approx incl ca
     Mr Mrs Ms Dr Prof St Mt Sen Gov Lt Col Sgt Capt
     Fig Figs fig figs Eq Eqs eq eqs Eqn Eqns eqn Ref Refs ref refs Thm Prop Cor Lem Def Sect Ch Chap Vol vol
 """)
-# These end a sentence only before a word that usually opens one: parts of journals' names, firms, months.
+# Abbreviations that end a sentence only before one of the OPENERS: parts of journals' names, firms, months.
 SELDOM_LAST = words("""
     al v pp ibid Ph.D Inc Ltd Corp Jr Bros Dept Univ Inst Gen Rep Ed Eds
     Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec
@@ -21,7 +23,9 @@ SELDOM_LAST = words("""
     Suppl Symp Syst Technol Theo Theor Topol Trans Zh
 """)
 ABBREVIATIONS = NEVER_LAST | SELDOM_LAST
+# Words that are abbreviations when a number follows.
 BEFORE_NUMBER = words("no No nos Nos sec Sec Tab App art Art p")
+# Words that, with their capital, almost always open a sentence.
 OPENERS = words("""
     A About Above According Across After Again All Along Also Although Among An And Another Any As At Based
     Because Before Below Besides Between Beyond Both But By Code Combined Compared Despite Due During Each

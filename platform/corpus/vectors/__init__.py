@@ -1,1 +1,1 @@
-"""Vectors for words and for sentences."""
+"""Load word vectors, and compute sentence vectors."""

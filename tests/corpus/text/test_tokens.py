@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 from nltk.tokenize import NLTKWordTokenizer
 
@@ -45,6 +47,16 @@ def test_news_is_tokenized_as_by_nltk():
 def test_random_marks_are_tokenized_as_by_nltk():
     draw = random.Random(0)
     assert differences(["".join(draw.choices(PIECES, k=draw.randint(0, 9))) for _ in range(8000)]) == []
+
+
+def test_plain_words_do_not_import_nltk():
+    script = """
+import sys
+from cohlab.platform.corpus.text.tokens import tokenize
+assert tokenize(["Ice melts (slowly), at night."]).to_lists() == ["Ice melts ( slowly ) , at night .".split()]
+assert "nltk" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_no_sentences():

@@ -75,6 +75,12 @@ def test_a_whole_gensim_model(sep_limit, tmp_path):
     np.testing.assert_array_equal(vectors, model.wv.vectors)
 
 
+@pytest.mark.parametrize("values", [b"1 2\n", bytes(8)], ids=["text", "binary"])
+def test_a_word_that_is_cut_within_a_character_is_left_out(values, tmp_path):
+    (tmp_path / "a.vec").write_bytes(b"3 2\n" + b"".join(word + b" " + values for word in (b"a", b"caf\xc3", b"b")))
+    assert everything(tmp_path / "a.vec")[0] == ["a", "b"]
+
+
 def test_a_glove_word_may_hold_spaces(tmp_path):
     (tmp_path / "glove.txt").write_text("a 1 2\n. . . 3 4\n")
     assert everything(tmp_path / "glove.txt")[0] == ["a", ". . ."]

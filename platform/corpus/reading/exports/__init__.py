@@ -1,1 +1,1 @@
-"""What bibliographic databases and reference managers export. Each library is imported when its format is met."""
+"""Read the exports of bibliographic databases and reference managers. Each reader imports its library late."""

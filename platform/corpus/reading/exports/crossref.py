@@ -1,4 +1,4 @@
-"""Crossref's works, as its API and its public data file give them."""
+"""Read Crossref's works, as its API and its public data file give them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,12 +11,13 @@ from cohlab.platform.corpus.records import Record
 
 
 def read_crossref(part: Part, text_field: str | None) -> Iterator[Item]:
+    """Yield a record for each work, with its DOI as the id."""
     text_field = text_field or "abstract"
-    for number, found in enumerate(json_rows(part.file, "DOI"), 1):
-        if isinstance(found, Fault):
-            yield Fault("not a work", found.where, "Nothing in it has a DOI.")
+    for number, row in enumerate(json_rows(part.file, "DOI"), 1):
+        if isinstance(row, Fault):
+            yield Fault("not a work", row.where, "Nothing in it has a DOI.")
             continue
-        where, work, _ = found
+        where, work, _ = row
         if not holds_text(work, text_field):
             yield Fault(NO_ABSTRACT, where, f"This work has no {text_field!r}, as many in Crossref do not.")
             continue

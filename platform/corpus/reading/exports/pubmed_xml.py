@@ -1,4 +1,4 @@
-"""PubMed's XML, from E-utilities or the yearly baseline."""
+"""Read PubMed's XML, from E-utilities or the yearly baseline."""
 
 from collections.abc import Iterator
 
@@ -7,14 +7,14 @@ from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.reading.xml_elements import elements, text_of
 from cohlab.platform.corpus.records import Record, Skipped
 
-_RECORDS = ("MedlineCitation", "BookDocument")  # not the whole article, whose list of references may be huge
+_RECORD_TAGS = ("MedlineCitation", "BookDocument")  # not the whole article, whose list of references may be huge
 
 
 def read_pubmed_xml(part: Part, text_field: str | None) -> Iterator[Item]:
-    """The sections of an abstract are joined without their labels; translations are left out."""
-    for number, (line, citation) in enumerate(elements(part.file, _RECORDS), 1):
+    """Yield a record for each citation: its abstract's sections, without their labels or any translation."""
+    for number, (line, citation) in enumerate(elements(part.file, _RECORD_TAGS), 1):
         if text_field:
-            sections = [each for each in citation.iter() if each.tag.lower() == text_field.lower()]
+            sections = [element for element in citation.iter() if element.tag.lower() == text_field.lower()]
         else:
             sections = citation.findall(".//Abstract/AbstractText")
         where = part.file.at(line)

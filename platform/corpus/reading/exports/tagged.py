@@ -1,7 +1,7 @@
-"""RIS, Web of Science's plain text and PubMed's MEDLINE: a tag at the start of each field, read by rispy."""
+"""Read RIS, Web of Science's plain text and PubMed's MEDLINE with rispy. In each, a tag starts every field."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +12,16 @@ from cohlab.platform.corpus.reading.headings import without_headings
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
 
-SPACE, DASH = r"[ \t\xa0]", r"[-\u2013]"  # as they are after a web page or a word processor, too
+# A web page or a word processor may have changed spaces to no-break spaces, and hyphens to dashes.
+SPACE = r"[ \t\xa0]"
+DASH = r"[-\u2013]"
 
 _RIS_TAG = re.compile(rf"^([A-Z][A-Z0-9]){SPACE}{{1,2}}{DASH}(?:{SPACE}|$)")
 _MEDLINE_TAG = re.compile(rf"(?=.{{4}}{DASH})([A-Z]{{2,4}}){SPACE}*{DASH}")
 
 
-def _medline_line(line: str) -> tuple[str | None, str]:
+def _parse_medline_line(line: str) -> tuple[str | None, str]:
+    """Return a line's tag and content. A line that continues a field has no tag."""
     tag = _MEDLINE_TAG.match(line)
     return (tag[1], line[tag.end() :].strip()) if tag else (None, line.strip())
 
@@ -43,43 +46,52 @@ def _medline_parser(**options: Any) -> Any:
     import rispy
 
     parser = rispy.RisParser(**options)
-    parser.START_TAG, parser.parse_line = "PMID", _medline_line
+    parser.START_TAG = "PMID"
+    parser.parse_line = _parse_medline_line
     return parser
 
 
 @dataclass(frozen=True)
-class Tagged:
-    parser: Callable[..., Any]
-    start: re.Pattern[str]  # the first line of a record
-    texts: tuple[str, ...]  # tags, in order of preference
-    ids: tuple[str, ...]
-    closed: bool = True  # whether a record ends with ER
+class TaggedFormat:
+    """One of the formats: how it is parsed, and which tags hold a record's text and id."""
+
+    make_parser: Callable[..., Any]
+    record_start: re.Pattern[str]
+    text_tags: tuple[str, ...]  # in order of preference
+    id_tags: tuple[str, ...]  # likewise
+    has_end_tag: bool = True  # whether a record ends with ER
 
     def read(self, part: Part, text_field: str | None) -> Iterator[Item]:
-        texts = (text_field.upper(),) if text_field else self.texts
-        tags = {tag: tag for tag in ("TY", "PT", "PMID", *texts, *self.ids)}
-        parser = self.parser(mapping=tags, list_tags=list(texts), delimiter_tags_mapping={}, skip_unknown_tags=True)
-        for number, entry in enumerate(entries(part.file, self.start), 1):
+        """Yield a record for each entry, with the text of its abstract or of the tag `text_field`."""
+        text_tags = (text_field.upper(),) if text_field else self.text_tags
+        kept_tags = {tag: tag for tag in ("TY", "PT", "PMID", *text_tags, *self.id_tags)}
+        parser = self.make_parser(
+            mapping=kept_tags, list_tags=list(text_tags), delimiter_tags_mapping={}, skip_unknown_tags=True
+        )
+        for number, entry in enumerate(entries(part.file, self.record_start), 1):
             if isinstance(entry, Fault):
                 yield entry
                 continue
-            where, lines = part.file.at(entry[0]), entry[1]
-            found = parser.parse_lines(iter(lines if self.closed else [*lines, "ER  -"]))
-            if not found:
+            line_number, lines = entry
+            where = part.file.at(line_number)
+            parsed = parser.parse_lines(iter(lines if self.has_end_tag else [*lines, "ER  -"]))
+            if not parsed:
                 yield Fault("no end of record", where, "The line ER is missing; the file may be cut off.")
                 continue
-            fields = found[0]
-            candidates = ("\n".join(fields.get(tag, ())) for tag in texts)
-            text = next((candidate for candidate in candidates if not is_placeholder(candidate)), None)
-            identifier = next(
-                (str(fields[tag]).strip() for tag in self.ids if not is_placeholder(str(fields.get(tag, "")))), None
-            )
+            fields = parsed[0]
+            text = _first_given("\n".join(fields.get(tag, ())) for tag in text_tags)
+            identifier = _first_given(str(fields.get(tag, "")) for tag in self.id_tags)
             if text is None:
                 yield Skipped(NO_ABSTRACT, where)
             else:
                 yield Record(identifier or part.default_id(number), without_headings(text), where)
 
 
-RIS = Tagged(_ris_parser, re.compile(rf"TY{SPACE}{{1,2}}{DASH}"), ("AB", "N2"), ("DO", "AN", "ID"))
-WEB_OF_SCIENCE = Tagged(_wos_parser, re.compile(r"PT \S"), ("AB",), ("UT", "DI"))
-MEDLINE = Tagged(_medline_parser, re.compile(f"PMID{DASH}"), ("AB",), ("PMID",), closed=False)
+def _first_given(values: Iterable[str]) -> str | None:
+    """Return the first value that is neither blank nor a placeholder such as NA."""
+    return next((value.strip() for value in values if not is_placeholder(value)), None)
+
+
+RIS = TaggedFormat(_ris_parser, re.compile(rf"TY{SPACE}{{1,2}}{DASH}"), ("AB", "N2"), ("DO", "AN", "ID"))
+WEB_OF_SCIENCE = TaggedFormat(_wos_parser, re.compile(r"PT \S"), ("AB",), ("UT", "DI"))
+MEDLINE = TaggedFormat(_medline_parser, re.compile(f"PMID{DASH}"), ("AB",), ("PMID",), has_end_tag=False)
