@@ -1,1 +1,1 @@
-"""Parses, prints and shows progress. It decides nothing."""
+"""The command line: it parses keys, prints results and shows progress, and decides nothing."""

@@ -1,4 +1,4 @@
-"""`--help`."""
+"""Write the text that `--help` prints."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -13,40 +13,45 @@ FORMAT = Option(Literal["table", "json"], False, "table", "what goes to stdout")
 
 
 def overview() -> str:
-    lines = [f"  {name:9} {each.summary}" for name, each in COMMANDS.items()]
+    """Return the list of commands."""
+    lines = [f"  {name:9} {command.summary}" for name, command in COMMANDS.items()]
     return "\n".join(
         ["usage: cohlab COMMAND key=value ...", "", *lines, "", "`cohlab COMMAND --help` lists a command's keys."]
     )
 
 
 def command_help(command: Command, words: Sequence[str]) -> str:
-    name, summary, keys = command.name, command.summary, command.keys
-    rows = {
-        SHORT.get(key, key): (
-            spec.default,
-            spec.about + (f": {', '.join(spec.choices)}" if spec.choices else ""),
-        )
-        for key, spec in (keys.options() | {"format": FORMAT}).items()
-    }
-    lines = [
-        f"usage: cohlab {name} key=value ...    (or python -m platform.{name})",
-        "",
-        summary,
-        "",
-        *_table(rows),
-    ]
-    if keys.model == "all":
-        model = next((word[6:].split(",")[0] for word in words if word.startswith("model=")), "dcm")
+    """Return a command's keys with their defaults, and the fields of the model that the typed `words` name."""
+    rows = {}
+    for key, option in (command.keys.options() | {"format": FORMAT}).items():
+        choices = f": {', '.join(option.choices)}" if option.choices else ""
+        rows[SHORT.get(key, key)] = (option.default, option.about + choices)
+    usage = f"usage: cohlab {command.name} key=value ...    (or python -m platform.{command.name})"
+    lines = [usage, "", command.summary, "", *_table(rows)]
+    if command.keys.model == "all":
+        model = _named_model(words)
         names = ", ".join([*registry.model_names(), *plugins.entry_points()])
         lines += ["", f"Models: {names}, or the path of your own .py file.", f"Fields of model={model}:", ""]
         lines += _table({f"model.{key}": row for key, row in model_options(model).items()})
         lines += ["", "epochs= is short for model.epochs=."]
-    elif keys.model:
+    elif command.keys.model:
         lines += ["", "The model's decoding fields can be set too, such as model.beam_width=100."]
     return "\n".join(lines)
 
 
+def _named_model(words: Sequence[str]) -> str:
+    """Return the first model that `model=` names, or the default one."""
+    for word in words:
+        if word.startswith("model="):
+            return word.removeprefix("model=").split(",")[0]
+    return "dcm"
+
+
 def _table(rows: Mapping[str, Declared]) -> list[str]:
-    settings = [f"{key}={'null' if default is None else str(default).lower()}" for key, (default, _) in rows.items()]
-    width = max(map(len, settings), default=0)
-    return [f"  {setting:{width}}  {about}" for setting, (_, about) in zip(settings, rows.values(), strict=True)]
+    """Return a line for each key: `key=default`, and its description in an aligned column."""
+    descriptions = {}
+    for key, (default, about) in rows.items():
+        value = "null" if default is None else str(default).lower()
+        descriptions[f"{key}={value}"] = about
+    width = max(map(len, descriptions), default=0)
+    return [f"  {setting:{width}}  {about}" for setting, about in descriptions.items()]

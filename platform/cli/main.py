@@ -12,7 +12,6 @@ from contextlib import redirect_stdout
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.cli.help import FORMAT, command_help, overview
-from cohlab.platform.cli.startup import keep_arrow_from_pandas
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.workflows.commands import COMMANDS
 from cohlab.platform.workflows.requests import parsed, split
@@ -23,7 +22,7 @@ def main(name: str | None = None) -> None:
     words = sys.argv[1:] if name is None else [name, *sys.argv[1:]]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(50_000)  # importing the libraries otherwise spends a quarter of its time collecting
-    atexit.register(gc.freeze)  # and leaving them takes seconds
+    atexit.register(gc.freeze)  # and a last collection at exit takes seconds
     try:
         _dispatch(words)
     except UserError as error:
@@ -46,6 +45,7 @@ def _exit(status: int, message: str) -> None:
 
 
 def _dispatch(words: Sequence[str]) -> None:
+    """Print the help that `words` ask for, or run the command that they name and print its result."""
     if not words or words[0] in ("-h", "--help", "help"):
         print(overview())
         return
@@ -55,18 +55,24 @@ def _dispatch(words: Sequence[str]) -> None:
     if {"-h", "--help"} & set(words):
         print(command_help(COMMANDS[name], words))
         return
+    # Imported late, so that --help answers at once.
     from cohlab.platform.cli.output import write
     from cohlab.platform.cli.progress import StderrHandler, progress
 
-    given = split(words)
-    as_json = "format" in given and FORMAT.check("format", parsed("format", given.pop("format"), FORMAT)) == "json"
-    request, stdout = COMMANDS[name].keys.request(given, progress), sys.stdout
+    command = COMMANDS[name]
+    typed_keys = split(words)
+    as_json = False
+    if "format" in typed_keys:
+        output_format = parsed("format", typed_keys.pop("format"), FORMAT)
+        as_json = FORMAT.check("format", output_format) == "json"
+    request = command.keys.request(typed_keys, progress)
+
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # the libraries' notices are not the user's to act on
     logger = logging.getLogger("cohlab")
-    logger.handlers, logger.propagate = [StderrHandler()], False
+    logger.handlers = [StderrHandler()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
-    if name in ("order", "score") and "pandas" not in sys.modules:
-        keep_arrow_from_pandas()
+    stdout = sys.stdout
     with redirect_stdout(sys.stderr):  # whatever a library prints, stdout holds the result alone
-        write(COMMANDS[name].run(request), stdout, as_json)
+        write(command.run(request), stdout, as_json)

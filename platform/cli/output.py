@@ -1,4 +1,4 @@
-"""Results on stdout, as tables or as JSON."""
+"""Print a command's result, as tables or as JSON."""
 
 import json
 import shutil
@@ -9,18 +9,20 @@ from typing import Any, TextIO
 from cohlab.platform.reports.formats import plain
 from cohlab.platform.workflows.results import Lines
 
-PIPED_WIDTH = 200
+PIPED_WIDTH = 200  # columns of a table that goes to a file or a pipe
 
 
 def write(result: Any, stream: TextIO, as_json: bool) -> None:
+    """Write `result` to `stream`. A result with a line for each text is written as the lines come."""
     if isinstance(result, AbstractContextManager):  # a server, which goes on after it has given its result
         with result as served:
             write(served, stream, as_json)
     elif isinstance(result, Lines):
-        for each in result.stream:
-            print(json.dumps(asdict(each)) if as_json else each.printed(), file=stream)
+        for line in result.stream:
+            print(json.dumps(asdict(line)) if as_json else line.printed(), file=stream)
     elif as_json:
         print(json.dumps(result.to_dict()), file=stream)
     else:
-        stream.write(plain(result.blocks, shutil.get_terminal_size().columns if stream.isatty() else PIPED_WIDTH))
+        width = shutil.get_terminal_size().columns if stream.isatty() else PIPED_WIDTH
+        stream.write(plain(result.blocks, width))
     stream.flush()

@@ -1,4 +1,4 @@
-"""Logs and progress: on stderr a live bar for a terminal and plain lines for a file, and a bar in a notebook."""
+"""Show log messages and progress: a live bar in a terminal or a notebook, and plain lines in a file."""
 
 import logging
 import sys
@@ -19,7 +19,7 @@ stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, force_
 
 
 class StderrHandler(logging.Handler):
-    """Prints above a live display rather than through it."""
+    """Prints log messages above a live bar rather than through it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
@@ -27,6 +27,7 @@ class StderrHandler(logging.Handler):
 
 
 def progress(unit: str) -> AbstractContextManager[Update]:
+    """Open a display that counts in `unit`, such as trials or epochs."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return _in_notebook(unit) if hasattr(shell, "kernel") else _on_stderr(unit)
 
@@ -35,14 +36,19 @@ def progress(unit: str) -> AbstractContextManager[Update]:
 def _in_notebook(unit: str) -> Iterator[Update]:
     from IPython.display import display
 
-    handle, drawn = display({"text/plain": f"{unit}: starting"}, raw=True, display_id=True), (-1, 0.0)
+    handle = display({"text/plain": f"{unit}: starting"}, raw=True, display_id=True)
+    drawn_count = -1
+    drawn_at = 0.0
 
     def update(done: int, total: int | None, detail: str) -> None:
-        nonlocal drawn
-        if done != drawn[0] or monotonic() - drawn[1] > REFRESH_SECONDS:
-            text, share = f"{unit} {done}/{total or '?'}  {detail}", f'value="{done}" max="{total}"' if total else ""
-            handle.update({"text/plain": text, "text/html": f"<progress {share}></progress> {escape(text)}"}, raw=True)
-            drawn = done, monotonic()
+        nonlocal drawn_count, drawn_at
+        if done == drawn_count and monotonic() - drawn_at <= REFRESH_SECONDS:
+            return
+        text = f"{unit} {done}/{total or '?'}  {detail}"
+        attributes = f'value="{done}" max="{total}"' if total else ""
+        handle.update({"text/plain": text, "text/html": f"<progress {attributes}></progress> {escape(text)}"}, raw=True)
+        drawn_count = done
+        drawn_at = monotonic()
 
     yield update
 
@@ -59,13 +65,14 @@ def _on_stderr(unit: str) -> Iterator[Update]:
     with Progress(
         *columns, console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=1 / REFRESH_SECONDS
     ) as bar:
-        task, printed = bar.add_task("starting", total=None), 0
+        task = bar.add_task("starting", total=None)
+        printed_count = 0
 
         def update(done: int, total: int | None, detail: str) -> None:
-            nonlocal printed
+            nonlocal printed_count
             bar.update(task, completed=done, total=total, description=detail)
-            if done != printed and not stderr.is_terminal:
+            if done != printed_count and not stderr.is_terminal:
                 stderr.print(f"{unit} {done}/{total or '?'}  {detail}", soft_wrap=True)
-            printed = done
+            printed_count = done
 
         yield update

@@ -1,4 +1,4 @@
-"""A node's self-check, before it starts Ray.
+"""Check that a node can train and reach the storage, before it starts Ray.
 
 python -m cohlab.platform.cluster.check head | worker [HEAD'S PORT]
 """
@@ -21,11 +21,12 @@ from cohlab.platform.store.storage import entries, remove_folder, storage, write
 
 
 def promised_gpus() -> int:
-    """Those that Ray will offer: what the cluster's file declares, what the scheduler gave, or all that there are."""
-    if "GPU" in (declared := json.loads(os.environ.get("RAY_OVERRIDE_RESOURCES") or "{}")):
+    """Return how many GPUs Ray will offer: those that the cluster's file declares, or Slurm gave, or the node has."""
+    declared = json.loads(os.environ.get("RAY_OVERRIDE_RESOURCES") or "{}")
+    if "GPU" in declared:
         return int(declared["GPU"])
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return sum(each not in ("", "-1", "NoDevFiles") for each in visible.split(","))
+        return sum(device not in ("", "-1", "NoDevFiles") for device in visible.split(","))
     if not shutil.which("nvidia-smi"):
         return 0
     listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60).stdout
@@ -33,53 +34,60 @@ def promised_gpus() -> int:
 
 
 def train_a_step(device: str) -> None:
-    """Through a convolution, an LSTM and a product, for which a GPU loads cuDNN's libraries and cuBLAS."""
+    """Raise unless a gradient step lowers a tiny model's loss. On a GPU its layers load cuDNN and cuBLAS."""
     import torch
 
     torch.manual_seed(0)
-    layers = torch.nn.ModuleList([torch.nn.Conv1d(8, 8, 3), torch.nn.LSTM(8, 8), torch.nn.Linear(8, 1)]).to(device)
-    words, losses = torch.randn(4, 8, 10).to(device), []
+    convolution, lstm, linear = torch.nn.Conv1d(8, 8, 3), torch.nn.LSTM(8, 8), torch.nn.Linear(8, 1)
+    weights = list(torch.nn.ModuleList([convolution, lstm, linear]).to(device).parameters())
+    words = torch.randn(4, 8, 10).to(device)  # [batch, features, length]
+    losses = []
     for _ in range(2):
-        loss = (layers[2](layers[1](layers[0](words).permute(2, 0, 1))[0]) - 1).square().mean()
+        states, _ = lstm(convolution(words).permute(2, 0, 1))
+        loss = (linear(states) - 1).square().mean()
         losses.append(loss.item())
-        weights = list(layers.parameters())
         for weight, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
             weight.data -= 0.05 * gradient
     if not losses[1] < losses[0]:
         raise RunFailed(f"A step on {device} took the loss from {losses[0]:g} to {losses[1]:g}.")
 
 
-def _devices() -> str:
+def _check_training() -> str:
     import torch
 
-    if not (promised := promised_gpus()):
+    promised = promised_gpus()
+    if not promised:
         train_a_step("cpu")
         return "a step on the CPU"
     try:
         torch.cuda.init()
     except (AssertionError, RuntimeError) as error:
         raise RunFailed(f"It has {promised} GPU(s), which torch {torch.__version__} cannot use: {error}") from None
-    if (found := torch.cuda.device_count()) < promised:
-        raise RunFailed(f"It should have {promised} GPUs, and torch finds {found}.")
+    usable = torch.cuda.device_count()
+    if usable < promised:
+        raise RunFailed(f"It should have {promised} GPUs, and torch finds {usable}.")
     for index in range(promised):
         train_a_step(f"cuda:{index}")
     return f"a step on each of {promised} GPU(s) ({torch.cuda.get_device_name(0)})"
 
 
-def _storage() -> str:
-    folder, data, note = storage() / f".probe-{uuid4().hex}", uuid4().bytes, ""
+def _check_storage() -> str:
+    folder = storage() / f".probe-{uuid4().hex}"
+    probe = folder / "probe"
+    data = uuid4().bytes
+    note = ""
     with locked(folder):
-        write_bytes(probe := folder / "probe", data)
-        sound = probe.read_bytes() == data and probe.name in [each.name for each in entries(folder)]
+        write_bytes(probe, data)
+        reads_back = probe.read_bytes() == data and probe.name in [entry.name for entry in entries(folder)]
         if isinstance(probe, S3Path) and probe.write_if_still(None, data):
             note = " (it has no conditional writes, so a run may now and then be trained twice)"
     remove_folder(folder)
-    if not sound:
+    if not reads_back:
         raise RunFailed(f"{storage()} does not give back what was written to it.")
     return f"the storage at {storage()}{note}"
 
 
-def _tracking() -> str:
+def _check_tracking() -> str:
     from cohlab.platform.search import database
     from cohlab.platform.tracking.client import connect
 
@@ -92,12 +100,14 @@ def _tracking() -> str:
 
 
 def check(head: bool) -> str:
-    """What passed, or a `UserError`. Only the driver tracks, so only the head needs to reach MLflow."""
-    parts: dict[str, Callable[[], str]] = {"storage": _storage, "training": _devices}
+    """Run the checks and say what passed, or raise `UserError`. Only the head needs to reach MLflow."""
+    checks: dict[str, Callable[[], str]] = {"storage": _check_storage, "training": _check_training}
+    if head:
+        checks["tracking"] = _check_tracking
     passed = []
-    for name, part in (parts | {"tracking": _tracking} if head else parts).items():
+    for name, run_check in checks.items():
         try:
-            passed.append(part())
+            passed.append(run_check())
         except Exception as error:
             cause = str(error) if isinstance(error, UserError | RunFailed) else f"{type(error).__name__}: {error}"
             raise UserError(f"{socket.gethostname()} failed its check of {name}. {scrubbed(cause)}") from error
@@ -105,6 +115,7 @@ def check(head: bool) -> str:
 
 
 def main(role: str, port: str = "6379") -> None:
+    """Check this node as a head or a worker, and exit 2 if it fails."""
     try:
         print(check(head=role == "head"))
     except UserError as error:

@@ -10,14 +10,17 @@ from pathlib import Path
 
 
 def wheel_folders() -> list[str]:
+    """Return the library folders of NVIDIA's pip packages."""
     spec = find_spec("nvidia")
-    roots = spec and spec.submodule_search_locations
-    return [str(folder) for root in roots or () for folder in sorted(Path(root).glob("*/lib"))]
+    if spec is None or spec.submodule_search_locations is None:
+        return []
+    return [str(folder) for root in spec.submodule_search_locations for folder in sorted(Path(root).glob("*/lib"))]
 
 
 def library_path() -> str:
-    """For the processes that this one starts. An empty entry would stand for the working directory."""
-    return ":".join(filter(None, [*wheel_folders(), *os.environ.get("LD_LIBRARY_PATH", "").split(":")]))
+    """Return the `LD_LIBRARY_PATH` for the processes that this one starts."""
+    folders = [*wheel_folders(), *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+    return ":".join(folder for folder in folders if folder)  # an empty entry would stand for the working directory
 
 
 if __name__ == "__main__":

@@ -21,57 +21,64 @@ from cohlab.platform.cluster.node import READY
 from cohlab.platform.store.claims import claimed
 from cohlab.platform.store.storage import storage
 
-WARNING = signal.SIGUSR1  # what the script asks Slurm to send before the time limit
-PARTING_SECONDS = 40  # for the command to close its runs
-NODE = [sys.executable, "-m", "cohlab.platform.cluster.node"]
+TIME_LIMIT_SIGNAL = signal.SIGUSR1  # what the script asks Slurm to send before the time limit
+SHUTDOWN_SECONDS = 40  # for the command to close its runs
+SLURM_SIGTERM_SECONDS = 12  # for it to end by Slurm's own SIGTERM, before it is sent another
+NODE_COMMAND = [sys.executable, "-m", "cohlab.platform.cluster.node"]
 USAGE = "sbatch [OPTIONS] cluster/slurm.sbatch COMMAND [WORD ...]"
 
 
 class Signalled(BaseException):
-    pass
+    """Slurm has sent the signal whose number is this exception's argument."""
 
 
 def _on_signal(number: int, frame: object) -> None:
-    _defer_signals()
+    _ignore_signals()
     raise Signalled(number)
 
 
-def _defer_signals() -> None:
-    for each in (WARNING, signal.SIGTERM):
-        signal.signal(each, lambda *_: None)
+def _ignore_signals() -> None:
+    for number in (TIME_LIMIT_SIGNAL, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
 
 
-def _say(text: str) -> None:
+def _report(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
 def resumable(command: Sequence[str], job: str) -> list[str]:
-    """A search without a name would begin again each time, so it gets the job's."""
-    start = " ".join([Path(command[0]).name, *command[1:]])
-    named = any(word.startswith("study=") for word in command)
-    searches = re.match(r"(cohlab |python[\d.]*( -\w+)* -m (cohlab\.)?platform\.)(tune|ablate)( |$)", start)
-    return [*command, f"study=slurm-{job}"] if searches and not named else list(command)
+    """Name a search that has no `study=` after the Slurm job, so that it resumes when the job is requeued."""
+    line = " ".join([Path(command[0]).name, *command[1:]])
+    has_name = any(word.startswith("study=") for word in command)
+    is_search = re.match(r"(cohlab |python[\d.]*( -\w+)* -m (cohlab\.)?platform\.)(tune|ablate)( |$)", line)
+    return [*command, f"study=slurm-{job}"] if is_search and not has_name else list(command)
 
 
 def _scontrol(*words: str) -> str:
-    done = subprocess.run(["scontrol", *words], capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(f"`scontrol {' '.join(words)}` failed: {(done.stderr or done.stdout).strip()}")
-    return done.stdout
+    result = subprocess.run(["scontrol", *words], capture_output=True, text=True)
+    if result.returncode:
+        raise UserError(f"`scontrol {' '.join(words)}` failed: {(result.stderr or result.stdout).strip()}")
+    return result.stdout
 
 
 def _address_toward(node: str) -> str:
-    """A machine's own name may stand for a loopback, and its route out for a network that the others are not on."""
-    there = _scontrol("show", "node", node).partition("NodeAddr=")[2].split()[0]
+    """Return this machine's address on the route to `node`.
+
+    Its own name may stand for a loopback, and its default route for a network that the other nodes are not on.
+    """
+    node_address = _scontrol("show", "node", node).partition("NodeAddr=")[2].split()[0]
     try:
         with socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.connect((there, 1))  # which sends nothing
+            probe.connect((node_address, 1))  # which sends nothing
             return probe.getsockname()[0]
     except OSError as error:
-        raise UserError(f"{socket.gethostname()} has no IPv4 route to the node {node} at {there}: {error}") from None
+        raise UserError(
+            f"{socket.gethostname()} has no IPv4 route to the node {node} at {node_address}: {error}"
+        ) from None
 
 
-def _environment(several: bool) -> dict[str, str]:
+def _environment(several_nodes: bool) -> dict[str, str]:
+    """Return the environment of Ray's nodes, with a new authentication token."""
     if os.environ.get("MLFLOW_TRACKING_URI", "").startswith("sqlite"):
         raise UserError(
             "MLFLOW_TRACKING_URI names a SQLite file, which jobs must not share. Unset it, or use a server."
@@ -82,7 +89,7 @@ def _environment(several: bool) -> dict[str, str]:
         "RAY_ADDRESS": "auto",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # other users can read a command line, but no environment
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several)),  # one node listens on loopback alone
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several_nodes)),  # one node listens on loopback alone
         "RAY_grpc_client_keepalive_time_ms": "20000",  # as in cluster/install.sh
         "COHLAB_STORAGE": os.environ["COHLAB_STORAGE"] if not isinstance(storage(), Path) else str(storage()),
         "LD_LIBRARY_PATH": library_path(),
@@ -91,8 +98,9 @@ def _environment(several: bool) -> dict[str, str]:
 
 
 @contextmanager
-def _node(line: list[str], environment: dict[str, str]) -> Iterator["subprocess.Popen[str]"]:
-    process = subprocess.Popen(line, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+def _node_process(command: list[str], environment: dict[str, str]) -> Iterator["subprocess.Popen[str]"]:
+    """Keep the process of one Ray node running within the block."""
+    process = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     try:
         yield process
     finally:
@@ -102,7 +110,8 @@ def _node(line: list[str], environment: dict[str, str]) -> Iterator["subprocess.
             process.terminate()
 
 
-def _when_ready(process: "subprocess.Popen[str]", name: str) -> list[str]:
+def _wait_until_ready(process: "subprocess.Popen[str]", name: str) -> list[str]:
+    """Wait for Ray to run on a node, and return the cluster's address and the node's temporary folder."""
     for line in process.stdout or ():
         if line.startswith(READY):
             return line.removeprefix(READY).rstrip("\n").split(" ", 1)
@@ -111,67 +120,83 @@ def _when_ready(process: "subprocess.Popen[str]", name: str) -> list[str]:
 
 @contextmanager
 def _ray() -> Iterator[dict[str, str]]:
-    """Yields the environment of its driver. Each worker is a step of its own, so that one can die alone."""
-    here = os.environ["SLURMD_NODENAME"]
-    others = [each for each in _scontrol("show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split() if each != here]
-    environment = _environment(several=bool(others))
-    step = ["srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--quiet"]
+    """Run Ray on all of the job's nodes within the block, and yield the environment for its driver."""
+    head_name = os.environ["SLURMD_NODENAME"]
+    all_names = _scontrol("show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
+    worker_names = [name for name in all_names if name != head_name]
+    environment = _environment(several_nodes=bool(worker_names))
+    # Each worker is a Slurm step of its own, so that one can die alone.
+    srun = ["srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--quiet"]
     with ExitStack() as stack:
-        own = _address_toward(others[0]) if others else "127.0.0.1"
-        head = stack.enter_context(_node([*NODE, "head", own], environment))
-        workers = [stack.enter_context(_node([*step, f"-w{each}", *NODE, "worker"], environment)) for each in others]
-        address, folder = _when_ready(head, here)
-        for worker in workers:
+        head_ip = _address_toward(worker_names[0]) if worker_names else "127.0.0.1"
+        head = stack.enter_context(_node_process([*NODE_COMMAND, "head", head_ip], environment))
+        workers = {
+            name: stack.enter_context(_node_process([*srun, f"-w{name}", *NODE_COMMAND, "worker"], environment))
+            for name in worker_names
+        }
+        address, folder = _wait_until_ready(head, head_name)
+        for worker in workers.values():
             with suppress(BrokenPipeError):
                 print(address, file=worker.stdin, flush=True)
-        for name, worker in zip(others, workers, strict=True):
-            _when_ready(worker, name)
-        _say(f"Ray runs on {1 + len(others)} node(s), at {address}.")
+        for name, worker in workers.items():
+            _wait_until_ready(worker, name)
+        _report(f"Ray runs on {1 + len(workers)} node(s), at {address}.")
         yield environment | {"RAY_ADDRESS": address, "RAY_TMPDIR": folder}
 
 
 def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int | None]:
-    """Its exit status, and the signal for which it was interrupted."""
-    process, number = psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL), None
+    """Run the command. Return its exit status, and the signal that interrupted it, if one did."""
+    process = psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+    interrupted_by = None
     try:
         process.wait()
-        _defer_signals()
+        _ignore_signals()
     except Signalled as signalled:
-        (number,), family = signalled.args, []
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-        # Slurm's own SIGTERM may have reached the command too, and a second would cut its parting short.
-        stages = [(0, 0 if number == WARNING else 12), (signal.SIGTERM, PARTING_SECONDS), (signal.SIGKILL, 5)]
-        for sent, seconds in stages:
-            for each in family if sent else ():
-                with suppress(psutil.NoSuchProcess):
-                    each.send_signal(sent)
-            family = psutil.wait_procs(family, seconds)[1]
+        (interrupted_by,) = signalled.args
+        # Slurm's own SIGTERM may have reached the command too, and a second would cut its shutdown short.
+        _stop(process, wait_seconds=0 if interrupted_by == TIME_LIMIT_SIGNAL else SLURM_SIGTERM_SECONDS)
     status = process.wait() or 0
-    return (status if status >= 0 else 128 - status), number
+    if status < 0:  # a signal ended it, which shells report as 128 and the signal's number
+        status = 128 - status
+    return status, interrupted_by
+
+
+def _stop(process: psutil.Process, wait_seconds: float) -> None:
+    """Wait for a process and its descendants to end, then terminate those that are left, and at last kill them."""
+    alive = []
+    with suppress(psutil.NoSuchProcess):
+        alive = [process, *process.children(recursive=True)]
+    _, alive = psutil.wait_procs(alive, wait_seconds)
+    for number, seconds in ((signal.SIGTERM, SHUTDOWN_SECONDS), (signal.SIGKILL, 5)):
+        for survivor in alive:
+            with suppress(psutil.NoSuchProcess):
+                survivor.send_signal(number)
+        _, alive = psutil.wait_procs(alive, seconds)
 
 
 def main(most_requeues: int, command: list[str]) -> int:
+    """Run `command` on a Ray over the job's nodes, and return its exit status."""
     if not command or "SLURMD_NODENAME" not in os.environ:
         raise UserError(f"Submit it as: {USAGE}")
     if not shutil.which(command[0]):
         raise UserError(f"There is no program '{command[0]}'. Activate cohlab's environment, and submit: {USAGE}")
-    job, restarts = os.environ["SLURM_JOB_ID"], int(os.environ.get("SLURM_RESTART_COUNT") or 0)
-    for each in (WARNING, signal.SIGTERM):
-        signal.signal(each, _on_signal)
+    job = os.environ["SLURM_JOB_ID"]
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT") or 0)
+    for number in (TIME_LIMIT_SIGNAL, signal.SIGTERM):
+        signal.signal(number, _on_signal)
     try:
         with claimed(job), _ray() as environment:
-            status, number = _run(resumable(command, job), environment)
+            status, interrupted_by = _run(resumable(command, job), environment)
     except Signalled as signalled:
-        if signalled.args[0] == WARNING:
+        if signalled.args[0] == TIME_LIMIT_SIGNAL:
             raise UserError("The time limit came before the command could start. Ask for a longer --time.") from None
         return 128 + signal.SIGTERM
-    if number != WARNING or not status:
+    if interrupted_by != TIME_LIMIT_SIGNAL or status == 0:
         return status
     if restarts >= most_requeues:
-        _say(f"The time limit is near, and the job has been requeued {restarts} times. Submit it again to go on.")
+        _report(f"The time limit is near, and the job has been requeued {restarts} times. Submit it again to go on.")
         return status
-    _say("The time limit is near, so the job is requeued. It will go on from here.")
+    _report("The time limit is near, so the job is requeued. It will go on from here.")
     _scontrol("requeue", job)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sleep(60)  # Slurm ends this process, so that the job is not first seen to fail
@@ -182,5 +207,5 @@ if __name__ == "__main__":
     try:
         sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
     except UserError as error:
-        _say(f"error: {error}")
+        _report(f"error: {error}")
         sys.exit(2)

@@ -1,4 +1,4 @@
-"""The same loop on several workers, under Ray Train.
+"""Run the training loop on several workers, under Ray Train.
 
 Rank 0 stores the history after each epoch and the caller reads it from there. A caller that wants no
 more epochs leaves a `stop` file, on which all workers return and Ray Train frees what they held.
@@ -30,17 +30,20 @@ from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.workers import WorkerGroup
 
-POLL_SECONDS = {False: 0.2, True: 1.0}  # on a disk, and in S3
+DISK_POLL_SECONDS = 0.2
+S3_POLL_SECONDS = 1.0
 
 
 def train_on_workers(job: Job, resources: Resources, parts: Sequence[outcomes.Part]) -> outcomes.Epochs:
-    """When a worker or its node dies, all start again from the checkpoint."""
-    seen, failures = len(outcomes.history(job)), 0
+    """Train a job and yield each epoch. When a worker or its node dies, all start again from the checkpoint."""
+    epochs_seen = len(outcomes.history(job))
+    failures = 0  # in a row, with no new epoch between them
     while True:
         try:
-            with closing(_attempt(job, resources, parts, seen)) as epochs:
+            with closing(_attempt(job, resources, parts, epochs_seen)) as epochs:
                 for epoch in epochs:
-                    seen, failures = epoch.number, 0
+                    epochs_seen = epoch.number
+                    failures = 0
                     yield epoch
             return
         except train.WorkerGroupError as error:
@@ -49,43 +52,49 @@ def train_on_workers(job: Job, resources: Resources, parts: Sequence[outcomes.Pa
                     raise cause from error  # it would happen again
             if outcomes.is_trained(job):  # only an evaluation was lost
                 return
-            if (failures := failures + 1) > resources.restarts:  # in a row, with no new epoch
+            failures += 1
+            if failures > resources.restarts:
                 raise gave_up(resources.restarts, str(error).strip().splitlines()[-1]) from error
 
 
-def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], seen: int) -> outcomes.Epochs:
-    stop = job.folder / "stop"
-    stop.unlink(missing_ok=True)
+def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], epochs_seen: int) -> outcomes.Epochs:
+    """Start the workers once, and yield the epochs that they store after the first `epochs_seen`."""
+    stop_file = job.folder / "stop"
+    stop_file.unlink(missing_ok=True)
+    poll_seconds = S3_POLL_SECONDS if isinstance(stop_file, S3Path) else DISK_POLL_SECONDS
+    worker_resources = {"CPU": resources.cpus}
+    if resources.gpus:
+        worker_resources["GPU"] = 1
     with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
         trainer = TorchTrainer(
             _worker,
             train_loop_config={"job": job, "threads": resources.cpus, "parts": parts, "gpus": resources.gpus},
-            torch_config=_OnRayNetwork(),
+            torch_config=_RayNetworkConfig(),
             scaling_config=train.ScalingConfig(
                 num_workers=resources.workers,
                 use_gpu=bool(resources.gpus),
-                resources_per_worker={"CPU": resources.cpus} | ({"GPU": 1} if resources.gpus else {}),
+                resources_per_worker=worker_resources,
             ),
             run_config=train.RunConfig(name=job.key, storage_path=scratch),
         )
-        fitting = _in_background(trainer)
+        fitting = _fit_in_background(trainer)
         try:
             while True:
-                done = wait([fitting], POLL_SECONDS[isinstance(stop, S3Path)]).done
-                fresh = outcomes.history(job)[seen:]
-                seen += len(fresh)
-                yield from fresh
+                done = wait([fitting], poll_seconds).done
+                new_epochs = outcomes.history(job)[epochs_seen:]
+                epochs_seen += len(new_epochs)
+                yield from new_epochs
                 if done:
                     break
         except GeneratorExit:  # not on Ctrl-C, which ends the workers with the driver, and must not wait for them
-            write_bytes(stop, b"")
+            write_bytes(stop_file, b"")
             wait([fitting])
             raise
         fitting.result()
 
 
-def _in_background(trainer: TorchTrainer) -> Future[object]:
-    """Unlike an executor's, this thread does not keep an interrupted process alive."""
+def _fit_in_background(trainer: TorchTrainer) -> Future[object]:
+    """Run the trainer in a daemon thread, which unlike an executor's does not keep an interrupted process alive."""
     future: Future[object] = Future()
 
     def fit() -> None:
@@ -99,9 +108,10 @@ def _in_background(trainer: TorchTrainer) -> Future[object]:
 
 
 def _choose_interface() -> None:
-    own = ray.util.get_node_ip_address()
+    """Point gloo and NCCL at the network interface that Ray uses."""
+    node_address = ray.util.get_node_ip_address()
     for name, addresses in psutil.net_if_addrs().items():
-        if any(each.address == own for each in addresses):
+        if any(entry.address == node_address for entry in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
             os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={name}")
 
@@ -113,14 +123,14 @@ def _has_cuda() -> bool:
 class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
     def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
         worker_group.execute(_choose_interface)
-        # NCCL cannot start without CUDA, and would not say why. Under gloo the workers live to tell.
+        # NCCL cannot start without CUDA, and would not say why. Under gloo the workers start, and report it.
         if worker_group.get_resources_per_worker().get("GPU") and not all(worker_group.execute(_has_cuda)):
             backend_config = TorchConfig(backend="gloo")
         super().on_start(worker_group, backend_config)
 
 
-class _OnRayNetwork(TorchConfig):
-    """Workers meet on the interface that Ray uses. gloo would take that of the host's name, on Debian a loopback."""
+class _RayNetworkConfig(TorchConfig):
+    """Has the workers meet on Ray's interface. gloo would take that of the host's name, on Debian a loopback."""
 
     @property
     def backend_cls(self) -> type:
@@ -129,13 +139,16 @@ class _OnRayNetwork(TorchConfig):
 
 @naming_a_broken_disk()
 def _worker(settings: dict[str, Any]) -> None:
-    job, context = settings["job"], train.get_context()
+    """Train on one worker. Rank 0 then evaluates."""
+    job = settings["job"]
+    context = train.get_context()
     torch.set_num_threads(settings["threads"])
     device = gpus.checked(get_device()) if settings["gpus"] else get_device()
     group = WorkerGroup(device, context.get_world_rank(), context.get_world_size())
     for _ in outcomes.train_here(job, group):
-        if group.gather(group.rank == 0 and (job.folder / "stop").exists())[0]:
+        sees_stop_file = group.rank == 0 and (job.folder / "stop").exists()
+        if group.gather(sees_stop_file)[0]:  # all follow rank 0
             return
     if group.rank == 0:
         for part in settings["parts"]:
-            outcomes.results(job, part, group.device)  # while there is a GPU to hand
+            outcomes.results(job, part, group.device)  # while this worker still has its GPU

@@ -27,66 +27,77 @@ TRAINER_SECONDS = 25  # to start Ray Train's workers for one job
 
 @dataclass(frozen=True)
 class Cost:
-    """Seconds of one job."""
+    """How long one job takes."""
 
-    epoch: float
-    fixed: float
-    epochs: int
+    epoch: float  # seconds for each
+    fixed: float  # seconds to build and evaluate the model
+    epochs: int  # at most
     fewest_epochs: int  # with the earliest stop
 
     @property
     def likely_epochs(self) -> float:
-        """When a run will stop cannot be timed, so this is the middle of the possible."""
+        """The midpoint of the possible numbers of epochs, since timing cannot tell when early stopping will come."""
         return (self.epochs + self.fewest_epochs) / 2
 
     def seconds(self, epochs: float) -> float:
+        """Return the seconds that the job takes if it runs for `epochs`."""
         return self.fixed + self.epoch * min(epochs, self.epochs)
 
 
 def cost(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
-    """Of what is still to do: a stored training costs nothing."""
+    """Estimate the time for what is left to do of a job. A stored training costs nothing."""
     trained = not outcomes.must_train(job, [part])
     if trained and not outcomes.missing(job, [part]):
         return Cost(0, 0, 0, 0)
     config = job.config
-    if isinstance(config, GradientConfig):  # the rate costs nothing, and timing must not diverge
+    if isinstance(config, GradientConfig):  # the rate does not affect the time, and a tiny one cannot diverge
         config = replace(config, learning_rate=1e-9)
-    timed = _timed(replace(job, seed=0, config=config), resources, part)
-    return replace(timed, epoch=0) if trained else timed
+    measured = _measure(replace(job, seed=0, config=config), resources, part)
+    return replace(measured, epoch=0) if trained else measured
 
 
 @cache
-def _timed(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
+def _measure(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
+    """Time a few steps and a small evaluation of a job, and scale them to its corpus."""
     torch.set_num_threads(resources.cpus)
     torch.set_flush_denormal(True)
-    partitions, group = job.partitions(), WorkerGroup(resources.device)
+    partitions = job.partitions()
+    group = WorkerGroup(resources.device)
     train, held_out = partitions[0]
     sample = held_out[:: ceil(len(held_out) / TIMED_DOCUMENTS)]
+
     start = perf_counter()
     model = job.build()
-    building = (perf_counter() - start) * (len(partitions) + 1)
+    building_seconds = (perf_counter() - start) * (len(partitions) + 1)
     if model.fitting == "gradient":
-        stands_in = resources.gpus and group.device.type == "cpu"  # a cluster's driver, which may only emulate bf16
-        learner: Learner = GradientLearner(model, train, sample, 0, group, "fp32" if stands_in else job.precision)
-        training = _gradient_epoch(learner)
+        # A cluster's driver may time a GPU job on its CPU, which would only emulate bf16.
+        precision = "fp32" if resources.gpus and group.device.type == "cpu" else job.precision
+        learner: Learner = GradientLearner(model, train, sample, 0, group, precision)
+        training_seconds = _time_gradient_epoch(learner)
     else:
         learner = Learner(model, train, sample, 0, group)
-        training = _direct_fit(learner)
+        training_seconds = _time_direct_fit(learner)
     start = perf_counter()
     learner.validate(job.metric)
-    middle = perf_counter()
+    validation_per_document = (perf_counter() - start) / len(sample)
+    start = perf_counter()
     evaluate(model, sample, group.device)
-    validating, evaluating = (middle - start) / len(sample), (perf_counter() - middle) / len(sample)
+    evaluation_per_document = (perf_counter() - start) / len(sample)
 
-    held = sum(len(each) for _, each in partitions)
-    epoch = (training * len(partitions) + validating * min(held, outcomes.EARLY_STOPPING_DOCUMENTS)) / job.workers
-    fixed = building + evaluating * (len(job.corpus.split(part)) if part == "test" else held)
+    held_out_count = sum(len(documents) for _, documents in partitions)
+    validated_count = min(held_out_count, outcomes.EARLY_STOPPING_DOCUMENTS)
+    evaluated_count = len(job.corpus.split(part)) if part == "test" else held_out_count
+    epoch_seconds = (training_seconds * len(partitions) + validation_per_document * validated_count) / job.workers
+    fixed_seconds = building_seconds + evaluation_per_document * evaluated_count
+    if job.workers > 1:
+        fixed_seconds += TRAINER_SECONDS
     patience = job.config.patience if isinstance(job.config, GradientConfig) else 0
-    fewest = min(job.epochs, patience + 1) if patience else job.epochs
-    return Cost(epoch, fixed + TRAINER_SECONDS * (job.workers > 1), job.epochs, fewest)
+    fewest_epochs = min(job.epochs, patience + 1) if patience else job.epochs
+    return Cost(epoch_seconds, fixed_seconds, job.epochs, fewest_epochs)
 
 
-def _gradient_epoch(learner: Learner) -> float:
+def _time_gradient_epoch(learner: Learner) -> float:
+    """Estimate the seconds of one epoch from the median of a few steps."""
     assert isinstance(learner, GradientLearner)
     learner.model.train()
     seconds = []
@@ -97,19 +108,26 @@ def _gradient_epoch(learner: Learner) -> float:
     return median(seconds[WARM_UP_STEPS:]) * learner.steps_per_epoch
 
 
-def _direct_fit(learner: Learner) -> float:
-    train, seconds = learner.train, []
+def _time_direct_fit(learner: Learner) -> float:
+    """Estimate the seconds of a fit without gradients, by extrapolating from two sizes."""
+    train = learner.train
+    seconds = []
     for size in DIRECT_DOCUMENTS:
-        learner.train, start = train[:size], perf_counter()
+        learner.train = train[:size]
+        start = perf_counter()
         learner.epoch(0)
         seconds.append(perf_counter() - start)
-    small, large = DIRECT_DOCUMENTS
-    return seconds[1] + max(0, seconds[1] - seconds[0]) * max(0, len(train) - large) / (large - small)
+    small_size, large_size = DIRECT_DOCUMENTS
+    small_seconds, large_seconds = seconds
+    per_document = max(0, large_seconds - small_seconds) / (large_size - small_size)
+    return large_seconds + per_document * max(0, len(train) - large_size)
 
 
-def wall_seconds(each: Sequence[float], slots: int) -> float:
-    """For jobs of these lengths, each started as soon as one of `slots` is free."""
-    ends = [0.0] * slots
-    for seconds in each:
-        heapreplace(ends, ends[0] + seconds)
-    return max(ends) + START_SECONDS * any(each)
+def wall_seconds(job_seconds: Sequence[float], slots: int) -> float:
+    """Return the wall-clock time of jobs of these lengths, each started as soon as one of `slots` is free."""
+    if not any(job_seconds):
+        return 0.0
+    slot_ends = [0.0] * slots  # a heap
+    for seconds in job_seconds:
+        heapreplace(slot_ends, slot_ends[0] + seconds)
+    return START_SECONDS + max(slot_ends)

@@ -1,4 +1,4 @@
-"""This machine's GPUs: whether torch can use them, and how much of one a job has taken."""
+"""Inspect this machine's GPUs: whether torch can use them, and how much of one's memory a job has taken."""
 
 import gc
 import os
@@ -14,26 +14,29 @@ import torch
 from cohlab.platform.store.failure import StorageFailed, is_out_of_memory
 
 CONTEXT_BYTES = 600 << 20  # allowed for a process's CUDA context, which torch's own count leaves out
+AMPERE_CAPABILITY = 8  # the first generation with bfloat16
 WITH_BF16 = re.compile(r"accelerator_type:(A|B|GB|GH|H|L)\d")  # Ray's names of Ampere and its successors
 
 
 class GpuUnusable(StorageFailed):
-    """As with the storage, no configuration is to blame and all would meet it, so it ends the command."""
+    """A GPU does not work. Every job would meet the same fault, so it ends the command, as a storage failure does."""
 
 
 def count() -> int:
-    """The driver's GPUs count even if torch cannot use them: Ray would hand them out."""
-    return torch.cuda.device_count() or _listed()
+    """Return the number of GPUs. Those that only nvidia-smi sees count too, since Ray would hand them out."""
+    return torch.cuda.device_count() or _count_with_nvidia_smi()
 
 
-def _listed() -> int:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles") or not (tool := shutil.which("nvidia-smi")):
+def _count_with_nvidia_smi() -> int:
+    all_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
+    tool = shutil.which("nvidia-smi")
+    if all_hidden or not tool:
         return 0
-    return _listed_by(tool)
+    return _count_listed_by(tool)
 
 
 @cache
-def _listed_by(tool: str) -> int:
+def _count_listed_by(tool: str) -> int:
     try:
         listing = subprocess.run([tool, "-L"], capture_output=True, text=True, timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
@@ -55,7 +58,7 @@ def require_cuda() -> None:
 
 
 def checked(device: torch.device) -> torch.device:
-    """`device`, once a kernel has run on it: a build of torch may have none for this GPU."""
+    """Return `device` after running a kernel on it, since a build of torch may have no kernels for this GPU."""
     require_cuda()
     try:
         torch.ones(1, device=device).add(1).item()
@@ -67,43 +70,45 @@ def checked(device: torch.device) -> torch.device:
 
 
 def _unusable(cause: str) -> GpuUnusable:
+    short_cause = " ".join(cause.split())[:500].rstrip(".")
     return GpuUnusable(
-        f"{socket.gethostname()} has a GPU that torch cannot use: {' '.join(cause.split())[:500].rstrip('.')}. "
-        "gpus=0 trains on the cores alone."
+        f"{socket.gethostname()} has a GPU that torch cannot use: {short_cause}. Set gpus=0 to train on the CPU."
     )
 
 
 def have_bf16() -> bool:
-    """In hardware. Older GPUs emulate it, more slowly than they do fp32."""
-    found = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    return bool(found) and all(torch.cuda.get_device_capability(each)[0] >= 8 for each in found)
+    """Return whether there are GPUs, and all have bfloat16 in hardware. Older ones emulate it, slower than fp32."""
+    indices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    return bool(indices) and all(torch.cuda.get_device_capability(index)[0] >= AMPERE_CAPABILITY for index in indices)
 
 
 def named_for_bf16(nodes: Sequence[Mapping[str, float]]) -> bool:
-    """The same for Ray's nodes, which need not be running. A GPU of no known name is taken to lack it."""
+    """Tell from the names of the GPUs on Ray's nodes whether all have bfloat16. An unknown name counts as no."""
     with_gpus = [node for node in nodes if node.get("GPU")]
     return bool(with_gpus) and all(any(map(WITH_BF16.match, node)) for node in with_gpus)
 
 
 def lacked_memory(error: BaseException) -> bool:
-    """CUDA and its libraries allocate outside torch, and have only a message."""
+    """Return whether `error` means that memory ran out. CUDA's own libraries say so only in a message."""
     return is_out_of_memory(error) or bool(re.search(r"CUDA error: out of memory|_ALLOC(ATION)?_FAILED", str(error)))
 
 
 def spoils_the_process(error: BaseException) -> bool:
-    """After an error of CUDA's own, every later use of the GPU in this process may fail."""
+    """Return whether `error` came from CUDA itself, after which any use of the GPU in this process may fail."""
     return "CUDA error" in str(error)
 
 
 def peak_share() -> float | None:
-    """The most of its GPU's memory that this process has held since `release`; None if it has held none."""
-    if not torch.cuda.is_initialized() or not (held := torch.cuda.max_memory_reserved()):
+    """Return the largest share of its GPU's memory that this process has held since `release`, or None if none."""
+    held_bytes = torch.cuda.max_memory_reserved() if torch.cuda.is_initialized() else 0
+    if not held_bytes:
         return None
-    return (held + CONTEXT_BYTES) / torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+    total_bytes = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+    return (held_bytes + CONTEXT_BYTES) / total_bytes
 
 
 def release() -> None:
-    """Between two jobs of one process: leave the memory to those that share the GPU."""
+    """Free this process's cached GPU memory between two jobs, for the others that share the GPU."""
     if torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()

@@ -1,4 +1,4 @@
-"""The one way to run jobs. Ray is imported only if some work is not yet stored, and cannot be done here."""
+"""Run jobs, here or on Ray. Ray is imported only if some work is not yet stored, and cannot be done here."""
 
 import logging
 from collections import Counter
@@ -30,72 +30,77 @@ def run_jobs(
     holder: str | None = inventory.USER,
     watch: Watch | None = None,
 ) -> Iterator[Outcome]:
-    """Outcomes in the order in which they finish. A failure ends its job alone; that of the storage is raised.
+    """Run the jobs that are not yet stored, and yield every job's outcome as it finishes.
 
-    `weights` trains again a job that has only its results left, and `holder` keeps them. `watch` sees every epoch.
+    A job's failure is part of its outcome; only a failure of the storage is raised. With `weights`, a job whose weights
+    were removed is trained again. `holder` names who keeps the weights from being pruned. `watch` sees every epoch.
     """
-    seen: Counter[Job] = Counter()
+    epochs_reported: Counter[Job] = Counter()
 
-    def poll(job: Job) -> None:
-        for epoch in outcomes.history(job)[seen[job] :] if watch else ():
-            seen[job] += 1
-            assert watch
+    def report_new_epochs(job: Job) -> None:
+        if watch is None:
+            return
+        for epoch in outcomes.history(job)[epochs_reported[job] :]:
+            epochs_reported[job] += 1
             watch(job, epoch)
 
     waiting = []
     for job in jobs:
         repair(job)
-        trains = outcomes.must_train(job, parts, weights)
-        if holder and (trains or outcomes.is_trained(job)):
+        needs_training = outcomes.must_train(job, parts, weights)
+        if holder and (needs_training or outcomes.is_trained(job)):
             inventory.hold(job.folder, holder)
-        if trains or outcomes.missing(job, parts):
+        if needs_training or outcomes.missing(job, parts):
             waiting.append(job)
         else:
-            poll(job)
+            report_new_epochs(job)
             yield Outcome(job, outcomes.history(job), reused=True)
     if not waiting:
         return
     train_bases([job for job in waiting if not outcomes.is_trained(job)], resources)
     # Jobs that share their training with an earlier one go last, by when they have nothing to wait for.
-    first = {job.key: job for job in reversed(waiting)}
-    waiting.sort(key=lambda job: first[job.key] is not job)
+    first_with_key = {job.key: job for job in reversed(waiting)}
+    waiting.sort(key=lambda job: first_with_key[job.key] is not job)
     work = partial(_work, resources, parts, weights)
     if len(jobs) == 1 and not on_cluster():
-        ended = _here(partial(work, after_epoch=poll), jobs[0])
+        ended_jobs = _run_here(partial(work, after_epoch=report_new_epochs), jobs[0])
     else:
         from cohlab.platform.execution.placing import place
 
-        ended = place(work, waiting, resources, poll)
-    with closing(ended):
-        for job, trained in ended:
-            if isinstance(trained, StorageFailed):
-                raise trained
-            failure = trained if isinstance(trained, Exception) else None
-            yield Outcome(job, outcomes.history(job), failure, reused=not trained)
+        ended_jobs = place(work, waiting, resources, report_new_epochs)
+    with closing(ended_jobs):
+        for job, result in ended_jobs:  # a result is whether the job was trained, or else its error
+            if isinstance(result, StorageFailed):
+                raise result
+            failure = result if isinstance(result, Exception) else None
+            yield Outcome(job, outcomes.history(job), failure, reused=not result)
 
 
 def _work(
-    resources: Resources, parts: Parts, weights: bool, job: Job, after_epoch: Callable[[Job], object] = id
+    resources: Resources, parts: Parts, weights: bool, job: Job, after_epoch: Callable[[Job], object] | None = None
 ) -> bool:
-    """Returns whether it trained."""
+    """Carry out one job, and return whether that took training."""
     with naming_a_broken_disk(), closing(carry_out(job, resources, parts, weights)) as epochs:
-        trains = outcomes.must_train(job, parts, weights)
+        needs_training = outcomes.must_train(job, parts, weights)
         for _ in epochs:
-            after_epoch(job)
-    return trains
+            if after_epoch:
+                after_epoch(job)
+    return needs_training
 
 
-def _here(work: Callable[[Job], bool], job: Job) -> Generator[tuple[Job, bool | Exception], None, None]:
-    with ray_session() if job.workers > 1 and not outcomes.is_trained(job) else nullcontext():
+def _run_here(work: Callable[[Job], bool], job: Job) -> Generator[tuple[Job, bool | Exception], None, None]:
+    """Run one job in this process, and yield it with its result or error, as `place` does."""
+    needs_ray = job.workers > 1 and not outcomes.is_trained(job)
+    with ray_session() if needs_ray else nullcontext():
         try:
-            ended: bool | Exception = work(job)
+            result: bool | Exception = work(job)
         except Exception as error:
-            ended = error
-    yield job, ended
+            result = error
+    yield job, result
 
 
 def train_bases(jobs: Sequence[Job], resources: Resources) -> None:
-    """Before these jobs take the resources: train the models that they build on, and keep them."""
+    """Train and keep the models that these jobs build on. Call it before the jobs take the resources."""
     for base in dict.fromkeys(job.base for job in jobs if job.base):
         if not outcomes.is_trained(base):
             logging.getLogger("cohlab").info(f"Training the base model, {base.model}")

@@ -1,4 +1,4 @@
-"""The nodes of a running Ray: those that it has, those that it may start, and whether they can work together."""
+"""List the nodes that a running Ray has or may start, and check that they can work together."""
 
 import logging
 import socket
@@ -25,62 +25,73 @@ T = TypeVar("T")
 Node = dict[str, float]
 
 LAUNCH_FILE = "~/ray_bootstrap_config.yaml"  # where `ray up` leaves the cluster's file on the head
-SHARING = "Set COHLAB_STORAGE to s3://BUCKET/PREFIX, or to a folder that every node has at the same path."
-FAILED_CHECKS = b"cohlab/failed-check/"  # starts keys in the head's own store, which lasts as long as its Ray
+SHARED_STORAGE_HINT = "Set COHLAB_STORAGE to s3://BUCKET/PREFIX, or to a folder that every node has at the same path."
+FAILED_CHECKS = b"cohlab/failed-check/"  # a prefix of keys in the head's key-value store
 
 log = logging.getLogger("cohlab")
 
 
 def running_by_id() -> dict[str, Node]:
+    """Return the resources of each living node, by its id."""
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
 def running() -> list[Node]:
+    """Return the resources of each living node."""
     return list(running_by_id().values())
 
 
 def _launch_config() -> dict[str, Any]:
+    """Return the file with which `ray up` launched this cluster, or nothing if it did not."""
     path = Path(LAUNCH_FILE).expanduser()
-    return (yaml.safe_load(path.read_bytes()) if on_cluster() and path.exists() else None) or {}
+    if not on_cluster() or not path.exists():
+        return {}
+    return yaml.safe_load(path.read_bytes()) or {}
 
 
 def _worker_types() -> list[dict[str, Any]]:
     config = _launch_config()
-    kinds = config.get("available_node_types", {})
-    # A cluster of given machines has one type, for the head and the workers.
-    return [kind for name, kind in kinds.items() if name != config["head_node_type"] or len(kinds) == 1]
+    node_types = config.get("available_node_types", {})
+    if len(node_types) == 1:  # a cluster of given machines has one type, for the head and the workers
+        return list(node_types.values())
+    return [node_type for name, node_type in node_types.items() if name != config["head_node_type"]]
 
 
 def largest() -> list[Node]:
-    """The head and all the workers that the autoscaler may start; nothing if their sizes are not declared."""
-    most = _launch_config().get("max_workers", 0)
-    workers = [kind["resources"] for kind in _worker_types() for _ in range(min(most, kind.get("max_workers", most)))]
+    """Return the head and all the workers that the autoscaler may start, or nothing if their sizes are not declared."""
+    max_workers = _launch_config().get("max_workers", 0)
+    workers: list[Node] = []
+    for node_type in _worker_types():
+        count = min(max_workers, node_type.get("max_workers", max_workers))
+        workers += [node_type["resources"] for _ in range(count)]
     if not any(workers):
         return []
     workers.sort(key=lambda node: (node.get("GPU", 0), node.get("CPU", 0)), reverse=True)
-    return [node for node in running() if "node:__internal_head__" in node] + workers[:most]
+    head = [node for node in running() if "node:__internal_head__" in node]
+    return head + workers[:max_workers]
 
 
 def this_node() -> str:
+    """Return the id of this process's node."""
     return ray.get_runtime_context().get_node_id()
 
 
 def only_on(*node_ids: str) -> dict[str, Any]:
-    """The options that keep a task or an actor on these nodes."""
+    """Return the Ray options that keep a task or an actor on these nodes."""
     return {"label_selector": {"ray.io/node-id": f"in({','.join(node_ids)})"}}
 
 
-def on_other_nodes(ask: Callable[[], T]) -> dict[str, T]:
-    """What `ask` returns on each node but this one, by id. A node that dies meanwhile is left out."""
-    task = ray.remote(num_cpus=0, max_retries=0)(lambda: ask())
-    asked = {
+def on_other_nodes(function: Callable[[], T]) -> dict[str, T]:
+    """Call `function` on each node but this one, and return the results by node id. A node that dies is left out."""
+    task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
+    calls = {
         node: task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote()
         for node in running_by_id().keys() - {this_node()}
     }
     answers = {}
-    for node, answer in asked.items():
+    for node, call in calls.items():
         try:
-            answers[node] = ray.get(answer)
+            answers[node] = ray.get(call)
         except ray.exceptions.RayTaskError as error:
             raise UserError(f"cohlab does not run on the node {_address(node)}: {error.cause}") from error
         except ray.exceptions.RayError:
@@ -93,21 +104,24 @@ def _address(node_id: str) -> str:
 
 
 def report_failed_check(head: str, fault: str) -> None:
-    """From a node that will not join, for the driver to tell."""
+    """Leave a node's fault with the head at `head`, so that the driver can report why the node does not join."""
     key = FAILED_CHECKS + socket.gethostname().encode()
     GcsClient(address=head).internal_kv_put(key, fault.encode(), True, None, timeout=20)
 
 
 def tell_of_failed_checks(fatal: bool) -> None:
-    """Once each. The autoscaler would otherwise replace such nodes for ever, in silence and at a price."""
+    """Report each fault that a node has left, once: as an error if `fatal`, and otherwise as a warning.
+
+    The autoscaler would otherwise replace such nodes for ever, in silence and at a price.
+    """
     keys = internal_kv._internal_kv_list(FAILED_CHECKS)
     faults = [fault.decode() for key in keys if (fault := internal_kv._internal_kv_get(key))]
     for key in keys:
         internal_kv._internal_kv_del(key)
     if faults and fatal:
         raise UserError(f"A worker could not join the cluster. {faults[0]}")
-    for each in faults:
-        log.warning(f"A worker could not join the cluster. {each}")
+    for message in faults:
+        log.warning(f"A worker could not join the cluster. {message}")
 
 
 def check_cluster() -> None:
@@ -119,14 +133,19 @@ def check_cluster() -> None:
 
 @cache
 def _check(root: Location, nodes: frozenset[str]) -> None:
+    """Check these nodes against the storage at `root`. Each set of nodes is checked once."""
     if len(nodes) == 1 and root == home() and (largest() or _worker_types()):
-        raise UserError(f"This cluster will have several nodes, and no storage that they share is set. {SHARING}")
-    if len(nodes) <= (expected := sum(kind.get("min_workers", 0) for kind in _worker_types())):
-        log.warning(f"Only {len(nodes) - 1} of the cluster's {expected} workers have joined; `ray status` shows them.")
+        raise UserError(
+            f"This cluster will have several nodes, and no storage that they share is set. {SHARED_STORAGE_HINT}"
+        )
+    joined = len(nodes) - 1
+    expected = sum(node_type.get("min_workers", 0) for node_type in _worker_types())
+    if joined < expected:
+        log.warning(f"Only {joined} of the cluster's {expected} workers have joined; `ray status` shows them.")
     probe = root / f".probe-{uuid4().hex}"
     write_bytes(probe, b"")
     try:
-        faults = on_other_nodes(partial(_fault, probe, _code()))
+        faults = on_other_nodes(partial(_node_fault, probe, _source_hash()))
     finally:
         probe.unlink(missing_ok=True)
     for node, fault in faults.items():
@@ -134,19 +153,21 @@ def _check(root: Location, nodes: frozenset[str]) -> None:
             raise UserError(f"The node {_address(node)} {fault}")
 
 
-def _fault(probe: Location, code: str) -> str | None:
-    if _code() != code:
+def _node_fault(probe: Location, source_hash: str) -> str | None:
+    """Return what is wrong with the node on which this runs, or None. The driver has written `probe`."""
+    if _source_hash() != source_hash:
         return "has other code of cohlab than this machine. Install the same on all; `ray up` does."
     try:
         if not probe.exists():
-            return f"does not see what this machine writes to {str(probe).rpartition('/')[0]}. {SHARING}"
+            return f"does not see what this machine writes to {str(probe).rpartition('/')[0]}. {SHARED_STORAGE_HINT}"
         write_bytes(probe, b"")
     except (OSError, StorageFailed) as error:
         return f"cannot use the shared storage. {error}"
     return None
 
 
-def _code() -> str:
+def _source_hash() -> str:
+    """Return a hash of cohlab's source files."""
     package = registry.FOLDER.parent
     files = sorted(path for folder in ("models", "platform") for path in (package / folder).rglob("*.py"))
     return sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,4 +1,4 @@
-"""How long work reports its progress to whoever shows it."""
+"""The types through which long work reports its progress to whoever shows it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,4 +9,5 @@ Progress = Callable[[str], AbstractContextManager[Update]]  # opens a display th
 
 @contextmanager
 def unseen(unit: str) -> Iterator[Update]:
+    """Open a progress display that shows nothing."""
     yield lambda done, total, detail: None

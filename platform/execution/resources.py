@@ -1,4 +1,4 @@
-"""What one job needs, and how many such jobs fit."""
+"""Describe what one job needs, and work out how many such jobs fit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,17 +16,22 @@ Node = Mapping[str, float]  # its CPU and GPU counts, as Ray names them
 
 @dataclass(frozen=True)
 class Capacity:
+    """The nodes on which jobs can run."""
+
     running: Sequence[Node]
     largest: Sequence[Node] = ()  # the nodes that there are once an autoscaler has started all that it may
     cluster: bool = False
-    bf16: bool = False  # all of the GPUs compute in it
+    bf16: bool = False  # whether every GPU has bfloat16 in hardware
 
     def total(self, kind: str) -> float:
+        """Return how many of `kind`, "CPU" or "GPU", there are or can be."""
         return max(sum(node.get(kind, 0) for node in nodes) for nodes in (self.running, self.largest))
 
 
 @dataclass(frozen=True)
 class Resources:
+    """What one job gets."""
+
     workers: int = 1
     cpus: int = 1  # for each worker
     gpus: float = 0  # for each worker
@@ -38,61 +43,80 @@ class Resources:
         """The best device at hand, for a process that may not hold these resources, such as a cluster's driver."""
         return torch.device("cuda" if self.gpus and torch.cuda.is_available() else "cpu")
 
+    @property
+    def workers_per_gpu(self) -> int:
+        """How many workers of this size one GPU holds."""
+        return int(1 / self.gpus + 1e-9) if self.gpus else 1  # the margin keeps rounding from losing one
+
     def claim(self) -> torch.device:
-        """The device of a process that has been given these resources. A GPU that does not work is an error."""
+        """Return the device of a process that has been given these resources. Raise if its GPU does not work."""
         return devices.checked(torch.device("cuda")) if self.gpus else torch.device("cpu")
 
     def with_workers(self, count: int) -> "Resources":
-        return (
-            replace(self, workers=count, gpus=1, shares=False)
-            if self.gpus and count > 1
-            else replace(self, workers=count)
-        )
+        """Return these resources for `count` workers. Several workers take a whole GPU each."""
+        if self.gpus and count > 1:
+            return replace(self, workers=count, gpus=1, shares=False)
+        return replace(self, workers=count)
 
     def fitting(self, nodes: Sequence[Node]) -> int:
-        """How many jobs these nodes hold. A job's workers may span nodes; a worker, or its part of a GPU, may not."""
+        """Return how many jobs these nodes hold. A job's workers may span nodes, but each lies on one node and GPU."""
         workers = 0
         for node in nodes:
-            by_cores = int(node.get("CPU", 0) // self.cpus)
-            workers += min(by_cores, int(node.get("GPU", 0)) * int(1 / self.gpus + 1e-9)) if self.gpus else by_cores
+            node_workers = int(node.get("CPU", 0) // self.cpus)
+            if self.gpus:
+                node_workers = min(node_workers, int(node.get("GPU", 0)) * self.workers_per_gpu)
+            workers += node_workers
         return workers // self.workers
 
     def slots(self, available: Capacity | Node) -> int:
-        """How many jobs can run at once; a `UserError` if not even one ever can."""
+        """Return how many jobs can run at once. Raise `UserError` if not even one ever can."""
         if not isinstance(available, Capacity):
             available = Capacity([available])
-        if fits := max(self.fitting(available.running), self.fitting(available.largest)):
-            return fits
-        for kind, each in (("CPU", self.cpus), ("GPU", self.gpus)):
-            if (need := each * self.workers) > (have := available.total(kind)):
+        slots = max(self.fitting(available.running), self.fitting(available.largest))
+        if not slots:
+            raise UserError(self._why_none_fits(available))
+        return slots
+
+    def _why_none_fits(self, available: Capacity) -> str:
+        for kind, per_worker in (("CPU", self.cpus), ("GPU", self.gpus)):
+            needed, total = per_worker * self.workers, available.total(kind)
+            if needed > total:
                 limit = " at the autoscaler's limit" if available.largest else ""
-                fix = "add nodes" if available.cluster else "set RAY_ADDRESS to a larger cluster"
-                raise UserError(
-                    f"workers={self.workers} with {kind.lower()}s={each:g} each needs {need:g} {kind}s, "
-                    f"and there are {have:g}{limit}. Lower one of them, or {fix}."
+                remedy = "add nodes" if available.cluster else "set RAY_ADDRESS to a larger cluster"
+                return (
+                    f"workers={self.workers} with {kind.lower()}s={per_worker:g} each needs {needed:g} {kind}s, "
+                    f"and there are {total:g}{limit}. Lower one of them, or {remedy}."
                 )
         usable = [node for node in (*available.running, *available.largest) if node.get("GPU") or not self.gpus]
-        raise UserError(
+        most_cores = max(node.get("CPU", 0) for node in usable)
+        return (
             f"workers={self.workers} with cpus={self.cpus} each do not fit. A worker's cores are on one node, and the "
-            f"largest{' with a GPU' if self.gpus else ''} has {max(node.get('CPU', 0) for node in usable):g}."
+            f"largest{' with a GPU' if self.gpus else ''} has {most_cores:g}."
         )
 
 
 def plan(workers: int, cpus: int | None, gpus: float | None, available: Capacity, alone: bool) -> Resources:
-    """By default a worker gets a GPU if there are any, and one core; a job `alone` gets all of this machine's."""
+    """Return the resources of a job, with defaults for what is None. Raise `UserError` if they can never fit.
+
+    By default a worker gets one core, and a GPU if there are any. A job that has this machine `alone` gets
+    all of its cores.
+    """
     shares = gpus is None and workers == 1 and available.total("GPU") > 0
     if gpus is None:
         gpus = min(1, available.total("GPU"))
     if gpus > 1 or (workers > 1 and 0 < gpus < 1):
         raise UserError(f"gpus={gpus:g} is for each worker: use workers=N for N GPUs, or a fraction with one worker.")
-    share = max(1, int(available.total("CPU")) // workers) if alone and not available.cluster else 1
-    resources = Resources(workers, cpus or share, gpus, CLUSTER_RESTARTS if available.cluster else RESTARTS, shares)
-    resources.slots(available)
+    default_cpus = 1
+    if alone and not available.cluster:
+        default_cpus = max(1, int(available.total("CPU")) // workers)
+    restarts = CLUSTER_RESTARTS if available.cluster else RESTARTS
+    resources = Resources(workers, cpus or default_cpus, gpus, restarts, shares)
+    resources.slots(available)  # raises if they can never fit
     return resources
 
 
 def available() -> Capacity:
-    """The CPUs and GPUs that jobs can have. A cluster is checked first; without one this starts no Ray."""
+    """Return the CPUs and GPUs that jobs can have. A cluster is checked first; without one this starts no Ray."""
     if not on_cluster():
         return Capacity([{"CPU": cores(), "GPU": devices.count()}], bf16=devices.have_bf16())
     from cohlab.platform.execution import nodes

@@ -13,20 +13,21 @@ from cohlab.platform.store.failure import RunFailed
 
 START_ATTEMPTS = 3
 # Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
-KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
-_owners: list[ExitStack] = []  # the first ends a Ray that is started
+# One stack for each open `keeping_ray` block. The outermost shuts down a Ray that is started within it.
+_keepers: list[ExitStack] = []
 
 
 @contextmanager
 def keeping_ray(for_good: bool = False) -> Iterator[None]:
-    """If a step within the block starts Ray, later steps find it running. It ends with the block, or the process."""
+    """Keep a Ray that is started within the block running until the block ends, or with `for_good` the process."""
     with ExitStack() as stack:
-        _owners.append(ExitStack() if for_good else stack)
+        _keepers.append(ExitStack() if for_good else stack)  # a stack that is never closed leaves Ray running
         try:
             yield
         finally:
-            _owners.pop()
+            _keepers.pop()
 
 
 @contextmanager
@@ -34,19 +35,20 @@ def ray_session() -> Iterator[None]:
     """Have Ray running within the block. If it already runs, it is used and left running."""
     import ray
 
-    with ExitStack() as own:
+    with ExitStack() as stack:
         if not ray.is_initialized():
             handler = signal.getsignal(signal.SIGTERM)
             _connect()
             if callable(handler):  # Ray's own would print a stack and exit 15
                 with suppress(ValueError):  # only the main thread can set one, so Ray has not either
                     signal.signal(signal.SIGTERM, handler)
-            (_owners[0] if _owners else own).callback(ray.shutdown)
+            owner = _keepers[0] if _keepers else stack
+            owner.callback(ray.shutdown)
         yield
 
 
 def start_early(module: str) -> None:
-    """Within `keeping_ray`. If this starts a local Ray, its workers import `module` before they are given work."""
+    """Start Ray now, within `keeping_ray`, so that local workers import `module` before they are given work."""
     # By default Ray ends an idle worker as soon as its core is reserved, even for the actor that would have used it.
     settings = {"RAY_preload_python_modules": module, "RAY_num_workers_soft_limit": str(cores())}
     with patch.dict(os.environ, settings), ray_session():
@@ -54,6 +56,7 @@ def start_early(module: str) -> None:
 
 
 def _connect() -> None:
+    """Join the cluster at `RAY_ADDRESS`, or else start a local Ray."""
     import ray
 
     if address := os.environ.get("RAY_ADDRESS"):
@@ -69,7 +72,7 @@ def _connect() -> None:
         return None
     for _ in range(START_ATTEMPTS):
         try:
-            return _start()
+            return _start_local()
         except Exception as error:
             if not is_slow_start(error):
                 raise
@@ -77,31 +80,25 @@ def _connect() -> None:
 
 
 def is_slow_start(error: Exception) -> bool:
-    """Ray has no class for it, and no setting for the time."""
+    """Return whether Ray timed out while starting. It has no exception class for that, and no setting for the time."""
     return "timed out during startup" in str(error)
 
 
 @contextmanager
-def without_helpers() -> Iterator[None]:
-    """A node of Ray that starts within the block has none of the processes that cohlab can do without."""
+def node_settings() -> Iterator[None]:
+    """Give a Ray node that starts within the block cohlab's settings: no dashboard process, and `MALLOC_SETTINGS`."""
     from ray._private.node import Node
 
-    # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage
-    # statistics are off, so it is never started. Nor are the autoscaler's monitor, the forwarder of logs and the
-    # server of ray:// clients, which have nothing to do here. `patch.object` raises if Ray moves a name.
-    with (
-        patch.dict(os.environ, KEEPING_MEMORY | dict(os.environ)),
-        patch.object(Node, "start_api_server"),
-        patch.object(Node, "start_monitor"),
-        patch.object(Node, "start_log_monitor"),
-        patch.object(Node, "start_ray_client_server"),
-    ):
+    # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage statistics
+    # are off. Only this private method starts it, and `patch.object` raises if Ray moves the name.
+    with patch.dict(os.environ, MALLOC_SETTINGS | dict(os.environ)), patch.object(Node, "start_api_server"):
         yield
 
 
-def _start() -> None:
+def _start_local() -> None:
     import ray
     from ray._private import ray_constants
 
-    with without_helpers(), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    # Without the patch, a Ray that the caller imported before cohlab would listen on a public address.
+    with node_settings(), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         ray.init("local", num_cpus=cores(), include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

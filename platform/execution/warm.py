@@ -1,7 +1,7 @@
 """Run jobs in processes that keep their GPU from one job to the next.
 
-A Ray task with a GPU gets a new process each time, and pays for its imports and its CUDA context. Nor may tasks reuse
-one: the next might be given another GPU than CUDA has started on. An actor keeps both its process and its GPU.
+A Ray task with a GPU gets a new process each time, and pays for its imports and its CUDA context. Tasks cannot reuse a
+process either: the next one might be given another GPU than CUDA has started on. An actor keeps both.
 """
 
 from collections import Counter, deque
@@ -13,24 +13,29 @@ import ray
 
 from cohlab.platform.execution import gpus
 from cohlab.platform.execution.resources import Capacity, Resources
-from cohlab.platform.execution.retries import gave_up
+from cohlab.platform.execution.retries import first_line, gave_up
 from cohlab.platform.execution.sharing import Sharing
 from cohlab.platform.training.job import Job
 
+EndedJob = tuple[Job, Any]  # a job, and what it returned or raised
+
 
 class _Process:
+    """The Ray actor that runs jobs."""
+
     def ready(self) -> None:
-        pass
+        """Do nothing. The caller learns from the answer that the actor has started."""
 
     def run(self, work: Callable[[Job], Any], job: Job) -> tuple[Any, float | None]:
+        """Return the result of `work`, and the largest share of the GPU's memory that it held."""
         return work(job), gpus.peak_share()
 
     def release(self) -> None:
         gpus.release()
 
 
-class _Turn(NamedTuple):
-    number: int
+class _NumberedJob(NamedTuple):
+    number: int  # tells equal jobs apart
     job: Job
 
 
@@ -38,86 +43,103 @@ class _Turn(NamedTuple):
 class _Worker:
     actor: Any
     resources: Resources
-    awaited: Any  # its start or its job; None while it is idle
-    turn: _Turn | None = None
+    pending_call: Any  # Ray's reference to its start or its job; None while it is idle
+    assigned: _NumberedJob | None = None
 
 
 class WarmWorkers:
-    """A job goes only to a worker that has started, so none waits for a node that may never come."""
+    """A pool of GPU actors. A job goes only to one that has started, so none waits for a node that may never come."""
 
     def __init__(
         self, work: Callable[[Job], Any], jobs: Sequence[Job], resources: Resources, capacity: Capacity
     ) -> None:
-        self.work, self.sharing = work, Sharing(resources, capacity, len(jobs))
-        self.queue = deque(_Turn(*each) for each in enumerate(jobs))
+        self.work = work
+        self.sharing = Sharing(resources, capacity, len(jobs))
+        self.queue = deque(_NumberedJob(number, job) for number, job in enumerate(jobs))
         self.workers: list[_Worker] = []
-        self.deaths: Counter[int] = Counter()
-        self.kind: Any = ray.remote(_Process)
+        self.deaths: Counter[int] = Counter()  # by the number of the job
+        self.actor_class: Any = ray.remote(_Process)
 
     @property
     def running(self) -> list[Job]:
-        return [each.turn.job for each in self.workers if each.turn]
+        return [worker.assigned.job for worker in self.workers if worker.assigned]
 
-    def advance(self, seconds: float) -> list[tuple[Job, Any]]:
-        """Wait this long at most. Returns the jobs that have ended, each with what it returned or raised."""
-        self._hand_out()
-        waiting = {each.awaited: each for each in self.workers if each.awaited}
-        ended = [self._hear(waiting[each]) for each in ray.wait(list(waiting), timeout=seconds)[0]]
-        self._hand_out()  # before the caller deals with an outcome
-        return [each for each in ended if each]
+    def advance(self, seconds: float) -> list[EndedJob]:
+        """Hand out jobs, wait at most `seconds` for an answer, and return the jobs that have ended."""
+        self._schedule()
+        worker_of_call = {worker.pending_call: worker for worker in self.workers if worker.pending_call}
+        answered, _ = ray.wait(list(worker_of_call), timeout=seconds)
+        ended_jobs = []
+        for call in answered:
+            if ended := self._collect(worker_of_call[call]):
+                ended_jobs.append(ended)
+        self._schedule()  # so that no GPU idles while the caller deals with an outcome
+        return ended_jobs
 
-    def _hand_out(self) -> None:
+    def close(self) -> None:
+        """End all workers."""
+        for worker in list(self.workers):
+            self._end(worker)
+
+    def _schedule(self) -> None:
+        """Give idle workers a job, end those that are not needed, and start new ones while there is room."""
         resources = self.sharing.resources
-        for each in [each for each in self.workers if not each.turn]:
-            if each.resources != resources or not self.queue:
-                self._end(each)
-            elif not each.awaited:
-                each.turn = self.queue.popleft()
-                each.awaited = each.actor.run.remote(self.work, each.turn.job)
-        alike = sum(each.resources == resources for each in self.workers)
-        starting = sum(not each.turn for each in self.workers)
-        for _ in range(min(resources.slots(self.sharing.capacity) - alike, len(self.queue) - starting)):
+        without_job = [worker for worker in self.workers if not worker.assigned]
+        for worker in without_job:
+            if worker.resources != resources or not self.queue:
+                self._end(worker)
+            elif not worker.pending_call:
+                worker.assigned = self.queue.popleft()
+                worker.pending_call = worker.actor.run.remote(self.work, worker.assigned.job)
+        same_size = sum(worker.resources == resources for worker in self.workers)
+        starting = sum(not worker.assigned for worker in self.workers)
+        free_slots = resources.slots(self.sharing.capacity) - same_size
+        jobs_without_worker = len(self.queue) - starting
+        for _ in range(min(free_slots, jobs_without_worker)):
             options = {"num_cpus": resources.cpus, "num_gpus": resources.gpus, "scheduling_strategy": "DEFAULT"}
-            actor = self.kind.options(**options).remote()
+            actor = self.actor_class.options(**options).remote()
             self.workers.append(_Worker(actor, resources, actor.ready.remote()))
 
-    def _hear(self, worker: _Worker) -> tuple[Job, Any] | None:
-        awaited, turn, worker.awaited, worker.turn = worker.awaited, worker.turn, None, None
+    def _collect(self, worker: _Worker) -> EndedJob | None:
+        """Take a worker's answer. Return None if it has only started, or if its job will be tried again."""
+        call, assigned = worker.pending_call, worker.assigned
+        worker.pending_call = None
+        worker.assigned = None
         try:
-            answer = ray.get(awaited)
+            answer = ray.get(call)
         except ray.exceptions.RayTaskError as error:
             answer = error.cause
         except ray.exceptions.RayError as error:
             self._end(worker)
-            return self._died(turn, str(error).strip().partition("\n")[0])
-        if not turn:
+            return self._retry_after_death(assigned, first_line(error))
+        if not assigned:
             return None
         worker.actor.release.remote()
         if not isinstance(answer, Exception):
-            self.sharing.measured(answer[1])
-            return turn.job, answer[0]
+            result, memory_share = answer
+            self.sharing.measured(memory_share)
+            return assigned.job, result
         if gpus.spoils_the_process(answer):
             self._end(worker)
         if gpus.lacked_memory(answer) and self.sharing.ran_out(worker.resources):
-            self.queue.appendleft(turn)
+            self.queue.appendleft(assigned)
             return None
-        return turn.job, answer
+        return assigned.job, answer
 
-    def _died(self, turn: _Turn | None, cause: str) -> tuple[Job, Any] | None:
-        """A death at the start counts against the next job, or workers that cannot start would be tried for ever."""
-        if not turn and not self.queue:
-            return None
-        turn, restarts = turn or self.queue.popleft(), self.sharing.resources.restarts
-        self.deaths[turn.number] += 1
-        if self.deaths[turn.number] > restarts:
-            return turn.job, gave_up(restarts, cause)
-        self.queue.appendleft(turn)
+    def _retry_after_death(self, assigned: _NumberedJob | None, cause: str) -> EndedJob | None:
+        """Queue a dead worker's job again, or return it as failed if it has no restarts left."""
+        if assigned is None:
+            if not self.queue:
+                return None
+            # A death at the start counts against the next job, or workers that cannot start would be tried for ever.
+            assigned = self.queue.popleft()
+        restarts = self.sharing.resources.restarts
+        self.deaths[assigned.number] += 1
+        if self.deaths[assigned.number] > restarts:
+            return assigned.job, gave_up(restarts, cause)
+        self.queue.appendleft(assigned)
         return None
 
     def _end(self, worker: _Worker) -> None:
         self.workers.remove(worker)
         ray.kill(worker.actor)
-
-    def close(self) -> None:
-        for each in list(self.workers):
-            self._end(each)

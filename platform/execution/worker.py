@@ -1,7 +1,6 @@
 """Carry out a job in the process that has been given its resources: a Ray task, a trial's actor, or the driver."""
 
 import sys
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,12 +16,13 @@ Parts = Sequence[outcomes.Part]
 
 
 def carry_out(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bool = False) -> outcomes.Epochs:
-    """Every epoch of the job. After the last, the results of `parts` are stored, and the `weights` if asked for.
+    """Train a job and yield each epoch. Then store the results of `parts`, and the `weights` if asked for.
 
     One worker trains in this process; several need a running Ray.
     """
     if job.base and outcomes.must_train(job, parts, weights) and not outcomes.is_trained(job.base):
-        deque(carry_out(job.base, resources.with_workers(job.base.workers), (), weights=True), 0)
+        for _ in carry_out(job.base, resources.with_workers(job.base.workers), (), weights=True):
+            pass
     torch.set_num_threads(resources.cpus)
     train = partial(_train_alone, resources=resources)
     if job.workers > 1:
@@ -30,7 +30,8 @@ def carry_out(job: Job, resources: Resources, parts: Parts = ("dev",), weights: 
 
         train = partial(train_on_workers, resources=resources, parts=parts)
     yield from outcomes.epochs(job, train, parts, weights)
-    if job.workers > 1 and outcomes.missing(job, parts) and _ray_runs():  # this process has been given no core or GPU
+    if job.workers > 1 and outcomes.missing(job, parts) and _ray_is_running():
+        # The workers held the resources, and this process has none, so the evaluation is placed as a job of its own.
         from cohlab.platform.execution.placing import place
 
         ((_, failure),) = place(partial(_evaluate, resources, parts), [job], replace(resources, workers=1))
@@ -44,7 +45,7 @@ def _train_alone(job: Job, resources: Resources) -> outcomes.Epochs:
     return outcomes.train_here(job, WorkerGroup(resources.claim()))
 
 
-def _ray_runs() -> bool:
+def _ray_is_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
