@@ -10,20 +10,20 @@ import sys
 from dataclasses import replace
 from statistics import mean, median
 
+from cohlab.platform.config.commands import COMMANDS
+from cohlab.platform.config.requests import split_arguments
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.runtime import runtime
 from cohlab.platform.training import outcomes
-from cohlab.platform.workflows import setup
-from cohlab.platform.workflows.commands import COMMANDS
-from cohlab.platform.workflows.requests import split
 
 
 def row(corpus: str, seeds: int, variant: str) -> str:
     folds = [] if "folds=" in variant else ["folds=3"]
     words = [f"data={corpus}", "metric=discrimination", *folds, *variant.split()]
-    request = COMMANDS["train"].keys.request(split(words))
-    job = setup.TrainingData.prepared(request.data).job(
-        request.settings.model, setup.config_for(request), request.settings
+    request = COMMANDS["train"].keys.request(split_arguments(words))
+    job = runtime.TrainingData.prepared(request.data).job(
+        request.settings.model, runtime.config_for(request), request.settings
     )
     jobs = [replace(job, seed=seed) for seed in range(seeds)]
     ended = sorted(run_jobs(jobs, Resources(), ["crossed"]), key=lambda each: each.job.seed)

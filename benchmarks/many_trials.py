@@ -19,12 +19,12 @@ from typing import Any
 import psutil
 
 from cohlab.models.loading.registry import model_type
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
 from cohlab.platform.search.search import search
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.store.storage import home
 from cohlab.platform.tracking.tracker import Tracker

@@ -20,7 +20,7 @@ from commands import CORES
 
 from cohlab.models.dcm import DcmConfig
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 
@@ -35,7 +35,7 @@ def objective(trial: optuna.Trial) -> float:
     job = job_of(trial)
     with mlflow.start_run(run_name=f"trial {trial.number}"):
         mlflow.log_params(job.config.values())
-        for epoch in carry_out(job, Resources()):
+        for epoch in run_job(job, Resources()):
             mlflow.log_metrics({"loss": epoch.loss or 0, "score": epoch.score}, epoch.number)
         metrics = outcomes.results(job, "dev").metrics()
         mlflow.log_metrics(metrics)

@@ -40,9 +40,9 @@ def recipe(trials: int, epochs: int, light_drivers: bool) -> None:
     from ray.tune.integration.ray_train import TuneReportCallback
 
     from cohlab.models.dcm import DcmConfig
+    from cohlab.platform.config.model_yaml import ModelYaml
     from cohlab.platform.corpus.settings import DataConfig
     from cohlab.platform.execution.preparing import prepare
-    from cohlab.platform.search.model_yaml import ModelYaml
     from cohlab.platform.search.space import Space
     from cohlab.platform.store.storage import home
     from cohlab.platform.training.job import Job

@@ -12,12 +12,12 @@ from typing import Any, get_args, get_type_hints
 import cohlab
 from cohlab.models.config import Option
 from cohlab.models.loading import registry
+from cohlab.platform.config.commands import COMMANDS, Command
+from cohlab.platform.config.grammar import format_value
+from cohlab.platform.config.requests import SHORT
+from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.search.grammar import written
-from cohlab.platform.training.settings import TrainSettings
-from cohlab.platform.workflows import results
-from cohlab.platform.workflows.commands import COMMANDS, Command
-from cohlab.platform.workflows.requests import SHORT
+from cohlab.platform.reports import results
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
@@ -57,7 +57,7 @@ def meaning(spec: Option) -> str:
 
 
 def default(spec: Option) -> str:
-    return "" if spec.default is None else f"`{written(spec.default)}`"
+    return "" if spec.default is None else f"`{format_value(spec.default)}`"
 
 
 def keys_table(options: Mapping[str, Option]) -> str:
@@ -85,7 +85,7 @@ def command(entry: Command) -> Iterator[str]:
         yield keys_table(own)
     if also:
         yield f"It {'also ' * bool(own)}takes {'; '.join(also)}."
-    workflow = resolve_name(f"cohlab.platform.workflows.{entry.name}:{entry.name}")
+    workflow = resolve_name(f"cohlab.platform.commands.{entry.name}:{entry.name}")
     for kind in _dataclasses(get_type_hints(workflow)["return"]):
         yield from json_keys(kind)
 

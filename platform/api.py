@@ -14,24 +14,25 @@ from typing import TYPE_CHECKING, Any
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
+from cohlab.platform.commands import run_command
+from cohlab.platform.config.commands import COMMANDS, Command
+from cohlab.platform.config.keywords import as_keys, as_plain_data, describe_keywords
 from cohlab.platform.store.failure import RunFailed
-from cohlab.platform.workflows.commands import COMMANDS, Command
-from cohlab.platform.workflows.keywords import as_keys, described, plain
 
 if TYPE_CHECKING:
+    from cohlab.platform.commands.ablate import AblateResult
+    from cohlab.platform.commands.compare import CompareResult
+    from cohlab.platform.commands.evaluate import EvaluateResult
+    from cohlab.platform.commands.explain import ExplainResult
+    from cohlab.platform.commands.export import ExportResult
+    from cohlab.platform.commands.prepare import PrepareResult
+    from cohlab.platform.commands.reproduce import ReproduceResult
+    from cohlab.platform.commands.stored import ListingResult, RemovalResult
+    from cohlab.platform.commands.train import TrainResult
+    from cohlab.platform.commands.tune import TuneResult
     from cohlab.platform.evaluation.report import report
+    from cohlab.platform.reports.results import Lines
     from cohlab.platform.training.predictor import Ordering, Predictor, Score
-    from cohlab.platform.workflows.ablate import AblateResult
-    from cohlab.platform.workflows.compare import CompareResult
-    from cohlab.platform.workflows.evaluate import EvaluateResult
-    from cohlab.platform.workflows.explain import ExplainResult
-    from cohlab.platform.workflows.export import ExportResult
-    from cohlab.platform.workflows.prepare import PrepareResult
-    from cohlab.platform.workflows.reproduce import ReproduceResult
-    from cohlab.platform.workflows.results import Lines
-    from cohlab.platform.workflows.stored import ListingResult, RemovalResult
-    from cohlab.platform.workflows.train import TrainResult
-    from cohlab.platform.workflows.tune import TuneResult
 
 __all__ = [
     "Ordering",
@@ -130,12 +131,12 @@ def load(run_id: Any, **changes: Any) -> "Predictor":
 
     `model_file="stored"` trusts the code that a model from elsewhere holds.
     """
-    from cohlab.platform.cli.hosting import as_a_guest
+    from cohlab.platform.cli.hosting import preserving_caller_state
 
-    with _turn(), as_a_guest("cohlab.platform.tracking.exported"):
-        from cohlab.platform.tracking.exported import open_run
+    with _turn(), preserving_caller_state("cohlab.platform.trained.exported"):
+        from cohlab.platform.trained.exported import open_run
 
-        return open_run(str(plain(run_id))).predictor(**plain(changes))
+        return open_run(str(as_plain_data(run_id))).predictor(**as_plain_data(changes))
 
 
 @contextmanager
@@ -165,11 +166,11 @@ def _call(name: str, /, **keywords: Any) -> Any:
 
 def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
     """`held` are the keys whose values are the texts themselves."""
-    from cohlab.platform.cli.hosting import as_a_guest
+    from cohlab.platform.cli.hosting import preserving_caller_state
     from cohlab.platform.cli.progress import progress
-    from cohlab.platform.workflows.results import Lines
+    from cohlab.platform.reports.results import Lines
 
-    with as_a_guest(f"cohlab.platform.workflows.{command.name}"), ExitStack() as stack:
+    with preserving_caller_state(f"cohlab.platform.commands.{command.name}"), ExitStack() as stack:
         if held:
             from cohlab.platform.corpus import in_memory
 
@@ -180,7 +181,7 @@ def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
         if "input" in held:
             scratch = Path(stack.enter_context(TemporaryDirectory()))
             given["input"] = str(in_memory.write(held["input"], scratch, *columns))
-        result = command.run(command.keys.request(given, progress))
+        result = run_command(command.name, given, progress)
         return Lines(result.all) if isinstance(result, Lines) else result
 
 
@@ -198,4 +199,4 @@ def _further_columns(given: dict[str, Any]) -> list[str]:
 
 
 for _name in COMMANDS.keys() & __all__:  # for help() and a notebook's `?`
-    globals()[_name].__doc__ = f"{globals()[_name].__doc__}\n\n{described(COMMANDS[_name].keys)}"
+    globals()[_name].__doc__ = f"{globals()[_name].__doc__}\n\n{describe_keywords(COMMANDS[_name].keys)}"

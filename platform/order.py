@@ -1,4 +1,4 @@
-"""`python -m platform.order`; workflows/commands.py says what it takes."""
+"""`python -m platform.order`; config/commands.py says what it takes."""
 
 from cohlab.platform.cli.main import main
 

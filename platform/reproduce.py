@@ -1,4 +1,4 @@
-"""`python -m platform.reproduce`; workflows/commands.py says what it takes."""
+"""`python -m platform.reproduce`; config/commands.py says what it takes."""
 
 from cohlab.platform.cli.main import main
 

@@ -1,4 +1,4 @@
-"""`python -m platform.ui`; workflows/commands.py says what it takes."""
+"""`python -m platform.ui`; config/commands.py says what it takes."""
 
 from cohlab.platform.cli.main import main
 

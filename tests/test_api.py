@@ -14,10 +14,10 @@ from nbclient import NotebookClient
 
 import cohlab
 from cohlab.platform import api
-from cohlab.platform.search.grammar import Choice
-from cohlab.platform.search.model_yaml import written_space
-from cohlab.platform.workflows.commands import COMMANDS
-from cohlab.platform.workflows.keywords import as_keys
+from cohlab.platform.config.commands import COMMANDS
+from cohlab.platform.config.grammar import Choice
+from cohlab.platform.config.keywords import as_keys
+from cohlab.platform.config.model_yaml import written_space
 
 NOTEBOOK = Path(__file__).parents[1] / "examples" / "own_data_to_table.ipynb"
 FRAME = pd.DataFrame({"id": [f"d{n}" for n in range(80)], "sentences": toy.texts(80)})

@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cohlab.models.errors import UserError
-from cohlab.platform.workflows.commands import COMMANDS
-from cohlab.platform.workflows.requests import split
+from cohlab.platform.config.commands import COMMANDS
+from cohlab.platform.config.requests import split_arguments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,7 +41,7 @@ def commands_in(text):
 
 
 def check(name, words):
-    given = split([each for each in words if "=" in each and not each.startswith("format=")])
+    given = split_arguments([each for each in words if "=" in each and not each.startswith("format=")])
     assert name in COMMANDS
     keys, model = COMMANDS[name].keys, given.get("model", "dcm")
     request = keys.request(given)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables
 from cohlab.platform.ablation.design import Design, against_baseline
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
-from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.execution.jobs import Watch, run_jobs
 from cohlab.platform.execution.resources import Resources

@@ -8,8 +8,8 @@ from typing import Any
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
+from cohlab.platform.config.grammar import format_value
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.search.grammar import written
 
 MAX_VARIANTS = 256
 MAX_RUNS = 5000
@@ -85,7 +85,7 @@ def _check_size(count: int) -> None:
 
 
 def _label(changes: Mapping[str, Any], joint: str = ", ") -> str:
-    return joint.join(f"{name}={written(value)}" for name, value in changes.items())
+    return joint.join(f"{name}={format_value(value)}" for name, value in changes.items())
 
 
 def _changed(baseline: Variant, changes: Mapping[str, Any], name: str | None = None) -> Variant:

@@ -7,12 +7,12 @@ from typing import Any
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import checked_name, model_type, short_name
-from cohlab.platform.ablation.data_factors import data_value, varying
 from cohlab.platform.ablation.design import DATA, Design, Variant, factorial, leave_one_out
-from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.config.data_factors import data_value, varying
+from cohlab.platform.config.grammar import Choice, Interval, Sweep, format_value, single_values
+from cohlab.platform.config.model_yaml import ModelYaml, conditional_entry, entry, read_yaml
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.search.grammar import Choice, Interval, Sweep, single_values, written
-from cohlab.platform.search.model_yaml import ModelYaml, conditional_entry, entry, read_yaml
 
 
 def plan_design(
@@ -137,7 +137,7 @@ def _unmet(when: Mapping[str, Choice], baseline: Variant, varied: Container[str]
             raise unknown("field in a factor's `when`", other, options)
         allowed = [options[other].check(f"In a factor's `when`, {other}", each) for each in listed.values]
         if other not in varied and (value := getattr(baseline.config, other)) not in allowed:
-            unmet.append(f"model.{other}={written(value)}")
+            unmet.append(f"model.{other}={format_value(value)}")
     return unmet
 
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from cohlab.platform.ablation.design import Design
-from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.config.model_yaml import written_space
+from cohlab.platform.config.search_settings import SearchSettings
+from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.search.model_yaml import written_space
 from cohlab.platform.search.search import NoTrialFinished, search
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.settings import TrainSettings
 
 
 def spaces(design: Design, settings: AblationSettings, metric: str, typed: set[str]) -> list[Space]:

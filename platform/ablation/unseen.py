@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
-from cohlab.platform.ablation.settings import AblationSettings
+from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.corpus.document_hashes import seen_before, selection_hashes
 from cohlab.platform.corpus.leaks.removal import Removal
-from cohlab.platform.corpus.marks import among, selection_marks
-from cohlab.platform.corpus.own_split import prepared_corpus, prepared_records
 from cohlab.platform.corpus.pieces import pieces_of
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import Split
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records
 from cohlab.platform.execution.preparing import prepare
 
 FEWEST_DOCUMENTS = 2  # for an interval
@@ -50,11 +50,11 @@ def _were_seen(corpus: Corpus, split: Split, studied: Corpus) -> NDArray[np.bool
     The two corpora may have lost different leaks, so each side first loses those that the other has lost.
     """
     removed_here, removed_there = Removal.stored(corpus.featurizer), Removal.stored(studied.featurizer)
-    seen = selection_marks(studied)
+    seen = selection_hashes(studied)
     if set(removed_here.rules) - set(removed_there.rules):
         cleaned = [removed_here.apply(record.text) for record in prepared_records(studied, "train", "dev")]
         seen = np.union1d(seen, pieces_of(cleaned).marks)
-    return among([removed_there.apply(record.text) for record in prepared_records(corpus, split)], seen)
+    return seen_before([removed_there.apply(record.text) for record in prepared_records(corpus, split)], seen)
 
 
 def _corpus_of(study: str | None, winner: Mapping[str, Any]) -> Corpus:

@@ -6,8 +6,8 @@ from typing import Literal
 from cohlab.models.config import Option
 from cohlab.models.loading import plugins, registry
 from cohlab.models.loading.declared import Declared, model_options
-from cohlab.platform.workflows.commands import COMMANDS, Command
-from cohlab.platform.workflows.requests import SHORT
+from cohlab.platform.config.commands import COMMANDS, Command
+from cohlab.platform.config.requests import SHORT
 
 FORMAT = Option(Literal["table", "json"], False, "table", "what goes to stdout")
 

@@ -19,7 +19,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)  # those for which Ray
 
 
 @contextmanager
-def as_a_guest(module: str) -> Iterator[None]:
+def preserving_caller_state(module: str) -> Iterator[None]:
     """Import `module`, run the block, and then restore the caller's signals, environment, logging and torch settings.
 
     A library that `module` is the first to import is left as a plain import leaves it. If this is the main thread, a

@@ -12,9 +12,10 @@ from contextlib import redirect_stdout
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.cli.help import FORMAT, command_help, overview
+from cohlab.platform.commands import run_command
+from cohlab.platform.config.commands import COMMANDS
+from cohlab.platform.config.requests import parse_value, split_arguments
 from cohlab.platform.store.failure import RunFailed
-from cohlab.platform.workflows.commands import COMMANDS
-from cohlab.platform.workflows.requests import parsed, split
 
 
 def main(name: str | None = None) -> None:
@@ -24,7 +25,7 @@ def main(name: str | None = None) -> None:
     gc.set_threshold(50_000)  # importing the libraries otherwise spends a quarter of its time collecting
     atexit.register(gc.freeze)  # and a last collection at exit takes seconds
     try:
-        _dispatch(words)
+        _run_and_print(words)
     except UserError as error:
         _exit(2, f"error: {error}")
     except RunFailed as error:
@@ -44,7 +45,7 @@ def _exit(status: int, message: str) -> None:
     sys.exit(status)
 
 
-def _dispatch(words: Sequence[str]) -> None:
+def _run_and_print(words: Sequence[str]) -> None:
     """Print the help that `words` ask for, or run the command that they name and print its result."""
     if not words or words[0] in ("-h", "--help", "help"):
         print(overview())
@@ -59,13 +60,11 @@ def _dispatch(words: Sequence[str]) -> None:
     from cohlab.platform.cli.output import write
     from cohlab.platform.cli.progress import StderrHandler, progress
 
-    command = COMMANDS[name]
-    typed_keys = split(words)
+    typed_keys = split_arguments(words)
     as_json = False
     if "format" in typed_keys:
-        output_format = parsed("format", typed_keys.pop("format"), FORMAT)
+        output_format = parse_value("format", typed_keys.pop("format"), FORMAT)
         as_json = FORMAT.check("format", output_format) == "json"
-    request = command.keys.request(typed_keys, progress)
 
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # the libraries' notices are not the user's to act on
@@ -75,4 +74,4 @@ def _dispatch(words: Sequence[str]) -> None:
     logger.setLevel(logging.INFO)
     stdout = sys.stdout
     with redirect_stdout(sys.stderr):  # whatever a library prints, stdout holds the result alone
-        write(command.run(request), stdout, as_json)
+        write(run_command(name, typed_keys, progress), stdout, as_json)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, TextIO
 
 from cohlab.platform.reports.formats import plain
-from cohlab.platform.workflows.results import Lines
+from cohlab.platform.reports.results import Lines
 
 PIPED_WIDTH = 200  # columns of a table that goes to a file or a pipe
 

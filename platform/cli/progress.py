@@ -10,7 +10,7 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from cohlab.platform.execution.progress import Update
+from cohlab.platform.config.progress import Update
 
 REFRESH_SECONDS = 0.5
 

@@ -15,15 +15,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.platform.corpus.cache import ensure
+from cohlab.platform.corpus.document_hashes import Hashes, seen_before
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.integrity import INHERITED, INITIAL, MANIFEST
 from cohlab.platform.corpus.leaks import Removal
-from cohlab.platform.corpus.marks import Marks, among
-from cohlab.platform.corpus.own_split import prepared_records
 from cohlab.platform.corpus.pipeline import corpus_folder
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
+from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.store.storage import digest, write_json
 
 _VERSION = 1
@@ -40,7 +40,7 @@ class Origin:
     embeddings: NDArray[np.float32]
     sentence_vectors: str | None
     warnings: list[str]
-    trained_on: Callable[[], Marks]
+    trained_on: Callable[[], Hashes]
     save_weights: Callable[[Path], None]
     removal: Removal  # of the position leaks that the model was trained without
 
@@ -98,7 +98,9 @@ def extended(
     return [*known, *compress(words, is_new)], np.concatenate([vectors, mapped.astype(np.float32)])
 
 
-def _write_split(corpus: Corpus, split: Split, featurizer: Featurizer, trained: Marks, folder: Path) -> tuple[int, int]:
+def _write_split(
+    corpus: Corpus, split: Split, featurizer: Featurizer, trained: Hashes, folder: Path
+) -> tuple[int, int]:
     """Return how many documents were written, and how many are among the `trained`. Only train keeps those."""
     cleaned = map(featurizer.removal.clean, prepared_records(corpus, split))
     records = (record for record in cleaned if len(record.text) > 1)
@@ -108,7 +110,7 @@ def _write_split(corpus: Corpus, split: Split, featurizer: Featurizer, trained: 
         pa.ipc.new_file(str(folder / f"{split}.tokens.arrow"), TOKENS_SCHEMA) as ids,
     ):
         while block := list(islice(records, _DOCUMENTS_A_BLOCK)):
-            seen = among([each.text for each in block], trained)
+            seen = seen_before([each.text for each in block], trained)
             count += int(seen.sum())
             documents = featurizer.documents(block if split == "train" else compress(block, ~seen))
             written += len(documents)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cohlab.platform.corpus import sharing
+from cohlab.platform.corpus import shared_storage
 from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws, tokens_flaws
 from cohlab.platform.store.damage import Flaw, flaws
 from cohlab.platform.store.failure import StorageFailed
@@ -27,11 +27,11 @@ def ensure(target: Path, build: Callable[[Path], None]) -> bool:
     root = storage()
     if root == home() or target.parent != home() / "corpora":
         return _once(target, build)
-    if (shared := sharing.find(target, root)) and not corpus_flaws(shared):
-        _once(target, partial(sharing.fetch, shared))
+    if (shared := shared_storage.find(target, root)) and not corpus_flaws(shared):
+        _once(target, partial(shared_storage.fetch, shared))
         return False
     built = _once(target, build)
-    sharing.publish(target, root)
+    shared_storage.publish(target, root)
     return built
 
 
@@ -39,11 +39,11 @@ def on_this_node(corpus: Path, root: Location) -> Path:
     """The folder of a corpus that the driver has at `corpus`: that one if it is here too, or else this node's copy."""
 
     def fetch(draft: Path) -> None:
-        if not (shared := sharing.find(corpus, root)):
+        if not (shared := shared_storage.find(corpus, root)):
             raise StorageFailed(f"The corpus {corpus.name} is not in {root}. Check that all nodes see COHLAB_STORAGE.")
         if found := corpus_flaws(shared):
             raise found[0].error("The same command, run again, puts a whole corpus there.")
-        sharing.fetch(shared, draft)
+        shared_storage.fetch(shared, draft)
 
     if (corpus / MANIFEST).exists():
         return corpus
@@ -73,7 +73,7 @@ def _once(target: Path, build: Callable[[Path], None]) -> bool:
             build(draft)
             if target.exists():
                 _keep_embeddings(target, draft)
-                sharing.discard(target)
+                shared_storage.discard(target)
         return True
     finally:
         lock.release()

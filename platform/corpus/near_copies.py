@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from cohlab.platform.corpus.pieces import NO_GROUP, Marks, Pieces, group_keys, is_in_sorted, pieces_of
+from cohlab.platform.corpus.pieces import NO_GROUP, Hashes, Pieces, group_keys, is_in_sorted, pieces_of
 from cohlab.platform.corpus.records import Record
 
 Numbers = NDArray[np.int64]
@@ -106,7 +106,7 @@ def _connected(links: Numbers, count: int) -> Numbers:
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
-def joined_by_groups(copies: Numbers, groups: Marks) -> Numbers:
+def joined_by_groups(copies: Numbers, groups: Hashes) -> Numbers:
     """Merge the clusters of `copies` that have documents of the same group."""
     rows = np.flatnonzero(groups != NO_GROUP)
     _, firsts, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
@@ -114,14 +114,14 @@ def joined_by_groups(copies: Numbers, groups: Marks) -> Numbers:
     return _connected(links, int(copies.max(initial=0)) + 1)[copies]
 
 
-def cluster_keys(clusters: Numbers, hashes: Marks) -> Marks:
+def cluster_keys(clusters: Numbers, hashes: Hashes) -> Hashes:
     """For each document, the least hash in its cluster. That of a document that stands alone is its own."""
     least = np.full(int(clusters.max(initial=0)) + 1, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(least, clusters, hashes)
     return least[clusters]
 
 
-def group_names(keys: Marks) -> pa.Array:
+def group_names(keys: Hashes) -> pa.Array:
     """The `group` column for documents with these cluster keys: null where no other document has the key."""
     _, cluster_of, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     return pa.array(keys, mask=sizes[cluster_of] == 1).cast(pa.string())

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Marks = NDArray[np.uint64]
+Hashes = NDArray[np.uint64]
 Sentences: TypeAlias = pa.Array | Sequence[Sequence[str]]  # of each document
 
 TELLING = 40  # letters and digits; shorter sentences recur by chance
@@ -33,7 +33,7 @@ _PUNCTUATION = bytes(set(range(128)) - set((string.ascii_letters + string.digits
 class Pieces:
     """The hashed pieces of some documents, one document after another. A document's first piece is its whole text."""
 
-    marks: Marks
+    marks: Hashes
     weights: NDArray[np.int32]  # the letters and digits of its document that a piece vouches for
     counts: NDArray[np.int32]  # pieces of each document
 
@@ -51,12 +51,12 @@ class Pieces:
         return np.cumsum(self.counts, dtype=np.int64) - self.counts
 
 
-def text_keys(texts: Sequence[str]) -> Marks:
+def text_keys(texts: Sequence[str]) -> Hashes:
     """A hash of each text."""
     return np.frombuffer(b"".join(blake2b(each.encode(), digest_size=8).digest() for each in texts), "<u8")
 
 
-def group_keys(groups: Sequence[str | None]) -> Marks:
+def group_keys(groups: Sequence[str | None]) -> Hashes:
     """A hash of each group's name, or NO_GROUP."""
     keys = np.full(len(groups), NO_GROUP, np.uint64)
     keys[[group is not None for group in groups]] = text_keys([group for group in groups if group is not None])
@@ -76,7 +76,7 @@ def _bare(documents: Sentences) -> list[list[str]]:
     return [list(islice(bare, len(document))) for document in listed]
 
 
-def marks(documents: Sentences) -> Marks:
+def marks(documents: Sentences) -> Hashes:
     """A hash of each document's letters and digits, however it is divided into sentences."""
     return text_keys(["".join(sentences) for sentences in _bare(documents)])
 
@@ -115,7 +115,7 @@ def _outlines(sentences: list[str], length: int, telling_length: int) -> Iterato
             yield f"{before}*{sentence[-_SENTENCE_END:]}{after}"
 
 
-def is_in_sorted(values: Marks, ordered: Marks) -> NDArray[np.bool_]:
+def is_in_sorted(values: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
     """As `np.isin`, without sorting `ordered` again."""
     if not len(ordered):
         return np.zeros(len(values), bool)

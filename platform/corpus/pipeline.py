@@ -14,11 +14,11 @@ from typing import Any
 from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.featurizer import TEXT_RULES
 from cohlab.platform.corpus.leaks import keeps_leaks
-from cohlab.platform.corpus.own_split import warnings_of
 from cohlab.platform.corpus.prepared import FORMAT, Corpus
 from cohlab.platform.corpus.reading import Source, locate
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.corpus.stages.cluster import Cluster
+from cohlab.platform.corpus.stored_corpus import warnings_of
 from cohlab.platform.corpus.text.parser import parser_name
 from cohlab.platform.corpus.vectors.encoders import encoder_name, pinned_encoder
 from cohlab.platform.store.storage import digest, home, write_json

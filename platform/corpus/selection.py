@@ -4,13 +4,13 @@ import logging
 from collections.abc import Iterator
 
 from cohlab.platform.corpus.leaks import keeps_leaks
-from cohlab.platform.corpus.own_split import stored_record
 from cohlab.platform.corpus.pipeline import ensure_tokens
 from cohlab.platform.corpus.reading import locate
 from cohlab.platform.corpus.records import Record, Split
 from cohlab.platform.corpus.settings import ReadConfig, SplitConfig
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.tokenized import Tokenized
+from cohlab.platform.corpus.stored_corpus import stored_record
 
 _BYTES_WITHOUT_RAY = 16 << 20  # a smaller input is tokenized in less time than Ray would save
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from cohlab.models.base import Reads
 from cohlab.models.batch import Batch, scramble
 from cohlab.models.parts.parses import Parses
+from cohlab.platform.corpus.document_hashes import text_keys
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.marks import text_keys
 
 TRAINING_SENTENCES = 100  # a longer document trains on a random run of this many; memory is quadratic in it
 PAIRS_PER_BATCH = 8192  # sum of squared lengths, since most models do work for each pair of sentences

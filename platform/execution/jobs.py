@@ -10,7 +10,7 @@ from cohlab.platform.evaluation.scoring import Diverged
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
-from cohlab.platform.execution.worker import Parts, carry_out
+from cohlab.platform.execution.worker import Parts, run_job
 from cohlab.platform.store.failure import RunFailed, StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
@@ -80,7 +80,7 @@ def _work(
     resources: Resources, parts: Parts, weights: bool, job: Job, after_epoch: Callable[[Job], object] | None = None
 ) -> bool:
     """Carry out one job, and return whether that took training."""
-    with naming_a_broken_disk(), closing(carry_out(job, resources, parts, weights)) as epochs:
+    with naming_a_broken_disk(), closing(run_job(job, resources, parts, weights)) as epochs:
         needs_training = outcomes.must_train(job, parts, weights)
         for _ in epochs:
             if after_epoch:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import ray
 
 from cohlab.platform.execution import gpus
+from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Capacity, Resources
 from cohlab.platform.execution.retries import first_line, gave_up
-from cohlab.platform.execution.sharing import Sharing
 from cohlab.platform.training.job import Job
 
 EndedJob = tuple[Job, Any]  # a job, and what it returned or raised

@@ -15,13 +15,13 @@ from cohlab.platform.training.workers import WorkerGroup
 Parts = Sequence[outcomes.Part]
 
 
-def carry_out(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bool = False) -> outcomes.Epochs:
+def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bool = False) -> outcomes.Epochs:
     """Train a job and yield each epoch. Then store the results of `parts`, and the `weights` if asked for.
 
     One worker trains in this process; several need a running Ray.
     """
     if job.base and outcomes.must_train(job, parts, weights) and not outcomes.is_trained(job.base):
-        for _ in carry_out(job.base, resources.with_workers(job.base.workers), (), weights=True):
+        for _ in run_job(job.base, resources.with_workers(job.base.workers), (), weights=True):
             pass
     torch.set_num_threads(resources.cpus)
     train = partial(_train_alone, resources=resources)

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from cohlab.models.batch import Batch
-from cohlab.platform.corpus.marks import text_keys
+from cohlab.platform.corpus.document_hashes import text_keys
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, shuffled
 from cohlab.platform.evaluation.scoring import checked_order
-from cohlab.platform.explanation.sharing import encode_repeats_once
+from cohlab.platform.explanation.encoder_cache import encode_repeats_once
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.training.predictor import Predictor
 

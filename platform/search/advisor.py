@@ -8,8 +8,8 @@ from typing import Any
 import optuna
 from optuna.trial import Trial, TrialState
 
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.search.records import Goal, TrialRecord
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 
 RANDOM_TRIALS = 6  # before TPE has enough to go by

@@ -8,7 +8,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.platform.search.grammar import Choice, parse, written
+from cohlab.platform.config.grammar import Choice, format_value, parse
 
 
 def changed(config: Config, was: Config | None = None) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def _in_grammar(value: Any) -> str:
     if isinstance(value, Choice):
         return f"choice({','.join(map(_in_grammar, value.values))})"
     if not isinstance(value, str):
-        return written(value)
+        return format_value(value)
     with suppress(UserError):
         if parse("value", value) == value:
             return value

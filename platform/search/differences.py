@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cohlab.models.loading.registry import short_name
-from cohlab.platform.search.grammar import written
+from cohlab.platform.config.grammar import format_value
 
 SHOWN = 5
 
@@ -39,4 +39,4 @@ def _of_corpus(was: Mapping[str, Any] | None, now: Mapping[str, Any] | None) -> 
 
 
 def _changed(key: str, was: Any, now: Any) -> str:
-    return f"{key} was {written(was)} and is now {written(now)}"
+    return f"{key} was {format_value(was)} and is now {format_value(now)}"

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import ceil
 from statistics import fmean
 
+from cohlab.platform.config.progress import Progress
 from cohlab.platform.execution.jobs import run_jobs
-from cohlab.platform.execution.progress import Progress
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search.records import TrialRecord
 from cohlab.platform.search.retention import WeightRetention

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from cohlab.platform.config.progress import Progress
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.execution.jobs import run_jobs
-from cohlab.platform.execution.progress import Progress
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search.search import SearchResult
 from cohlab.platform.training import outcomes

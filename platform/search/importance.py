@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
 
-from cohlab.platform.search.grammar import Choice
+from cohlab.platform.config.grammar import Choice
 from cohlab.platform.search.records import Goal, TrialRecord
 from cohlab.platform.search.space import Dimension, Space
 

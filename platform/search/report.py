@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cohlab.platform.config.grammar import Interval
 from cohlab.platform.reports import summaries
 from cohlab.platform.reports.tables import Block, Section, short
 from cohlab.platform.search.gain import Gain
-from cohlab.platform.search.grammar import Interval
 from cohlab.platform.search.importance import Importance
 from cohlab.platform.search.search import SearchResult
 from cohlab.platform.search.space import Space

@@ -27,7 +27,7 @@ class WeightRetention:
 
     def recall(self, template: Job) -> None:
         """Take over what earlier drivers of the study held."""
-        stored = inventory.stored_runs(template.root)
+        stored = inventory.stored_outcomes(template.root)
         self._held |= {each.key: each.folder for each in stored if self.holder in each.holders}
 
     def hold(self, job: Job) -> None:

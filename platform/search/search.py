@@ -9,15 +9,15 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
+from cohlab.platform.config.progress import Progress, no_progress
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution.jobs import train_bases
-from cohlab.platform.execution.progress import Progress, unseen
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
 from cohlab.platform.search import finalists, rescoring
 from cohlab.platform.search.finalists import Finals
 from cohlab.platform.search.records import Goal, TrialRecord
 from cohlab.platform.search.retention import WeightRetention
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study import Stop, Study
 from cohlab.platform.search.trials import Trials
@@ -56,7 +56,7 @@ def search(
     settings: SearchSettings,
     resources: Resources,
     tracker: Tracker,
-    progress: Progress = unseen,
+    progress: Progress = no_progress,
     under: Run | None = None,
     data: dict[str, Any] | None = None,
 ) -> SearchResult:

@@ -11,9 +11,9 @@ import numpy as np
 
 from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
+from cohlab.platform.config.grammar import Choice, Interval, Sweep, format_value
+from cohlab.platform.config.model_yaml import conditional_entry
 from cohlab.platform.evaluation.metrics import METRICS
-from cohlab.platform.search.grammar import Choice, Interval, Sweep, written
-from cohlab.platform.search.model_yaml import conditional_entry
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -134,8 +134,8 @@ class Space:
                     continue
                 if other not in self.dimensions or not any(map(self.dimensions[other].holds, values)):
                     raise UserError(
-                        f"The `when` of model.{name} can never hold: model.{other} is never {written(values[0])}. "
-                        f"Add `{other}: {written(values[0])}` to the space, or search that value too."
+                        f"The `when` of model.{name} can never hold: model.{other} is never {format_value(values[0])}. "
+                        f"Add `{other}: {format_value(values[0])}` to the space, or search that value too."
                     )
 
     def config(self, chosen: Mapping[str, Any]) -> Config:

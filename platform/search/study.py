@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import optuna
 
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.search import database
 from cohlab.platform.search.advisor import RANDOM_TRIALS, Advisor
 from cohlab.platform.search.records import ENDINGS, Goal, State, TrialRecord
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import StoredStudy, best_configs
 from cohlab.platform.training.loop import Epoch

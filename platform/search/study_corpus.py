@@ -7,9 +7,9 @@ from typing import Any
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.featurizer import TEXT_RULES
-from cohlab.platform.corpus.own_split import prepared_corpus
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.corpus.stored_corpus import prepared_corpus
 from cohlab.platform.search.differences import data_differences
 from cohlab.platform.search.stored_study import started_otherwise
 

@@ -7,7 +7,7 @@ from typing import Any
 from ray import tune
 
 from cohlab.platform.execution import gpus
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import costs, outcomes
 from cohlab.platform.training.loop import Epoch
@@ -37,7 +37,7 @@ class TrialActor(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self.job, self.resources, self.cost = config["job"], config["resources"], config["cost"]
         self.weights = costs.needs_weights(self.cost)
-        self.epochs = carry_out(self.job, self.resources, weights=self.weights)
+        self.epochs = run_job(self.job, self.resources, weights=self.weights)
 
     def step(self) -> dict[str, Any]:
         if self.spoilt:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from cohlab.models.errors import UserError
+from cohlab.platform.config.progress import Update
 from cohlab.platform.execution.machine import on_cluster
-from cohlab.platform.execution.progress import Update
 from cohlab.platform.search.records import State, TrialRecord
 from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.study import Stop, Study

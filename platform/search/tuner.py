@@ -21,10 +21,10 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from cohlab.platform.execution import placing
+from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
-from cohlab.platform.execution.sharing import Sharing
 from cohlab.platform.search.trainable import TrialActor
 from cohlab.platform.search.trials import Trials
 from cohlab.platform.store.failure import StorageFailed

@@ -20,15 +20,15 @@ from torch import Tensor
 from cohlab.models.base import Loss, Model
 from cohlab.models.loading.declared import model_options
 from cohlab.models.loading.registry import model_type
+from cohlab.platform.config.grammar import Choice
+from cohlab.platform.config.model_yaml import ModelYaml, conditional_entry, entry
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.explanation.probing import Copy, Probe
 from cohlab.platform.explanation.texts import explain_text
-from cohlab.platform.search.grammar import Choice
-from cohlab.platform.search.model_yaml import ModelYaml, conditional_entry, entry
 from cohlab.platform.search.space import Space
 from cohlab.platform.testing import toy
 from cohlab.platform.training import outcomes
@@ -92,7 +92,7 @@ class ModelContract:
     def job(cls, name: str, tmp_path_factory: pytest.TempPathFactory) -> Job:
         """Trained on the toy task."""
         job = toy.job(name, cls().write_corpus(tmp_path_factory.mktemp("toy") / "corpus"), **cls.settings)
-        list(carry_out(job, Resources()))
+        list(run_job(job, Resources()))
         return job
 
     @pytest.fixture(scope="class")
@@ -108,7 +108,7 @@ class ModelContract:
 
     def test_learns_nothing_when_the_text_tells_nothing(self, name: str, tmp_path: Path) -> None:
         job = toy.job(name, self.write_corpus(tmp_path / "noise", cues=False), **self.settings)
-        list(carry_out(job, Resources()))
+        list(run_job(job, Resources()))
         assert abs(outcomes.results(job, "test").value("tau")) < 0.25
 
     def test_saved_model_agrees_on_raw_text(self, job: Job, saved: Predictor) -> None:

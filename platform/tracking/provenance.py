@@ -3,7 +3,7 @@
 from cohlab.platform.store.versions import versions
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.ensembles import EnsembleJob
-from cohlab.platform.training.inventory import RELEASED
+from cohlab.platform.training.inventory import WEIGHTS_REMOVED
 from cohlab.platform.training.job import Job
 
 UNKNOWN = "unknown"
@@ -30,5 +30,5 @@ def is_one_version(recorded: str) -> bool:
 def _of_one_training(job: Job) -> dict[str, str]:
     if recorded := outcomes.versions(job):
         return recorded
-    was_trained = outcomes.is_trained(job) or (job.folder / RELEASED).exists()
+    was_trained = outcomes.is_trained(job) or (job.folder / WEIGHTS_REMOVED).exists()
     return dict.fromkeys(versions(), UNKNOWN) if was_trained else versions()

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from cohlab.platform.training.settings import Precision
+from cohlab.platform.config.training_settings import Precision
 
 
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:

@@ -21,12 +21,12 @@ from cohlab.platform.store.usage import use
 WEIGHTS = "weights.pt"  # written last, so it marks a run as trained
 IDENTITY, HISTORY, CHECKPOINT = "job.json", "history.json", "checkpoint.pt"
 PICKS = "picks.json"  # lists the other files of weights that the run has
-RELEASED = "released"  # stands in for weights that were removed
+WEIGHTS_REMOVED = "released"  # stands in for weights that were removed
 HOLDS = "holds"  # an empty file for each study that wants the weights kept
 USER = "user"  # the holder of what was asked for by name
 _RESULTS = ("dev-*.parquet", "crossed-*.parquet", "test-*.parquet")
 # What training writes. Any other file in a job's folder is someone else's, and says nothing of the job.
-_WRITTEN = (IDENTITY, HISTORY, CHECKPOINT, PICKS, RELEASED, WEIGHTS, "weights-*.pt", *_RESULTS)
+_WRITTEN = (IDENTITY, HISTORY, CHECKPOINT, PICKS, WEIGHTS_REMOVED, WEIGHTS, "weights-*.pt", *_RESULTS)
 
 MODEL_FILES = ("model.json", "vocabulary.json", "embeddings.npy", WEIGHTS)  # of a saved model
 MODEL_REMEDY = (
@@ -36,7 +36,7 @@ MODEL_REMEDY = (
 
 
 @dataclass(frozen=True)
-class StoredRun:
+class StoredOutcome:
     folder: Location  # `Job.folder`
     state: Literal["unfinished", "trained", "released"]  # the last has its results, and no weights
     size: int  # bytes
@@ -57,24 +57,24 @@ def _identity(folder: Location) -> dict[str, Any]:
     return {} if flaws(folder, [IDENTITY]) else read_json(folder / IDENTITY)
 
 
-def run_flaws(folder: Location) -> list[Flaw]:
+def outcome_flaws(folder: Location) -> list[Flaw]:
     """The files that are cut short, and those that are missing though others are there that are written later."""
     names = {each.name for each in entries(folder) if any(fnmatchcase(each.name, own) for own in _WRITTEN)}
     has_results = any(name.endswith(".parquet") for name in names)
     needed = set(names)
-    if has_results or names & {WEIGHTS, CHECKPOINT, RELEASED, HISTORY}:
+    if has_results or names & {WEIGHTS, CHECKPOINT, WEIGHTS_REMOVED, HISTORY}:
         needed.add(IDENTITY)
         # Weights that were copied from an MLflow run have no epochs.
         if has_results or CHECKPOINT in names or (HISTORY not in names and "run" not in _identity(folder)):
             needed.add(HISTORY)
-    if has_results and RELEASED not in names:
+    if has_results and WEIGHTS_REMOVED not in names:
         needed.add(WEIGHTS)
     if names >= {WEIGHTS, PICKS} and not flaws(folder, [PICKS]):
         needed.update(read_json(folder / PICKS))
     return flaws(folder, sorted(needed))
 
 
-def stored_runs(root: Location | None = None) -> list[StoredRun]:
+def stored_outcomes(root: Location | None = None) -> list[StoredOutcome]:
     """The runs of the storage, oldest first."""
     folder, files = (root or storage()) / "runs", defaultdict(list)
     for each in entries(folder):
@@ -84,11 +84,11 @@ def stored_runs(root: Location | None = None) -> list[StoredRun]:
     return sorted((_run(folder / key, own) for key, own in files.items()), key=lambda run: run.modified)
 
 
-def _run(folder: Location, files: list[StoredFile]) -> StoredRun:
+def _run(folder: Location, files: list[StoredFile]) -> StoredOutcome:
     names = {each.name for each in files}
-    return StoredRun(
+    return StoredOutcome(
         folder,
-        "trained" if WEIGHTS in names else "released" if RELEASED in names else "unfinished",
+        "trained" if WEIGHTS in names else "released" if WEIGHTS_REMOVED in names else "unfinished",
         sum(each.size for each in files),
         sum(each.size for each in _weight_files(files)),
         max(each.modified for each in files),
@@ -137,19 +137,19 @@ def let_go(folder: Location, holder: str) -> bool:
 def _drop_weights(folder: Location) -> int:
     files = _weight_files(entries(folder))
     if (folder / WEIGHTS).exists():
-        write_bytes(folder / RELEASED, b"")  # an empty file, for which even a full disk has room
+        write_bytes(folder / WEIGHTS_REMOVED, b"")  # an empty file, for which even a full disk has room
     for each in files:
         (folder / each.name).unlink(missing_ok=True)
     return sum(each.size for each in files)
 
 
-def remove_run(folder: Location) -> int | None:
+def remove_outcome(folder: Location) -> int | None:
     """Remove a run whole. Returns the bytes freed, or None if it is training and was left alone."""
     with locked(folder, wait=False) as taken:
         if not taken:
             return None
         size = sum(each.size for each in entries(folder))
-        for marker in (WEIGHTS, RELEASED):  # first, so that a removal that is cut short leaves an unfinished run
+        for marker in (WEIGHTS, WEIGHTS_REMOVED):  # first, so that a removal that is cut short leaves an unfinished run
             (folder / marker).unlink(missing_ok=True)
         remove_folder(folder)
         return size

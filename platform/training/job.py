@@ -16,6 +16,7 @@ from cohlab.models.loading.file_contents import TrackedFile
 from cohlab.models.loading.model_files import ModelFiles
 from cohlab.models.loading.registry import model_type, plugin_of
 from cohlab.models.parts import hub
+from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared import Corpus
@@ -23,7 +24,6 @@ from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_keys
 from cohlab.platform.training.rehearsal import check_without_vectors, files_opened
-from cohlab.platform.training.settings import Precision
 
 FORMAT = 1
 

@@ -13,13 +13,13 @@ from torch import Tensor
 from cohlab.models.base import GradientConfig, Model
 from cohlab.models.batch import Batch
 from cohlab.models.parts.devices import to_device, wide
+from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import Diverged, answer, questions
 from cohlab.platform.training.arithmetic import autocast, tensor_float
 from cohlab.platform.training.prefetch import Example, prefetched
-from cohlab.platform.training.settings import Precision
 from cohlab.platform.training.workers import WorkerGroup
 
 OPTIMIZERS: dict[str, Any] = {

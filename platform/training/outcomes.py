@@ -35,7 +35,7 @@ from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import Location, digest, entries, read_json, write_bytes, write_json
 from cohlab.platform.store.versions import versions as installed_versions
 from cohlab.platform.training.fine_tuning import take_over
-from cohlab.platform.training.inventory import PICKS, RELEASED, WEIGHTS
+from cohlab.platform.training.inventory import PICKS, WEIGHTS, WEIGHTS_REMOVED
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.loop import Epoch, Loop
@@ -99,7 +99,7 @@ def missing(job: Job, parts: Sequence[Part]) -> list[Part]:
 
 def must_train(job: Job, parts: Sequence[Part], weights: bool = False) -> bool:
     """A run whose weights were removed trains again only for them, or for results that it does not have."""
-    return not is_trained(job) and (weights or not (job.folder / RELEASED).exists() or bool(missing(job, parts)))
+    return not is_trained(job) and (weights or not (job.folder / WEIGHTS_REMOVED).exists() or bool(missing(job, parts)))
 
 
 def epochs(job: Job, train: Callable[[Job], Epochs], parts: Sequence[Part] = (), weights: bool = True) -> Epochs:

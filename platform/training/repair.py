@@ -19,13 +19,21 @@ from cohlab.platform.store.storage import (
     write_bytes,
     write_json,
 )
-from cohlab.platform.training.inventory import CHECKPOINT, HISTORY, IDENTITY, PICKS, RELEASED, WEIGHTS, run_flaws
+from cohlab.platform.training.inventory import (
+    CHECKPOINT,
+    HISTORY,
+    IDENTITY,
+    PICKS,
+    WEIGHTS,
+    WEIGHTS_REMOVED,
+    outcome_flaws,
+)
 from cohlab.platform.training.job import Job
 
 
 def repair(job: Job) -> None:
     """Call it on the driver before asking what the job has, so that the user sees the notices."""
-    if run_flaws(job.folder):
+    if outcome_flaws(job.folder):
         with locked(job.folder, wait=False) as taken:
             if taken:  # else its holder has done it
                 repair_locked(job)
@@ -33,7 +41,7 @@ def repair(job: Job) -> None:
 
 def repair_locked(job: Job) -> None:
     backup = home() / "backups" / f"runs-{job.key}-damaged-{datetime.now():%Y%m%d-%H%M%S}"
-    found = sorted(run_flaws(job.folder), key=lambda each: each.path.name == HISTORY)  # it reads the checkpoint
+    found = sorted(outcome_flaws(job.folder), key=lambda each: each.path.name == HISTORY)  # it reads the checkpoint
     for flaw in found:
         logging.getLogger("cohlab").warning(f"{flaw}, so {_repair(job, flaw, backup)}.")
     if found and backup.exists():
@@ -48,11 +56,11 @@ def _repair(job: Job, flaw: Flaw, backup: Path) -> str:
         return "it is written again"
     if name == HISTORY and (folder / CHECKPOINT).exists():
         state = torch.load(BytesIO((folder / CHECKPOINT).read_bytes()), map_location="cpu", weights_only=True)
-        _set_aside(job, backup, ".parquet", RELEASED, WEIGHTS)
+        _set_aside(job, backup, ".parquet", WEIGHTS_REMOVED, WEIGHTS)
         write_json(flaw.path, state["history"])
         return "it is rebuilt from the checkpoint"
     if name == HISTORY:
-        _set_aside(job, backup, ".parquet", RELEASED, ".pt", PICKS, HISTORY)
+        _set_aside(job, backup, ".parquet", WEIGHTS_REMOVED, ".pt", PICKS, HISTORY)
         return "its job is trained again"
     if name == CHECKPOINT:
         _set_aside(job, backup, CHECKPOINT)
@@ -60,7 +68,7 @@ def _repair(job: Job, flaw: Flaw, backup: Path) -> str:
     if name.endswith(".parquet"):
         flaw.path.unlink(missing_ok=True)
         return "these results are computed again"
-    write_bytes(folder / RELEASED, b"")
+    write_bytes(folder / WEIGHTS_REMOVED, b"")
     _set_aside(job, backup, WEIGHTS, PICKS, name)
     return "its job is trained again when its weights are needed"
 

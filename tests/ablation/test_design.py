@@ -7,13 +7,13 @@ from cohlab.platform.ablation import analysis
 from cohlab.platform.ablation.design import against_baseline
 from cohlab.platform.ablation.planning import check_paired, plan_design
 from cohlab.platform.ablation.rounds import Family
-from cohlab.platform.ablation.settings import AblationSettings
 from cohlab.platform.ablation.tuning import spaces
+from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.config.commands import COMMANDS
+from cohlab.platform.config.grammar import Choice
+from cohlab.platform.config.keywords import as_keys
+from cohlab.platform.config.model_yaml import ModelYaml
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.search.grammar import Choice
-from cohlab.platform.search.model_yaml import ModelYaml
-from cohlab.platform.workflows.commands import COMMANDS
-from cohlab.platform.workflows.keywords import as_keys
 
 KEYS = COMMANDS["ablate"].keys
 

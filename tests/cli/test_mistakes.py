@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cohlab.platform.workflows.commands import COMMANDS
+from cohlab.platform.config.commands import COMMANDS
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,9 @@ import seaweed  # noqa: E402
 from hosts import step, wait_for  # noqa: E402
 
 from cohlab.platform.corpus.reading.names import lee_path  # noqa: E402
-from cohlab.platform.corpus.sharing import stored_corpora  # noqa: E402
+from cohlab.platform.corpus.shared_storage import stored_corpora  # noqa: E402
 from cohlab.platform.store.storage import read_json, storage  # noqa: E402
-from cohlab.platform.training.inventory import stored_runs  # noqa: E402
+from cohlab.platform.training.inventory import stored_outcomes  # noqa: E402
 
 PROGRAMS = ("rsync", "ssh", "ssh-keygen", "sshd", "weed")
 HOSTS = {"head": ("10.77.0.10", 0), "one": ("10.77.0.11", 1), "two": ("10.77.0.12", 1)}  # address and cores
@@ -113,7 +113,7 @@ def launch(lab):
 def train_once(lab):
     with step("train on the worker, from a file that only the head has"):
         trained = lab.cohlab("train model=cbow epochs=3")
-        ((run,), (corpus,)) = stored_runs(), stored_corpora()
+        ((run,), (corpus,)) = stored_outcomes(), stored_corpora()
         assert (len(losses(run)), sum(corpus.manifest()["documents"].values())) == (3, 293)
         assert [path.name for path in lab.workers[0].home.glob(".cohlab/corpora/[!.]*")] == [corpus.folder.name]
         assert lab.runs() == {trained["run"]: "FINISHED"}
@@ -139,11 +139,11 @@ def work(lab):
             "tune model=cbow trials=4 epochs=3 folds=0 finalists=1 gain=false", prefix="ray job submit --"
         )
         assert (sum(tuned["trials"].values()), tuned["trials"]["failed"]) == (4, 0), tuned
-        assert len(stored_runs()) == 4
+        assert len(stored_outcomes()) == 4
     with step("train with two workers on two hosts"):
         trained = lab.cohlab("train model=context workers=2 epochs=3")
-        assert stored_runs()[-1].identity()["workers"] == 2
-        curve = losses(stored_runs()[-1])
+        assert stored_outcomes()[-1].identity()["workers"] == 2
+        curve = losses(stored_outcomes()[-1])
         assert curve[-1] < curve[0], curve
         for each in lab.workers:
             assert [path.name for path in each.home.glob(".cohlab/corpora/[!.]*")] == [corpus.folder.name]
@@ -159,7 +159,7 @@ def lose_a_host(lab):
     command = "train model=cbow epochs=40 model.patience=0 model.batch_size=4"
     with step("a host dies, and its run goes on from the checkpoint with the same losses"):
         lab.cohlab(command, prefix=f"COHLAB_STORAGE={STORAGE}/unbroken")
-        (unbroken,) = stored_runs(storage() / "unbroken")
+        (unbroken,) = stored_outcomes(storage() / "unbroken")
         training = lab.start("exec", f"python -m platform.{command} {DATA}")
         folder = storage() / "runs" / unbroken.key
         wait_for((folder / "checkpoint.pt").exists, "a checkpoint")

@@ -8,15 +8,22 @@ import pytest
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus import pipeline
+from cohlab.platform.corpus.document_hashes import (
+    dev_hashes,
+    pack_hashes,
+    seen_before,
+    selection_hashes,
+    training_hashes,
+    unpack_hashes,
+)
 from cohlab.platform.corpus.documents import group_numbers
-from cohlab.platform.corpus.marks import among, dev_marks, packed, selection_marks, training_marks, unpacked
 from cohlab.platform.corpus.near_copies import copy_clusters, grouped
-from cohlab.platform.corpus.own_split import prepared_corpus, prepared_records, warnings_of
 from cohlab.platform.corpus.pieces import marks, pieces_of
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages.blocks import text_hash
+from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records, warnings_of
 
 WORDS = ["".join(random.Random(number).choices("abcdefghijklmnop", k=6)) for number in range(400)]
 
@@ -168,16 +175,16 @@ def test_training_marks_know_revisions_and_nothing_that_was_held_out(prepare):
     stock, draw = text("stock", [12] * 12), random.Random(0)
     mostly_stock = [[*draw.sample(stock, 2), *text(seed, (15,))] for seed in range(100, 300)]
     corpus = prepare({"sentences": each} for each in [*(text(seed, (25, 8)) for seed in range(100)), *mostly_stock])
-    trained = unpacked(packed(training_marks(corpus)))
-    np.testing.assert_array_equal(trained, training_marks(corpus))
-    assert among([revised(text(number, (25, 8))) for number in numbers(corpus, "train")[:50]], trained).all()
+    trained = unpack_hashes(pack_hashes(training_hashes(corpus)))
+    np.testing.assert_array_equal(trained, training_hashes(corpus))
+    assert seen_before([revised(text(number, (25, 8))) for number in numbers(corpus, "train")[:50]], trained).all()
     for known, expected in (
         (trained, ["train"]),
-        (dev_marks(corpus), ["dev"]),
-        (selection_marks(corpus), ["train", "dev"]),
+        (dev_hashes(corpus), ["dev"]),
+        (selection_hashes(corpus), ["train", "dev"]),
     ):
         for split in SPLITS:
-            assert set(among(sentences(corpus, split), known)) == {split in expected}
+            assert set(seen_before(sentences(corpus, split), known)) == {split in expected}
 
 
 def test_a_corpus_without_groups_keeps_its_folds_and_halves(toy_corpus):
@@ -217,4 +224,4 @@ def test_a_new_command_leaves_the_corpus_of_a_release_as_it_is(released):
     stored = prepared_corpus(fingerprint)
     assert "marks the first sentence only" in warnings_of(stored)[0]
     assert stored.split("test").column("group").null_count == stored.manifest["documents"]["test"]
-    assert among(sentences(stored, "train"), training_marks(stored)).all()
+    assert seen_before(sentences(stored, "train"), training_hashes(stored)).all()

@@ -11,13 +11,13 @@ import pytest
 import torch
 import toy
 
+from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.execution import gpus
+from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Capacity, Resources, plan
-from cohlab.platform.execution.sharing import Sharing
+from cohlab.platform.runtime import runtime
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.arithmetic import tensor_float
-from cohlab.platform.training.settings import TrainSettings
-from cohlab.platform.workflows import setup
 
 ONE_GPU = Capacity([{"CPU": 8, "GPU": 1}])
 without_cuda = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
@@ -49,8 +49,8 @@ def test_bf16_is_another_job_with_nearly_the_same_numbers(toy_corpus, home):
 )
 def test_the_default_precision(name, keys, bf16, expected, monkeypatch, tmp_path):
     (own := tmp_path / "own.py").write_text("from cohlab.models.dcm import Dcm\nclass Own(Dcm): pass\n")
-    monkeypatch.setattr(setup, "available", lambda: replace(ONE_GPU, bf16=bf16))
-    assert setup.precision_for(str(own) if name == "own.py" else name, TrainSettings(**keys)) == expected
+    monkeypatch.setattr(runtime, "available", lambda: replace(ONE_GPU, bf16=bf16))
+    assert runtime.precision_for(str(own) if name == "own.py" else name, TrainSettings(**keys)) == expected
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, tmp_p
     assert (status, "has a GPU that torch cannot use" in said, "gpus=0" in said) == (1, True, True)
     assert ("built without CUDA" in said) != torch.backends.cuda.is_built()
     assert not (home / "corpora").exists()
-    assert setup.resources_for(TrainSettings(gpus=0), alone=False) == Resources()
+    assert runtime.resources_for(TrainSettings(gpus=0), alone=False) == Resources()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert setup.resources_for(TrainSettings(), alone=False) == Resources()
+    assert runtime.resources_for(TrainSettings(), alone=False) == Resources()
 
 
 @without_cuda

@@ -18,9 +18,9 @@ from cohlab.platform.explanation import corpus, page, study
 from cohlab.platform.explanation.probing import Copy, Probe, expected_places, temperature
 from cohlab.platform.explanation.texts import explain_text
 from cohlab.platform.explanation.words import removal_shifts, removing
+from cohlab.platform.runtime.final_model import train_final_model
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.predictor import Predictor, export
-from cohlab.platform.workflows.finishing import finalize
 
 # It reads text and is not trained. A sentence's number is its place, unless the text says to count down.
 COUNTING = """
@@ -211,7 +211,7 @@ def test_a_browser_shows_the_text_as_given(hostile_page, tmp_path):
 
 def test_the_commands(toy_corpus, cli, tmp_path, monkeypatch):
     with Tracker.session() as tracker:
-        run = f"run={finalize(toy.job('cnn', toy_corpus), Resources(), {}, tracker.open_job).run.id}"
+        run = f"run={train_final_model(toy.job('cnn', toy_corpus), Resources(), {}, tracker.open_job).run.id}"
     monkeypatch.chdir(tmp_path)
     written = "".join(json.dumps({"text": " ".join(each)}) + "\n" for each in [*toy.texts(14, seed=5), ["One."]])
     Path("texts.jsonl").write_text(written)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from cohlab.models.loading.registry import model_names, model_type
+from cohlab.platform.config.model_yaml import ModelYaml, entry
 from cohlab.platform.corpus.text import parser
-from cohlab.platform.search.model_yaml import ModelYaml, entry
 from cohlab.platform.testing import toy
 from cohlab.platform.testing.contract import ModelContract
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from cohlab.models.dcm import DcmConfig
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.search.advisor import Advisor
 from cohlab.platform.search.importance import importance
 from cohlab.platform.search.records import Goal, TrialRecord
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 
 GOAL = Goal("tau")

@@ -11,18 +11,18 @@ import torch
 import toy
 from kill_search import finished
 
+from cohlab.platform.commands.tune import score_winner
+from cohlab.platform.config.grammar import Choice
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution.machine import cores
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.search.grammar import Choice
 from cohlab.platform.search.search import search
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.workflows.tune import score_winner
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -39,7 +39,7 @@ def tune(job, sweeps, cpus=1, **settings):
 
 
 def with_weights():
-    return {each.key for each in inventory.stored_runs() if each.state == "trained"}
+    return {each.key for each in inventory.stored_outcomes() if each.state == "trained"}
 
 
 def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):

@@ -7,9 +7,9 @@ import pytest
 from cohlab.models.dcm import DcmConfig
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_names
+from cohlab.platform.config.grammar import Choice, Interval, parse
+from cohlab.platform.config.model_yaml import ModelYaml, written_space
 from cohlab.platform.search.command_line import model_arguments
-from cohlab.platform.search.grammar import Choice, Interval, parse
-from cohlab.platform.search.model_yaml import ModelYaml, written_space
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import first_searched
 

@@ -18,13 +18,14 @@ import pytest
 import toy
 
 from cohlab.models.errors import UserError
+from cohlab.platform.commands.tune import score_winner
+from cohlab.platform.config.grammar import Choice, Interval
+from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search import database
-from cohlab.platform.search.grammar import Choice, Interval
 from cohlab.platform.search.rescoring import job_of, outdated
 from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.search import search
-from cohlab.platform.search.settings import SearchSettings
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.search.study import Study
@@ -32,7 +33,6 @@ from cohlab.platform.search.trials import Trials
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.loop import Epoch
-from cohlab.platform.workflows.tune import score_winner
 
 SECRET = "s3same"
 PASSWORD = f"{SECRET}@/%:{SECRET}"

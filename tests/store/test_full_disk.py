@@ -18,7 +18,7 @@ import numpy as np, pytest, toy
 from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.store.storage import entries, home
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.training import outcomes
 from cohlab.platform.execution.resources import Resources
 
@@ -27,7 +27,7 @@ subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", home()], check
 outcomes.CHECKPOINT_SECONDS = 0
 stored, broken = (toy.job("cnn", corpus, seed=seed, epoch_steps=4) for seed in (0, 1))
 toy.complete(stored, Resources(), ["test"])
-with closing(carry_out(broken, Resources())) as epochs:
+with closing(run_job(broken, Resources())) as epochs:
     first = next(epochs)
 files = {each.name for each in entries(home())}
 

@@ -20,11 +20,11 @@ from botocore.awsrequest import AWSConnection
 
 from cohlab.models.errors import UserError
 from cohlab.platform.cluster import check
-from cohlab.platform.corpus import cache, sharing
+from cohlab.platform.corpus import cache, shared_storage
 from cohlab.platform.corpus.reading import locate, read_records
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store import locks
 from cohlab.platform.store.credentials import scrubbed, without_credentials
 from cohlab.platform.store.failure import StorageFailed
@@ -70,12 +70,12 @@ def test_a_corpus_is_built_once_and_fetched_once_by_each_node(shared, home, toy_
     assert not cache.ensure(tmp_path / "driver" / "corpora" / "renamed-0123", unwanted)
     monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "worker"))
     assert job.corpus.path == tmp_path / "worker" / "corpora" / "toy-0123"
-    monkeypatch.setattr(sharing, "fetch", unwanted)
+    monkeypatch.setattr(shared_storage, "fetch", unwanted)
     assert {each.name: each.read_bytes() for each in job.corpus.path.iterdir()} == files
 
-    (listed,) = sharing.stored_corpora()
+    (listed,) = shared_storage.stored_corpora()
     assert (listed.key, listed.size, listed.manifest()["name"]) == ("0123", sum(map(len, files.values())), "toy")
-    assert sharing.remove_corpus("0123") == 2 * listed.size
+    assert shared_storage.remove_corpus("0123") == 2 * listed.size
     with pytest.raises(StorageFailed, match="toy-0123 is not in"):
         _ = job.corpus
 
@@ -83,7 +83,7 @@ def test_a_corpus_is_built_once_and_fetched_once_by_each_node(shared, home, toy_
 def test_a_run_goes_on_from_a_shared_checkpoint(shared, home, toy_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(outcomes, "CHECKPOINT_SECONDS", 0)
     job = toy.job("cbow", toy_corpus, dropout=0.3, epochs=3, epoch_steps=4)
-    with closing(carry_out(job, Resources())) as epochs:
+    with closing(run_job(job, Resources())) as epochs:
         first = list(islice(epochs, 2))
     unbroken = toy.complete(replace(job, root=tmp_path / "other"), Resources(), ["test"])
     assert toy.complete(job, Resources(), ["test"]).error is None
@@ -99,10 +99,10 @@ def test_a_run_without_its_weights_trains_again_only_when_it_must(shared, toy_co
     for holder in ("a-study", "another"):
         inventory.hold(job.folder, holder)
     assert inventory.let_go(job.folder, "a-study")
-    (whole,) = inventory.stored_runs()
+    (whole,) = inventory.stored_outcomes()
     assert (whole.key, whole.state, whole.holders, whole.identity()) == (job.key, "trained", {"another"}, job.identity)
     assert inventory.let_go(job.folder, "another")
-    (released,) = inventory.stored_runs()
+    (released,) = inventory.stored_outcomes()
     assert (released.state, released.size) == ("released", whole.size - whole.weights_size)
 
     assert toy.complete(job, Resources(), ["dev"]) == outcomes.Outcome(job, history, reused=True)
@@ -111,8 +111,8 @@ def test_a_run_without_its_weights_trains_again_only_when_it_must(shared, toy_co
         assert not toy.complete(job, Resources(), **request).reused
         assert inventory.drop_weights(job.folder) == whole.weights_size
     assert outcomes.missing(job, ["dev", "test"]) == []
-    assert inventory.remove_run(job.folder) > 0
-    assert inventory.stored_runs() == []
+    assert inventory.remove_outcome(job.folder) > 0
+    assert inventory.stored_outcomes() == []
 
 
 def test_results_do_not_outlive_weights_that_a_second_training_changed(home, toy_corpus, monkeypatch):
@@ -131,7 +131,7 @@ def test_a_run_that_is_training_is_not_removed(shared, monkeypatch):
     folder = shared / "runs" / "key"
     with locks.locked(folder):
         write_bytes(folder / "checkpoint.pt", b"1234")
-        assert (inventory.drop_weights(folder), inventory.remove_run(folder)) == (None, None)
+        assert (inventory.drop_weights(folder), inventory.remove_outcome(folder)) == (None, None)
     assert inventory.drop_weights(folder) == 4
 
 

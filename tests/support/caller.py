@@ -17,7 +17,7 @@ import torch
 from sklearn.linear_model import LinearRegression
 
 import cohlab
-from cohlab.platform.cli.hosting import as_a_guest
+from cohlab.platform.cli.hosting import preserving_caller_state
 from cohlab.platform.testing import toy
 
 TEXTS, SMALL = toy.texts(40), {"word2vec_passes": 1}
@@ -86,7 +86,7 @@ with patch.object(ray, "init", wraps=ray.init) as starts:
         found["interrupted"] = state()
     found["trials"] = cohlab.tune("cbow", TEXTS, **SEARCH, **ALONE).trials
     found["trained"] = cohlab.train("cbow", TEXTS, epochs=1, seed=1, data_options=SMALL).test
-    with as_a_guest("sklearn"):  # as the models that read parses do
+    with preserving_caller_state("sklearn"):  # as the models that read parses do
         LinearRegression().fit([[0], [1]], [0, 1])
     found |= {"starts": starts.call_count, "after": state()}
 

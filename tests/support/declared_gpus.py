@@ -81,9 +81,9 @@ class Hungry(Job):
 
 
 def _tune(job, resources, sizes):
-    from cohlab.platform.search.grammar import Choice
+    from cohlab.platform.config.grammar import Choice
+    from cohlab.platform.config.search_settings import SearchSettings
     from cohlab.platform.search.search import search
-    from cohlab.platform.search.settings import SearchSettings
     from cohlab.platform.search.space import Space
     from cohlab.platform.tracking.tracker import Tracker
 

@@ -51,18 +51,18 @@ def gpus_of_jobs_at_once(resources, count, folder):
 
 
 def train(job, resources):
+    from cohlab.platform.runtime.final_model import train_final_model
     from cohlab.platform.tracking.tracker import Tracker
-    from cohlab.platform.workflows.finishing import finalize
 
     seen = []
     with Tracker.session() as tracker:
-        final = finalize(job, resources, {}, tracker.open_job, lambda job, epoch: seen.append(epoch.number))
+        final = train_final_model(job, resources, {}, tracker.open_job, lambda job, epoch: seen.append(epoch.number))
     return seen, final.test["documents"]
 
 
 def tune(job, resources):
+    from cohlab.platform.config.search_settings import SearchSettings
     from cohlab.platform.search.search import search
-    from cohlab.platform.search.settings import SearchSettings
     from cohlab.platform.search.space import Space
     from cohlab.platform.tracking.tracker import Tracker
 

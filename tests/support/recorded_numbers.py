@@ -18,7 +18,7 @@ from cohlab.models.loading.versions import raised_versions
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.testing import toy
 from cohlab.platform.testing.contract import variants
 from cohlab.platform.training import code_keys, outcomes
@@ -57,7 +57,7 @@ def measure(name, folder):
     documents = job.corpus.split("test")[:4]
     torch.set_default_dtype(torch.float64 if by_gradients else torch.float32)
     try:
-        history = list(carry_out(job, Resources(), ["test"]))
+        history = list(run_job(job, Resources(), ["test"]))
         model = job.build().eval()
         model.load_state_dict(outcomes.weights(job)[0])
         with torch.no_grad():

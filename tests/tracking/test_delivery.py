@@ -9,13 +9,13 @@ import toy
 from mlflow import MlflowClient
 
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.runtime.final_model import train_final_model
 from cohlab.platform.tracking import drivers, tracker, writes
 from cohlab.platform.tracking.client import connect
 from cohlab.platform.tracking.delivery import Delivery
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.tracking.writes import Write, batches
 from cohlab.platform.training.loop import Epoch
-from cohlab.platform.workflows.finishing import finalize
 
 DAY = 86400
 EPOCHS = [Epoch(number, 1.0, 0.5, 0.5, 1, seconds) for number, seconds in ((1, 3.0), (2, 4.5))]
@@ -113,7 +113,7 @@ def test_a_job_logged_afterwards_keeps_its_time_and_says_how_its_epoch_was_picke
 
 def test_a_lone_training_has_its_result_and_its_model(job):
     with Tracker.session() as session:
-        tested = finalize(job, Resources(), {}, session.open_job)
+        tested = train_final_model(job, Resources(), {}, session.open_job)
     score, (low, high) = tested.test["metrics"]["tau"], tested.test["intervals"]["tau"]
     assert stored(tested.run).data.tags["result"].startswith(f"test tau {score:.3f} [{low:.3f}, {high:.3f}] on ")
     (model,) = session.client.search_logged_models([session.experiment], f"source_run_id = '{tested.run.id}'")

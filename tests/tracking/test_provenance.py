@@ -9,11 +9,11 @@ import yaml
 
 import cohlab
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.runtime.final_model import train_final_model
 from cohlab.platform.tracking.provenance import training_versions
 from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.ensembles import EnsembleJob
-from cohlab.platform.workflows.finishing import finalize
 
 
 def trained_with(job, numpy_version):
@@ -30,7 +30,7 @@ def trained_with(job, numpy_version):
 def test_the_run_its_export_and_its_requirements(recorded, logged, toy_corpus, home, tmp_path):
     trained_with(job := toy.job("cbow", toy_corpus, epochs=1), recorded)
     with Tracker.session() as tracker:
-        run_id = finalize(job, Resources(), {"source": "absent"}, tracker.open_job).run.id
+        run_id = train_final_model(job, Resources(), {"source": "absent"}, tracker.open_job).run.id
     run = ModelRun(run_id)
     cohlab.export(run_id, tmp_path / "exported")
     exported = yaml.safe_load((tmp_path / "exported" / "config.yaml").read_text())

@@ -24,7 +24,7 @@ from servers import answers, free_port
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.tracking.requirements import requirements
 from cohlab.platform.tracking.saved_models import save_model
 from cohlab.platform.training.ensembles import EnsembleJob
@@ -59,7 +59,7 @@ def folder(tmp_path_factory, toy_corpus):
     """An ensemble, in another place than the one it was saved in."""
     job, saved = EnsembleJob.of(toy.job("cbow", toy_corpus, epochs=1), 2), tmp_path_factory.mktemp("serving") / "a"
     for each in job.members:
-        list(carry_out(each, Resources(), ()))
+        list(run_job(each, Resources(), ()))
     job.join()
     save_model(job, saved)
     return saved.rename(saved.with_name("model"))

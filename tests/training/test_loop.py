@@ -9,7 +9,7 @@ import toy
 
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.workers import WorkerGroup
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("home")
 
 
 def curve(job, threads=1):
-    return [(each.loss, each.score) for each in carry_out(job, Resources(cpus=threads))]
+    return [(each.loss, each.score) for each in run_job(job, Resources(cpus=threads))]
 
 
 @pytest.mark.parametrize("name", ["dcm", "first_next"])
@@ -30,7 +30,7 @@ def test_the_same_seed_gives_the_same_numbers(name, toy_corpus, tmp_path):
 def test_a_run_goes_on_from_its_checkpoint_as_if_unbroken(toy_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(outcomes, "CHECKPOINT_SECONDS", 0)
     job = toy.job("dcm", toy_corpus, dropout=0.3, epoch_steps=4)
-    with closing(carry_out(job, Resources())) as epochs:
+    with closing(run_job(job, Resources())) as epochs:
         list(islice(epochs, 2))
     assert [each.number for each in outcomes.train_here(job, WorkerGroup())] == [3, 4]
     assert curve(job) == curve(replace(job, root=tmp_path / "other"))

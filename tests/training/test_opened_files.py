@@ -17,7 +17,7 @@ import toy
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store.storage import digest
 from cohlab.platform.training.code_keys import LOOP_VERSION
 from cohlab.platform.training.predictor import Predictor, export
@@ -76,7 +76,7 @@ def job_of(corpus, model="project/mine.py", **changes):
 
 
 def store(job, folder="stored"):
-    list(carry_out(job, Resources(), ()))
+    list(run_job(job, Resources(), ()))
     export(job, Path(folder))
 
 

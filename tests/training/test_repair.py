@@ -9,7 +9,7 @@ import toy
 from released_home import cut, remove
 
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store.damage import Damaged
 from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.repair import repair
@@ -41,7 +41,7 @@ def test_every_file_of_a_trained_job(toy_corpus, home, notices, harm):
         shutil.copytree(whole, job.folder)
         harm(job.folder / name)
         assert numbers(job) == expected, name
-        assert not inventory.run_flaws(job.folder)
+        assert not inventory.outcome_flaws(job.folder)
         untold = harm is remove and name.endswith((".parquet", "picks.json"))  # as if they had never been stored
         assert untold or f"{job.folder / name} is " in notices.text
 
@@ -65,7 +65,7 @@ def test_a_file_that_training_did_not_write_is_no_damage(toy_corpus, home):
         (job.folder / name).write_text("not ours")
     assert toy.complete(job, Resources(), PARTS, weights=True).reused
     assert (job.folder / "notes.json").exists()
-    assert [each.key for each in inventory.stored_runs()] == [job.key]
+    assert [each.key for each in inventory.stored_outcomes()] == [job.key]
 
 
 def test_lost_weights_cost_no_training_while_results_will_do(toy_corpus, home):
@@ -81,7 +81,7 @@ def test_an_unfinished_job(toy_corpus, home, monkeypatch, notices, name, harm):
     job = toy.job("cbow", toy_corpus, epochs=3, patience=0)
     expected = numbers(job)
     shutil.rmtree(job.folder)
-    training = carry_out(job, Resources())
+    training = run_job(job, Resources())
     first = list(islice(training, 2))
     training.close()
     harm(job.folder / name)

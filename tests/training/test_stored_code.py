@@ -13,7 +13,7 @@ import toy
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.tracking.saved_models import save_model
 from cohlab.platform.training.predictor import Predictor, export
 
@@ -22,7 +22,7 @@ MARKS = "\nopen('ran', 'w').close()\n"
 
 
 def trained(job):
-    list(carry_out(job, Resources(), ()))
+    list(run_job(job, Resources(), ()))
     return job
 
 

@@ -1,4 +1,4 @@
-"""Marks between sentences, such as the <eos> of the NIPS abstracts. Left in, they would give position away."""
+"""Hashes between sentences, such as the <eos> of the NIPS abstracts. Left in, they would give position away."""
 
 import re
 from functools import lru_cache

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cohlab.platform.corpus.featurizer import sentences_of, text_batch
 from cohlab.platform.corpus.leaks import Removal
-from cohlab.platform.corpus.pieces import Marks, Pieces, group_keys, pieces_of
+from cohlab.platform.corpus.pieces import Hashes, Pieces, group_keys, pieces_of
 from cohlab.platform.corpus.reading import MAX_SENTENCES, Part, read_part
 from cohlab.platform.corpus.reading.faults import too_many_sentences
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped, Split
@@ -48,8 +48,8 @@ class BlockIndex:
     position: tuple[int, int]
     parts: NDArray[np.int32]
     splits: NDArray[np.int8]  # by the split column
-    hashes: Marks  # of the text
-    groups: Marks
+    hashes: Hashes  # of the text
+    groups: Hashes
     own_permutations: NDArray[np.bool_]
     pieces: Pieces
     read: Counter[int]  # records of each part, skipped ones too

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.near_copies import cluster_keys, group_names, joined_by_groups
-from cohlab.platform.corpus.pieces import NO_GROUP, Marks
+from cohlab.platform.corpus.pieces import NO_GROUP, Hashes
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages.blocks import NO_SPLIT
@@ -29,7 +29,7 @@ _SMALL_CLUSTER = 10  # documents; a larger cluster is not drawn by its hash if i
 @dataclass(frozen=True)
 class Splits:
     masks: dict[Split, Mask]
-    keys: Marks  # of each document's cluster
+    keys: Hashes  # of each document's cluster
 
     def groups(self, chosen: Mask) -> pa.Array:
         """The `group` column of these documents."""
@@ -67,7 +67,7 @@ def assign_splits(corpus: Tokenized, name: str, keep_splits: bool = False) -> Sp
     return Splits(masks, keys)
 
 
-def _check_enough(corpus: Tokenized, keys: Marks, train: Mask, needed: int, name: str) -> None:
+def _check_enough(corpus: Tokenized, keys: Hashes, train: Mask, needed: int, name: str) -> None:
     texts, clusters = len(np.unique(corpus.hashes[train])), len(np.unique(keys[train]))
     if texts < needed:
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.skips.counts.items())
@@ -85,7 +85,7 @@ def _check_enough(corpus: Tokenized, keys: Marks, train: Mask, needed: int, name
         )
 
 
-def _draw(masks: dict[Split, Mask], missing: list[Split], keys: Marks) -> None:
+def _draw(masks: dict[Split, Mask], missing: list[Split], keys: Hashes) -> None:
     """Move about a tenth of train to each missing split, in whole clusters."""
     pool = masks["train"].copy()
     tenth = pool.sum() / 10

@@ -10,14 +10,14 @@ import toy
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_type
+from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.stages import parsing
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.evaluation.batches import for_prediction
-from cohlab.platform.training.settings import TrainSettings
-from cohlab.platform.workflows.setup import TrainingData
+from cohlab.platform.runtime.runtime import TrainingData
 
 needs_parser = pytest.mark.skipif(not find_spec(parser.MODEL), reason="needs spaCy's English model")
 PARSING = ["recursive", "entity_grid", "hmm", "hmm_content", "graph"]
@@ -108,14 +108,14 @@ sys.modules["spacy"] = None  # so that importing it fails
 from cohlab.models.loading.registry import model_names, model_type
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.testing import toy
-from cohlab.platform.execution.worker import carry_out
+from cohlab.platform.execution.worker import run_job
 from cohlab.platform.training.predictor import Predictor, export
 from cohlab.platform.execution.resources import Resources
 
 kinds = {name: model_type(name) for name in model_names()}
 corpus = Corpus(Path(sys.argv[1]))
 job = toy.job("recurrent", corpus.path, epochs=1)
-list(carry_out(job, Resources()))
+list(run_job(job, Resources()))
 export(job, Path(sys.argv[2]))
 print(sorted(Predictor(Path(sys.argv[2])).order([["First w1.", "Second w2."]])[0].order))
 """

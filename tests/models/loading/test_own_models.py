@@ -16,8 +16,8 @@ from cohlab.models.context import ContextConfig
 from cohlab.models.loading import plugins
 from cohlab.models.loading.declared import model_options
 from cohlab.models.loading.registry import model_type
+from cohlab.platform.config.model_yaml import ModelYaml
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.search.model_yaml import ModelYaml
 from cohlab.platform.training.predictor import Predictor, export
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "own-model.md").read_text()

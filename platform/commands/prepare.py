@@ -1,0 +1,44 @@
+"""The `prepare` command."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cohlab.models.config import Config
+from cohlab.platform.config.requests import Request
+from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.execution import preparing
+from cohlab.platform.reports.corpus_summary import corpus_blocks
+from cohlab.platform.reports.results import Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PrepareResult(Result):
+    """The corpus's manifest, which docs/store.md explains. The rows are the files that were read."""
+
+    format: int
+    name: str
+    fingerprint: str
+    input: str | None = None  # a hash of the files' content, and of how they were read
+    featurizer: dict[str, Any]
+    documents: dict[str, int]
+    groups: dict[str, int] | None = None  # of near copies, or from `group=`: count, documents, largest
+    sentences: int
+    skipped: dict[str, int]
+    skipped_examples: dict[str, list[str]]
+    left_out: dict[str, int]
+    read: list[dict[str, Any]]
+    ignored: list[str]
+    lengths: dict[str, int]
+    truncated: int
+    vocabulary: int
+    coverage: dict[str, float]
+    warnings: list[str]
+    cached: bool
+    path: str
+
+
+def prepare(request: Request[Config]) -> PrepareResult:
+    prepared = preparing.prepare(DataConfig(**request.data))
+    corpus, blocks = prepared.corpus, list(corpus_blocks(prepared.corpus, prepared.cached))
+    facts: dict[str, Any] = corpus.manifest | {"warnings": corpus.warnings}
+    return PrepareResult(**facts, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=facts["read"])

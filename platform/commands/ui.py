@@ -1,0 +1,48 @@
+"""The `ui` command."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+
+from cohlab.models.errors import UserError
+from cohlab.platform.config.command_settings import UiSettings
+from cohlab.platform.config.requests import Request
+from cohlab.platform.reports.results import Result
+
+HOST = "127.0.0.1"
+NEARBY_PORTS = 10  # tried in turn, so that the address stays the same from day to day
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class UiResult(Result):
+    url: str
+
+
+@contextmanager
+def ui(request: Request[UiSettings]) -> Iterator[UiResult]:
+    """The block gets the address. Leaving it serves the pages until the user is done with them."""
+    elsewhere = os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://"))
+    with nullcontext() if elsewhere else _listener(request.settings.port, "port" in request.given) as listener:
+        from cohlab.platform.tracking.server import user_interface  # MLflow takes seconds to load
+
+        url, serve = user_interface(listener, request.settings.run)
+        with suppress(KeyboardInterrupt):
+            yield UiResult(url=url, blocks=[f"MLflow: {url}"], records=[])
+            serve()
+
+
+def _listener(port: int, named: bool) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        cause = f"Port {port} cannot be used ({os.strerror(error.errno or 0)})."
+        if named:
+            raise UserError(f"{cause} Choose another with port=, or leave that out to get a free one.") from error
+    logging.getLogger("cohlab").info(f"{cause} Taking a free one.")
+    for nearby in range(port + 1, port + NEARBY_PORTS):
+        with suppress(OSError):
+            return socket.create_server((HOST, nearby))
+    return socket.create_server((HOST, 0))

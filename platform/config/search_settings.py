@@ -1,0 +1,63 @@
+"""The keys of a search."""
+
+import re
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+from cohlab.models.config import option
+from cohlab.models.errors import UserError
+from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.stats.scales import DEFAULT_WITHIN
+
+DEFAULT_TRIALS = 24
+WITHIN = "a difference that is surely smaller than this is negligible"
+UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(TrainSettings):
+    study: str | None = option(None, "a name; the same name resumes or extends the study")
+    trials: int | None = option(None, "trials in all; 24 unless time or plateau is given", low=1, high=1_000_000)
+    time: str | None = option(None, "stop the search after this long, as 90s, 10m or 2h")
+    space: str | None = option(None, "a YAML file to search in place of the model's own, or none")
+    sampler: Literal["tpe", "random", "grid"] = option("tpe", "how trials are chosen")
+    pruner: Literal["median", "asha", "none"] = option("median", "how bad trials are stopped early")
+    grace: int = option(3, "epochs before a trial can be pruned", low=1)
+    folds: int | None = option(
+        None, "choose by this many folds of train, or by dev if 0; 3 if dev is tiny", low=0, high=20
+    )
+    finalists: int | None = option(
+        None, "best trials that meet the default again on fresh seeds; 3, or 1 to skip that", low=1, high=100
+    )
+    seeds: int = option(3, "trainings of each finalist, and of each side of the gain", low=2, high=100)
+    gain: bool = option(True, "score the winner on fresh seeds, and compare it with the model's default on test")
+    within: float = option(DEFAULT_WITHIN, WITHIN, low=0, high=2)
+    cost: Literal["order_ms", "parameters", "train_seconds"] | None = option(None, "what to trade against the score")
+    max_cost: float | None = option(None, "the most that the winner may cost", low=0)
+    plateau: int | None = option(None, "stop after this many trials without a gain", low=1, high=1_000_000)
+    target: float | None = option(None, "stop once a trial reaches this score", low=-1, high=1)
+    start_from: str | None = option(None, "a study whose best settings are tried first")
+    keep: int = option(3, "best trials whose weights are kept; every trial's results are", low=1)
+    dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.seconds
+        if self.folds == 1:
+            raise UserError("folds must be at least 2, or 0 to choose by dev; got 1.")
+        if self.max_cost is not None and not self.cost:
+            raise UserError("max_cost= needs cost=order_ms, cost=parameters or cost=train_seconds.")
+
+    @property
+    def seconds(self) -> float | None:
+        if self.time is None:
+            return None
+        match = re.fullmatch(r"(\d+\.?\d*) *([a-z]*)", self.time.strip().lower())
+        if not match or match[2] not in UNITS or not float(match[1]):
+            raise UserError(f"time must be a duration such as 90s, 10m or 2h; got '{self.time}'.")
+        return float(match[1]) * UNITS[match[2]]
+
+    @property
+    def trial_budget(self) -> int:
+        return self.trials or (sys.maxsize if self.time or self.plateau else DEFAULT_TRIALS)

@@ -1,0 +1,121 @@
+"""The papers' files, and the arithmetic of the table."""
+
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+from cohlab.models.loading.registry import model_type
+from cohlab.platform.commands.reproduce import ROW_KEYS
+from cohlab.platform.config.requests import split_arguments
+from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.report import PAPER_LENGTHS
+from cohlab.platform.experiments.paper import Paper
+from cohlab.platform.experiments.reproduction import Task, rows_of
+from cohlab.platform.experiments.table import ComparedScore
+from cohlab.platform.runtime import runtime
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.training.outcomes import Outcome
+
+
+def results(taus, sizes=None):
+    return Results(pa.table({"tau": taus, "sentences": [5] * len(taus) if sizes is None else sizes}))
+
+
+@pytest.mark.parametrize(("name", "published"), [("dcm", 9), ("context", 7)])
+def test_the_papers_rows_come_first_with_every_score(name, published):
+    paper = Paper.named(name)
+    assert [bool(each.label) for each in paper.entries[: published + 1]] == [True] * published + [False]
+    for entry in paper.entries[:published]:
+        assert {corpus: list(each) for corpus, each in entry.published.items()} == dict.fromkeys(
+            paper.corpora, paper.metrics
+        )
+
+
+@pytest.mark.parametrize("size", ["small", "paper"])
+@pytest.mark.parametrize("name", ["dcm", "context"])
+def test_every_row_has_valid_keys(name, size):
+    for entry in Paper.named(name).entries:
+        arguments = ROW_KEYS.request(
+            split_arguments(f"model={entry.model} {entry.keys} {getattr(entry, size)}".split())
+        )
+        values = runtime.model_values(entry.model, arguments)
+        assert values.items() <= model_type(entry.model).config_type.from_values(values).values().items()
+
+
+def test_one_seed_gets_the_t_interval_of_its_documents():
+    taus = np.linspace(0, 1, 50)
+    score = ComparedScore.of([results(taus)], "tau", 0.4, weigh=False)
+    assert score.ci == pytest.approx(list(stats.ttest_1samp(taus, 0).confidence_interval()))
+    assert score.difference == pytest.approx(taus.mean() - 0.4)
+
+
+@pytest.mark.parametrize(
+    ("published", "verdict"), [(0.4, "higher"), (0.6, "lower"), (0.503, "negligible"), (0.506, "cannot tell")]
+)
+def test_the_difference_from_the_paper_has_an_interval_and_a_verdict(published, verdict):
+    taus = np.linspace(0, 1, 8000)
+    alone, one_of_nine = (
+        ComparedScore.of([results(taus)] * 2, "tau", published, False, comparisons=count) for count in (1, 9)
+    )
+    assert np.ptp(one_of_nine.ci) == pytest.approx(np.ptp(alone.ci) * 2.773 / 1.96, rel=0.01)
+    assert one_of_nine.difference_ci == pytest.approx(np.subtract(one_of_nine.ci, published))
+    assert alone.verdict == verdict
+
+
+def test_seeds_that_disagree_widen_the_interval_up_to_the_metrics_bound():
+    taus = np.random.default_rng(0).uniform(0.6, 0.8, 50)
+    alike, apart = (
+        ComparedScore.of([results(taus - gap), results(taus + gap)], "tau", None, False) for gap in (0, 0.1)
+    )
+    assert apart.ours == pytest.approx(alike.ours)
+    assert apart.ci[0] < alike.ci[0] - 0.5
+    assert (apart.ci[1], apart.difference) == (1, None)
+
+
+def test_weighting_the_published_curve_gives_the_papers_score_for_those_lengths():
+    curve = Paper.named("context").by_length["tau"]
+    sizes = [*curve, *[10] * 30, 25]
+    score = ComparedScore.of([results([curve.get(size, -1.0) for size in sizes], sizes)], "tau", 0.714, weigh=True)
+    assert score.weighted == pytest.approx(np.average(list(curve.values()), weights=list(PAPER_LENGTHS.values())))
+    assert score.difference == pytest.approx(0.723 - 0.714, abs=5e-4)
+    assert score.ours < 0.6
+
+
+def test_a_corpus_of_the_papers_size_is_not_yet_the_papers():
+    def mismatch(paper, name, sizes, permutations=None):
+        test = SimpleNamespace(sizes=np.array(sizes), column=lambda _: pa.array([permutations]))
+        corpus = SimpleNamespace(name=name, manifest={"documents": {"test": len(sizes)}}, split=lambda _: test)
+        return Paper.named(paper).mismatch(corpus)
+
+    assert mismatch("dcm", "accidents", [2] * 100, [[1, 0]]) is None
+    assert "lacks the published permutations" in mismatch("dcm", "accidents", [2] * 100)
+    sizes = np.repeat([*PAPER_LENGTHS, 11], [*PAPER_LENGTHS.values(), 4737])
+    assert mismatch("context", "abstracts", sizes) is None
+    assert "numbers of sentences" in mismatch("context", "arxiv", sizes + 1)
+
+
+def test_one_failed_seed_leaves_its_row_without_a_figure():
+    paper = Paper.named("dcm")
+    task = Task(paper.entries[0], "accidents", {"discrimination": 0.95}, "", ["good", "bad"])
+    ended = {"good": Outcome("good"), "bad": Outcome("bad", failure=RunFailed("it diverged"))}
+    (row,) = rows_of([task], ended, paper, {"accidents": False}, within=0.01)
+    assert (row.error, row.metrics) == ("it diverged", {"discrimination": ComparedScore(0.95)})
+
+
+@pytest.mark.parametrize(
+    ("sentence", "removed"),
+    [
+        ("This is preliminary information, subject to change, and may contain errors.", True),
+        ("Any errors in this report will be corrected when the final report has been completed.", True),
+        ("BC-Atlantis-Quake, 1st Ld|Quake Shakes Island", True),
+        ("BC-News-Summary 2-18", True),
+        ("According to preliminary information, the airplane landed.", False),
+        ("ATLANTIS (AP) A quake shook the island.", False),
+    ],
+)
+def test_giveaways(sentence, removed):
+    assert bool(re.search(Paper.named("dcm").giveaways, sentence)) == removed
