@@ -14,7 +14,7 @@ from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.requests import split_arguments
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.runtime import runtime
+from cohlab.platform.runtime.runtime import Runtime, make_job
 from cohlab.platform.training import outcomes
 
 
@@ -22,9 +22,8 @@ def row(corpus: str, seeds: int, variant: str) -> str:
     folds = [] if "folds=" in variant else ["folds=3"]
     words = [f"data={corpus}", "metric=discrimination", *folds, *variant.split()]
     request = COMMANDS["train"].keys.request(split_arguments(words))
-    job = runtime.TrainingData.prepared(request.data).job(
-        request.settings.model, runtime.config_for(request), request.settings
-    )
+    with Runtime.open(request) as runtime:
+        job = make_job(runtime.settings.model, runtime.model_config(), runtime.data, runtime.settings)
     jobs = [replace(job, seed=seed) for seed in range(seeds)]
     ended = sorted(run_jobs(jobs, Resources(), ["crossed"]), key=lambda each: each.job.seed)
     if errors := [each.error for each in ended if each.error]:

@@ -14,7 +14,7 @@ from cohlab.models.config import Option
 from cohlab.models.loading import registry
 from cohlab.platform.config.commands import COMMANDS, Command
 from cohlab.platform.config.grammar import format_value
-from cohlab.platform.config.requests import SHORT
+from cohlab.platform.config.requests import SHORT_NAMES
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.reports import results
@@ -61,7 +61,7 @@ def default(spec: Option) -> str:
 
 
 def keys_table(options: Mapping[str, Option]) -> str:
-    rows = [(f"`{SHORT.get(key, key)}`", default(spec), meaning(spec)) for key, spec in options.items()]
+    rows = [(f"`{SHORT_NAMES.get(key, key)}`", default(spec), meaning(spec)) for key, spec in options.items()]
     return table(["key", "default", "meaning"], rows)
 
 

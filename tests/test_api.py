@@ -17,7 +17,7 @@ from cohlab.platform import api
 from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.grammar import Choice
 from cohlab.platform.config.keywords import as_keys
-from cohlab.platform.config.model_yaml import written_space
+from cohlab.platform.config.model_yaml import space_entries
 
 NOTEBOOK = Path(__file__).parents[1] / "examples" / "own_data_to_table.ipynb"
 FRAME = pd.DataFrame({"id": [f"d{n}" for n in range(80)], "sentences": toy.texts(80)})
@@ -112,8 +112,8 @@ def test_python_values_become_keys(trained):
     assert request("ablate", model=["cnn", "lstm"]).settings.model == "cnn,lstm"
     space = {"dropout": np.linspace(0, 1, 2), "filters": {"values": (8,), "when": {"encoder": "cnn"}}}
     written = {"dropout": ["0.0", "1.0"], "filters": {"values": ["8"], "when": {"encoder": "cnn"}}}
-    assert written_space("dcm", request("tune", space=space).settings.space) == written
-    assert written_space("dcm", request("tune", space={}).settings.space) == {}
+    assert space_entries("dcm", request("tune", space=space).settings.space) == written
+    assert space_entries("dcm", request("tune", space={}).settings.space) == {}
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cohlab.models.loading.registry import model_names, model_type
-from cohlab.platform.config.data_factors import varying
+from cohlab.platform.config.data_factors import factor_options
 from cohlab.platform.config.grammar import format_value
-from cohlab.platform.config.requests import SHORT
+from cohlab.platform.config.requests import SHORT_NAMES
 from cohlab.platform.corpus.settings import DataConfig
 
 
@@ -46,7 +46,7 @@ def _data_words(method: Method) -> list[str]:
         for name, spec in DataConfig.options().items()
         if method.data.get(name, spec.default) != spec.default
     }
-    return [f"{SHORT.get(key, key)}={format_value(value)}" for key, value in chosen.items()]
+    return [f"{SHORT_NAMES.get(key, key)}={format_value(value)}" for key, value in chosen.items()]
 
 
 def _chosen_fields(method: Method) -> dict[str, Any]:
@@ -65,4 +65,4 @@ def _changes(method: Method, baseline: Method) -> dict[str, str]:
 
 def _variable_keys(method: Method) -> dict[str, Any]:
     data = {f"data.{name}": value for name, value in method.data.items()}
-    return dict(method.fields) | {key: value for key, value in data.items() if key in varying()}
+    return dict(method.fields) | {key: value for key, value in data.items() if key in factor_options()}

@@ -9,9 +9,9 @@ from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import checked_name, model_type, short_name
 from cohlab.platform.ablation.design import DATA, Design, Variant, factorial, leave_one_out
 from cohlab.platform.config.ablation_settings import AblationSettings
-from cohlab.platform.config.data_factors import data_value, varying
+from cohlab.platform.config.data_factors import factor_options, parse_data_factor
 from cohlab.platform.config.grammar import Choice, Interval, Sweep, format_value, single_values
-from cohlab.platform.config.model_yaml import ModelYaml, conditional_entry, entry, read_yaml
+from cohlab.platform.config.model_yaml import ModelYaml, entry, parse_conditional_entry, read_yaml
 from cohlab.platform.corpus.settings import DataConfig
 
 
@@ -112,7 +112,7 @@ def _declared_factors(baseline: Variant, wanted: str | None) -> dict[str, tuple[
     """
     options, declared, factors = baseline.config.options(), ModelYaml.of_model(baseline.model).ablation, {}
     for name, text in declared.items():
-        given, when = conditional_entry(name, text)
+        given, when = parse_conditional_entry(name, text)
         if wanted is None and (unmet := _unmet(when, baseline, varied=declared)):
             logging.getLogger("cohlab").info(f"The factor {name} is left out: it has no effect with {unmet[0]}.")
             continue
@@ -156,8 +156,8 @@ def _named_variants(path: str) -> dict[str, dict[str, Any]]:
 def _change(key: str, given: Any) -> Any:
     if not key.startswith(DATA):
         return entry(key, given)
-    if key not in varying():
-        raise UserError(f"A variant cannot change {key}. Of the data, it can change {', '.join(varying())}.")
-    if not isinstance(given, str) or isinstance(value := data_value(key, given), Choice):
+    if key not in factor_options():
+        raise UserError(f"A variant cannot change {key}. Of the data, it can change {', '.join(factor_options())}.")
+    if not isinstance(given, str) or isinstance(value := parse_data_factor(key, given), Choice):
         raise UserError(f"{key} takes one value in a named variant.")
     return value

@@ -7,7 +7,7 @@ from typing import Any
 
 from cohlab.platform.ablation.design import Design
 from cohlab.platform.config.ablation_settings import AblationSettings
-from cohlab.platform.config.model_yaml import written_space
+from cohlab.platform.config.model_yaml import space_entries
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import DataConfig
@@ -24,7 +24,7 @@ def spaces(design: Design, settings: AblationSettings, metric: str, typed: set[s
     found = []
     for variant in design.variants:
         held = {name: value for name, value in variant.config.values().items() if name in design.fields | typed}
-        entries = written_space(variant.model, settings.space)
+        entries = space_entries(variant.model, settings.space)
         found.append(Space.build(variant.config, metric, entries, held))
     return found
 

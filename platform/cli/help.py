@@ -7,7 +7,7 @@ from cohlab.models.config import Option
 from cohlab.models.loading import plugins, registry
 from cohlab.models.loading.declared import Declared, model_options
 from cohlab.platform.config.commands import COMMANDS, Command
-from cohlab.platform.config.requests import SHORT
+from cohlab.platform.config.requests import SHORT_NAMES
 
 FORMAT = Option(Literal["table", "json"], False, "table", "what goes to stdout")
 
@@ -25,7 +25,7 @@ def command_help(command: Command, words: Sequence[str]) -> str:
     rows = {}
     for key, option in (command.keys.options() | {"format": FORMAT}).items():
         choices = f": {', '.join(option.choices)}" if option.choices else ""
-        rows[SHORT.get(key, key)] = (option.default, option.about + choices)
+        rows[SHORT_NAMES.get(key, key)] = (option.default, option.about + choices)
     usage = f"usage: cohlab {command.name} key=value ...    (or python -m platform.{command.name})"
     lines = [usage, "", command.summary, "", *_table(rows)]
     if command.keys.model == "all":

@@ -14,7 +14,7 @@ from cohlab.platform.ablation.paired_result import PairedResult, unchanged
 from cohlab.platform.ablation.planning import can_fold, check_paired, plan_design
 from cohlab.platform.ablation.recording import record
 from cohlab.platform.config.ablation_settings import AblationSettings
-from cohlab.platform.config.model_yaml import own_entries
+from cohlab.platform.config.model_yaml import fields_written_by_user
 from cohlab.platform.config.requests import Request
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.corpus.prepared import Corpus
@@ -59,7 +59,7 @@ def ablate(request: Request[AblationSettings]) -> AblateResult | DryRunResult:
     metric = objective(design.variants[0].model, settings)
     spaces = tuning.spaces(design, settings, metric, set(request.model)) if settings.trials else []
     if start:
-        spaces = [start.narrowed(space, own_entries(settings.model, settings.space)) for space in spaces]
+        spaces = [start.narrowed(space, fields_written_by_user(settings.model, settings.space)) for space in spaces]
         for each in design.variants:
             start.check(each.config.values())
             start.reading(each.data.values())

@@ -13,7 +13,7 @@ from cohlab.platform.reports.results import Result
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class PrepareResult(Result):
-    """The corpus's manifest, which docs/store.md explains. The rows are the files that were read."""
+    """What `prepare` returns: the corpus's manifest. Its frame has a row for each file that was read."""
 
     format: int
     name: str
@@ -38,7 +38,11 @@ class PrepareResult(Result):
 
 
 def prepare(request: Request[Config]) -> PrepareResult:
+    """Split, tokenize and embed a corpus unless that is stored, and describe it."""
     prepared = preparing.prepare(DataConfig(**request.data))
-    corpus, blocks = prepared.corpus, list(corpus_blocks(prepared.corpus, prepared.cached))
-    facts: dict[str, Any] = corpus.manifest | {"warnings": corpus.warnings}
-    return PrepareResult(**facts, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=facts["read"])
+    corpus = prepared.corpus
+    manifest: dict[str, Any] = corpus.manifest | {"warnings": corpus.warnings}
+    blocks = list(corpus_blocks(corpus, prepared.cached))
+    return PrepareResult(
+        **manifest, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=manifest["read"]
+    )

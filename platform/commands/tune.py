@@ -10,9 +10,9 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_type, plugin_of
 from cohlab.platform.commands.train import TrainResult
 from cohlab.platform.config.grammar import format_value
-from cohlab.platform.config.model_yaml import own_entries, written_space
+from cohlab.platform.config.model_yaml import fields_written_by_user, space_entries
 from cohlab.platform.config.progress import Progress
-from cohlab.platform.config.requests import SHORT, Request
+from cohlab.platform.config.requests import SHORT_NAMES, Request
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stored_corpus import warnings_of
@@ -134,7 +134,7 @@ def _kept_sweeps(request: Request[SearchSettings], space: Space, notes: dict[str
     name = request.settings.model
     if not (stored := _stored_sweeps(request.settings, notes)):
         return {}
-    today = Space.build(space.base, space.metric, written_space(name, None), {}).dimensions
+    today = Space.build(space.base, space.metric, space_entries(name, None), {}).dimensions
     kept = {field: dimension for field, dimension in space.dimensions.items() if field in stored}
     return {field: dimension.sweep for field, dimension in kept.items() if dimension != today.get(field)}
 
@@ -147,12 +147,12 @@ def _space(request: Request[SearchSettings], start: "StartingModel | None", note
         first = fixed_fields(notes.get("identity", {}))
         kept = {field: first[field] for field in FINE_TUNING_FIELDS if field in first}
         defaults = replace(start.config, **kept)
-    entries, stored = written_space(name, settings.space), _stored_sweeps(settings, notes)
+    entries, stored = space_entries(name, settings.space), _stored_sweeps(settings, notes)
     space = Space.build(defaults, objective(name, settings), entries, typed_fields(name, request), stored)
-    space.check_conditions(own_entries(name, settings.space), typed=request.model)
+    space.check_conditions(fields_written_by_user(name, settings.space), typed=request.model)
     if start:
         start.check(space.base.values())
-        space = start.narrowed(space, {*request.model, *own_entries(name, settings.space), *stored})
+        space = start.narrowed(space, {*request.model, *fields_written_by_user(name, settings.space), *stored})
     if model_type(name).builds_on(defaults) and "base" in space.dimensions:
         raise UserError("model.base takes one value in a search; `ablate` can compare several.")
     if settings.sampler == "grid":
@@ -249,7 +249,7 @@ def _command(settings: SearchSettings, data: TrainingData, fields: dict[str, Any
     """Return the command that repeats the search as a new study."""
     keys: dict[str, Any] = {"model": settings.model}
     for name, value in changed(DataConfig(**data.settings)).items():
-        keys[SHORT.get(f"data.{name}", f"data.{name}")] = value
+        keys[SHORT_NAMES.get(f"data.{name}", f"data.{name}")] = value
     keys |= changed(replace(settings, study=None, preset=None))
     arguments = [f"{key}={format_value(value)}" for key, value in keys.items()]
     return shlex.join(["cohlab", "tune", *arguments, *model_arguments(fields)])

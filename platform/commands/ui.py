@@ -18,14 +18,16 @@ NEARBY_PORTS = 10  # tried in turn, so that the address stays the same from day 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class UiResult(Result):
+    """What `ui` prints before it starts to serve."""
+
     url: str
 
 
 @contextmanager
 def ui(request: Request[UiSettings]) -> Iterator[UiResult]:
-    """The block gets the address. Leaving it serves the pages until the user is done with them."""
-    elsewhere = os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://"))
-    with nullcontext() if elsewhere else _listener(request.settings.port, "port" in request.given) as listener:
+    """Yield the address of MLflow's pages. Once the caller has printed it, serve them until Ctrl-C."""
+    has_own_server = os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://"))
+    with nullcontext() if has_own_server else _listener(request.settings.port, "port" in request.given) as listener:
         from cohlab.platform.tracking.server import user_interface  # MLflow takes seconds to load
 
         url, serve = user_interface(listener, request.settings.run)
@@ -34,12 +36,13 @@ def ui(request: Request[UiSettings]) -> Iterator[UiResult]:
             serve()
 
 
-def _listener(port: int, named: bool) -> socket.socket:
+def _listener(port: int, was_typed: bool) -> socket.socket:
+    """Listen on the port. If it is taken and the user did not ask for it, listen on a free one nearby."""
     try:
         return socket.create_server((HOST, port))
     except OSError as error:
         cause = f"Port {port} cannot be used ({os.strerror(error.errno or 0)})."
-        if named:
+        if was_typed:
             raise UserError(f"{cause} Choose another with port=, or leave that out to get a free one.") from error
     logging.getLogger("cohlab").info(f"{cause} Taking a free one.")
     for nearby in range(port + 1, port + NEARBY_PORTS):

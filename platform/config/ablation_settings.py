@@ -13,6 +13,8 @@ DEFAULT_MAX_SEEDS = 30
 
 
 class _NumberOrAuto(Option):
+    """An option that takes a whole number, or the word `auto`."""
+
     def check(self, key: str, value: Any) -> Any:
         if not isinstance(value, str):
             return super().check(key, value)
@@ -30,7 +32,7 @@ class AblationSettings(TrainSettings):
     baseline: str | None = option(None, "a study whose winner is the baseline, in place of the defaults")
     seeds: int | Literal["auto"] = option(
         10,
-        "runs of each variant, and more in a large design; auto adds them until there is a verdict",
+        "seeds of each variant, raised for a large design unless typed; auto adds seeds until there is a verdict",
         high=1000,
     )
     max_seeds: int | None = option(None, f"with seeds=auto, the most; {DEFAULT_MAX_SEEDS} by default", low=3, high=1000)
@@ -46,7 +48,7 @@ class AblationSettings(TrainSettings):
     trials: int | None = option(None, "give every variant a search of its own, of this many trials", low=1)
     space: str | None = option(None, "a YAML file for those searches, in place of the model's own")
     study: str | None = option(None, "a name; the same name extends the same MLflow run")
-    dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
+    dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
 
     @classmethod
     def options(cls) -> dict[str, Option]:  # type: ignore[override]
@@ -55,11 +57,12 @@ class AblationSettings(TrainSettings):
 
     @property
     def most_seeds(self) -> int | None:
-        """None if the number of seeds is fixed."""
+        """The limit on seeds with seeds=auto, or None if their number is fixed."""
         return (self.max_seeds or DEFAULT_MAX_SEEDS) if self.seeds == "auto" else None
 
     @property
     def seconds(self) -> float | None:
+        """The limit of `time=`, in seconds."""
         return SearchSettings(time=self.time).seconds
 
     @property
@@ -69,7 +72,10 @@ class AblationSettings(TrainSettings):
 
     @property
     def part(self) -> Literal["crossed", "test"]:
-        """Dev also chooses each run's epoch. Scored plainly, it would favour variants whose curves are noisier."""
+        """Which stored results are judged: test, or "crossed" dev, where each half chooses the other's epoch.
+
+        Dev also drives early stopping, so its plain score would favour variants with noisier learning curves.
+        """
         return "test" if self.judged_split == "test" else "crossed"
 
     def __post_init__(self) -> None:
@@ -86,4 +92,4 @@ class AblationSettings(TrainSettings):
         elif self.max_seeds or self.time:
             raise UserError(f"max_seeds= and time= limit seeds=auto. Add that, in place of seeds={self.seeds}.")
         elif self.seeds < 2:
-            raise UserError(f"seeds={self.seeds} cannot show how much runs vary. Use at least 2; 10 is the default.")
+            raise UserError(f"seeds={self.seeds} cannot show how much seeds vary. Use at least 2; 10 is the default.")

@@ -1,4 +1,4 @@
-"""The keys of the commands that have no package of their own."""
+"""The keys of the commands that take only a few. `tune`, `ablate` and `reproduce` have files of their own."""
 
 from dataclasses import dataclass
 from typing import Literal

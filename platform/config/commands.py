@@ -6,7 +6,7 @@ from typing import Any
 from cohlab.models.config import Config
 from cohlab.platform.config import command_settings
 from cohlab.platform.config.ablation_settings import AblationSettings
-from cohlab.platform.config.data_factors import data_value, varying
+from cohlab.platform.config.data_factors import factor_options, parse_data_factor
 from cohlab.platform.config.reproduction_settings import ReproductionSettings
 from cohlab.platform.config.requests import Keys
 from cohlab.platform.config.search_settings import SearchSettings
@@ -39,7 +39,7 @@ COMMANDS = {
         Command(
             "ablate",
             "Find which parts of a model matter, by how much, and how sure that is.",
-            Keys(AblationSettings, DataConfig, "all", dict.fromkeys(varying(), data_value)),
+            Keys(AblationSettings, DataConfig, "all", dict.fromkeys(factor_options(), parse_data_factor)),
         ),
         Command(
             "compare",

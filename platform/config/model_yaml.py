@@ -20,15 +20,15 @@ class _Loader(yaml.BaseLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         if node.flow_style:
-            node.value = _rejoined(node.value)
+            node.value = _rejoin_sweeps(node.value)
         names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         if repeated := [name for name, count in names.items() if count > 1]:
             raise yaml.MarkedYAMLError(problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark)
         return super().construct_mapping(node, deep)
 
 
-def _rejoined(pairs: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[yaml.Node, yaml.Node]]:
-    """Within braces YAML cuts a sweep at its commas, and takes the pieces for keys that have no value."""
+def _rejoin_sweeps(pairs: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[yaml.Node, yaml.Node]]:
+    """Put a sweep back together. Within braces YAML cuts it at its commas, and takes each piece for an empty key."""
     joined: list[tuple[yaml.Node, yaml.Node]] = []
     for key, value in pairs:
         last = joined[-1][1] if joined else None
@@ -44,7 +44,7 @@ def _rejoined(pairs: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[yaml.Node,
 
 
 def read_yaml(path: Path | str) -> Any:
-    """Of a file; or, as typed after a key, the YAML itself if it is in braces."""
+    """Read a YAML file. Text in braces, as it can be typed after a key, is read as the YAML itself."""
     try:
         if isinstance(path, str) and path.startswith("{") and path.endswith("}"):
             return yaml.load(path, _Loader)
@@ -60,7 +60,7 @@ def read_yaml(path: Path | str) -> Any:
 
 @dataclass(frozen=True)
 class ModelYaml:
-    """The sections as written; `entry` reads one of their values."""
+    """The three sections of a model's YAML file, unparsed. `entry` parses one of their values."""
 
     space: dict[str, Any]
     ablation: dict[str, Any]
@@ -68,16 +68,18 @@ class ModelYaml:
 
     @classmethod
     def of_model(cls, name: str) -> "ModelYaml":
-        card = cls.read(path := yaml_of(name))
+        """Read the YAML file that goes with a model."""
+        path = yaml_of(name)
+        model_yaml = cls.read(path)
         if plugin_of(name):
             fields = model_type(name).config_type.options()
-            for field in card.ablation.keys() - fields.keys():
+            for field in model_yaml.ablation.keys() - fields.keys():
                 raise unknown(f"ablation factor in {path}", field, fields)
-        return card
+        return model_yaml
 
     @classmethod
     def read(cls, path: Path | str) -> "ModelYaml":
-        """A file with none of the section names is all `space`."""
+        """Read and check a file. One with none of the section names is a search space alone."""
         content = read_yaml(path)
         if not isinstance(content, dict) or not content:
             raise UserError(f"{path} must map field names to values, such as `filters: choice(50, 100)`.")
@@ -89,12 +91,12 @@ class ModelYaml:
             if not isinstance(section, dict):
                 raise UserError(f"'{name}' in {path} must map names to values.")
         for name, preset in content.get("presets", {}).items():
-            if not isinstance(preset, dict) or not all(isinstance(each, str) for each in preset.values()):
+            if not isinstance(preset, dict) or not all(isinstance(value, str) for value in preset.values()):
                 raise UserError(f"The preset '{name}' in {path} must map keys to values, as `model.epochs: 3`.")
         return cls(*(content.get(name, {}) for name in SECTIONS))
 
     def preset(self, name: str) -> dict[str, str]:
-        """The overrides that the preset stands for."""
+        """Return the keys and values that the preset stands for."""
         if not self.presets:
             raise UserError(f"There is no preset '{name}': the model's YAML has no `presets`.")
         if name not in self.presets:
@@ -102,7 +104,7 @@ class ModelYaml:
         return self.presets[name]
 
 
-def written_space(model: str, given: str | None) -> dict[str, Any]:
+def space_entries(model: str, given: str | None) -> dict[str, Any]:
     """Return the entries that `space=` stands for: a file's, none, or the model's own."""
     if given is None:
         return ModelYaml.of_model(model).space
@@ -110,16 +112,16 @@ def written_space(model: str, given: str | None) -> dict[str, Any]:
 
 
 def entry(key: str, given: Any) -> Any:
-    """A value or a sweep from a YAML scalar; a YAML list is a choice."""
+    """Parse a YAML scalar as a value or a sweep, and a YAML list as a choice."""
     if isinstance(given, str):
         return parse(key, given)
-    if isinstance(given, list) and all(isinstance(each, str) for each in given):
-        return choice(key, [parse(key, each) for each in given])
+    if isinstance(given, list) and all(isinstance(level, str) for level in given):
+        return choice(key, [parse(key, level) for level in given])
     raise UserError(f"{key} must be a value, a list, or a sweep such as choice(1, 2) or interval(0, 1).")
 
 
-def conditional_entry(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
-    """A value or a sweep, and its `when`."""
+def parse_conditional_entry(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
+    """Parse an entry as a value or a sweep, and its `when` as the values that other fields must have."""
     if not isinstance(given, dict):
         return entry(name, given), {}
     conditions = given.get("when", {})
@@ -128,17 +130,17 @@ def conditional_entry(name: str, given: Any) -> tuple[Any, dict[str, Choice]]:
             f"The entry {name} has {', '.join(given) or 'nothing'}. Write choice(1, 2), "
             "interval(0, 1) or tag(log, interval(1e-4, 1e-2)), alone or as {values: ..., when: {field: value}}."
         )
-    when = {other.removeprefix("model."): entry(other, each) for other, each in conditions.items()}
-    if any(isinstance(each, Interval) for each in when.values()):
+    when = {other.removeprefix("model."): entry(other, values) for other, values in conditions.items()}
+    if any(isinstance(values, Interval) for values in when.values()):
         raise UserError(f"The `when` of {name} must list values; it cannot hold an interval.")
-    listed = {other: each if isinstance(each, Choice) else Choice((each,)) for other, each in when.items()}
+    listed = {other: values if isinstance(values, Choice) else Choice((values,)) for other, values in when.items()}
     return entry(name, given["values"]), listed
 
 
-def own_entries(model: str, given: str | None) -> set[str]:
-    """The fields whose entries in `space=` the user wrote, rather than copied from the model's YAML."""
+def fields_written_by_user(model: str, given: str | None) -> set[str]:
+    """Return the fields of `space=` whose entries differ from those in a built-in model's own YAML."""
     if given is None:
         return set()
     built_in = {} if plugin_of(model) else ModelYaml.of_model(model).space
-    entries = {name.removeprefix("model."): each for name, each in written_space(model, given).items()}
-    return {name for name, each in entries.items() if each != built_in.get(name)}
+    entries = {name.removeprefix("model."): sweep for name, sweep in space_entries(model, given).items()}
+    return {name for name, sweep in entries.items() if sweep != built_in.get(name)}

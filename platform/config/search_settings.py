@@ -39,7 +39,7 @@ class SearchSettings(TrainSettings):
     target: float | None = option(None, "stop once a trial reaches this score", low=-1, high=1)
     start_from: str | None = option(None, "a study whose best settings are tried first")
     keep: int = option(3, "best trials whose weights are kept; every trial's results are", low=1)
-    dry_run: bool = option(False, "list the runs and forecast the time; train nothing")
+    dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +51,7 @@ class SearchSettings(TrainSettings):
 
     @property
     def seconds(self) -> float | None:
+        """The limit of `time=`, in seconds."""
         if self.time is None:
             return None
         match = re.fullmatch(r"(\d+\.?\d*) *([a-z]*)", self.time.strip().lower())
@@ -60,4 +61,5 @@ class SearchSettings(TrainSettings):
 
     @property
     def trial_budget(self) -> int:
+        """The most trials that the study may have. `time=` or `plateau=` alone set no such limit."""
         return self.trials or (sys.maxsize if self.time or self.plateau else DEFAULT_TRIALS)

@@ -1,4 +1,4 @@
-"""The keys of every command that trains. Importing this is cheap, so that `--help` is quick."""
+"""The keys of every command that trains."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -19,7 +19,7 @@ class TrainSettings(Config):
     seed: int = option(0, "seed of the weights, the batches and the search", low=0, high=2**31)
     folds: int | None = option(None, "cross-validate on train in this many folds, in place of dev", low=2, high=20)
     workers: int = option(1, "Ray Train workers for each model", low=1)
-    cpus: int | None = option(None, "cores for each worker; by default one, or all for a single run", low=1)
+    cpus: int | None = option(None, "cores for each worker; by default one, or all for a single job", low=1)
     gpus: float | None = option(None, "GPUs for each worker; by default one if there are any", low=0)
     precision: Literal["fp32", "bf16"] | None = option(
         None, "of the training steps; by default bf16 for a built-in model on GPUs that have it, else fp32"

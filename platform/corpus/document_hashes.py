@@ -17,12 +17,12 @@ from cohlab.platform.corpus.records import SPLITS, Split
 
 __all__ = [
     "Hashes",
-    "seen_before",
     "describe_corpus",
     "dev_hashes",
     "first_difference",
     "marks",
     "pack_hashes",
+    "seen_before",
     "selection_hashes",
     "text_keys",
     "training_hashes",

@@ -44,7 +44,7 @@ class Runtime(Generic[Settings]):
         self.progress = request.progress
         self._cleanup = cleanup
         self._corpora: dict[DataConfig, TrainingData] = {}
-        self.resources = _plan_resources(self.settings, single_job)
+        self.resources = plan_resources(self.settings, single_job)
 
     @classmethod
     @contextmanager
@@ -112,7 +112,7 @@ def objective(model: str, settings: TrainSettings) -> str:
 def make_job(model: str, config: Config, data: TrainingData, settings: TrainSettings) -> Job:
     """Return the job that trains this configuration on `data`. Raise a `UserError` if it cannot run."""
     model_class = model_type(model)
-    precision = _precision(model, settings)
+    precision = choose_precision(model, settings)
     corpus = with_parses(data.corpus) if "parses" in model_class.reads(config) else data.corpus
     job = Job(
         model=checked_name(model),
@@ -129,7 +129,7 @@ def make_job(model: str, config: Config, data: TrainingData, settings: TrainSett
     return job
 
 
-def _precision(model: str, settings: TrainSettings) -> Precision:
+def choose_precision(model: str, settings: TrainSettings) -> Precision:
     """Choose bf16 on GPUs that have it, except for a user's model, which may not be written for autocast."""
     if settings.precision:
         return settings.precision
@@ -138,7 +138,8 @@ def _precision(model: str, settings: TrainSettings) -> Precision:
     return "fp32"
 
 
-def _plan_resources(settings: TrainSettings, single_job: bool) -> Resources:
+def plan_resources(settings: TrainSettings, single_job: bool) -> Resources:
+    """Return the workers, cores and GPUs of each job. Raise a `UserError` if this machine or cluster lacks them."""
     capacity = available()
     resources = plan(settings.workers, settings.cpus, settings.gpus, capacity, single_job)
     if resources.gpus and not capacity.cluster:

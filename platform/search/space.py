@@ -12,7 +12,7 @@ import numpy as np
 from cohlab.models.config import Config, Option
 from cohlab.models.errors import UserError, unknown
 from cohlab.platform.config.grammar import Choice, Interval, Sweep, format_value
-from cohlab.platform.config.model_yaml import conditional_entry
+from cohlab.platform.config.model_yaml import parse_conditional_entry
 from cohlab.platform.evaluation.metrics import METRICS
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Space:
         `stored` is as `describe` gives it. Of `overrides`, a sweep replaces its field's entry and a value fixes it.
         """
         options = defaults.options()
-        entries = {name.removeprefix("model."): conditional_entry(name, each) for name, each in given.items()}
+        entries = {name.removeprefix("model."): parse_conditional_entry(name, each) for name, each in given.items()}
         entries |= {name: _stored_entry(described) for name, described in (stored or {}).items()}
         entries |= {name: (value, {}) for name, value in overrides.items()}
         fixed = {name: value for name, (value, _) in entries.items() if not isinstance(value, Sweep)}

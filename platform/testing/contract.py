@@ -21,7 +21,7 @@ from cohlab.models.base import Loss, Model
 from cohlab.models.loading.declared import model_options
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.config.grammar import Choice
-from cohlab.platform.config.model_yaml import ModelYaml, conditional_entry, entry
+from cohlab.platform.config.model_yaml import ModelYaml, entry, parse_conditional_entry
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.jobs import run_jobs
@@ -40,7 +40,7 @@ Changes = dict[str, Any]
 
 def ablations(name: str) -> Iterator[Changes]:
     for field, written in ModelYaml.of_model(name).ablation.items():
-        levels = conditional_entry(field, written)[0]
+        levels = parse_conditional_entry(field, written)[0]
         yield from ({field: each} for each in (levels.values if isinstance(levels, Choice) else [levels]))
 
 

@@ -10,7 +10,7 @@ import projects
 import pytest
 import toy
 
-from cohlab.platform.config.model_yaml import written_space
+from cohlab.platform.config.model_yaml import space_entries
 from cohlab.platform.search.stored_study import best_configs
 from cohlab.platform.tracking.tracker import Tracker
 
@@ -86,7 +86,7 @@ def test_a_study_keeps_a_field_that_the_models_space_no_longer_has(cli, data):
         assert status == 0, err
         return err
 
-    earlier_space = {"encoder": ["cnn", "cbow"]} | written_space("dcm", None)
+    earlier_space = {"encoder": ["cnn", "cbow"]} | space_entries("dcm", None)
     run(f"space={json.dumps(earlier_space)}")
     assert {each["encoder"] for each in best_configs("both")} == {"cnn", "cbow"}
     assert "4 trials have ended" in run()

@@ -50,7 +50,7 @@ def test_bf16_is_another_job_with_nearly_the_same_numbers(toy_corpus, home):
 def test_the_default_precision(name, keys, bf16, expected, monkeypatch, tmp_path):
     (own := tmp_path / "own.py").write_text("from cohlab.models.dcm import Dcm\nclass Own(Dcm): pass\n")
     monkeypatch.setattr(runtime, "available", lambda: replace(ONE_GPU, bf16=bf16))
-    assert runtime.precision_for(str(own) if name == "own.py" else name, TrainSettings(**keys)) == expected
+    assert runtime.choose_precision(str(own) if name == "own.py" else name, TrainSettings(**keys)) == expected
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, tmp_p
     assert (status, "has a GPU that torch cannot use" in said, "gpus=0" in said) == (1, True, True)
     assert ("built without CUDA" in said) != torch.backends.cuda.is_built()
     assert not (home / "corpora").exists()
-    assert runtime.resources_for(TrainSettings(gpus=0), alone=False) == Resources()
+    assert runtime.plan_resources(TrainSettings(gpus=0), single_job=False) == Resources()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert runtime.resources_for(TrainSettings(), alone=False) == Resources()
+    assert runtime.plan_resources(TrainSettings(), single_job=False) == Resources()
 
 
 @without_cuda

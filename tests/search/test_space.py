@@ -8,7 +8,7 @@ from cohlab.models.dcm import DcmConfig
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_names
 from cohlab.platform.config.grammar import Choice, Interval, parse
-from cohlab.platform.config.model_yaml import ModelYaml, written_space
+from cohlab.platform.config.model_yaml import ModelYaml, space_entries
 from cohlab.platform.search.command_line import model_arguments
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import first_searched
@@ -118,7 +118,7 @@ def test_beam_width_is_searched_for_ordering_metrics_only():
 
 @pytest.mark.parametrize("model", model_names())
 def test_no_built_in_space_trades_the_models_encoder_for_another(model):
-    assert "encoder" not in written_space(model, None)
+    assert "encoder" not in space_entries(model, None)
 
 
 def test_a_stored_space_comes_back_whole_and_typed_fields_replace_its_entries(tmp_path):
