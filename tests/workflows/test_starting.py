@@ -109,9 +109,9 @@ def test_a_search_leaves_the_shape_alone_and_its_ablation_starts_from_the_same_r
     found = cohlab.tune(init=base, data_options=KEEP, data=SPLITS, trials=2, epochs=1, folds=0, finalists=1, gain=False)
     assert "learning_rate" in found.to_frame()
     assert "hidden_size" not in found.to_frame()
-    table = cohlab.ablate(baseline=found, variants={"still": STILL}, seeds=2)
+    table = cohlab.ablate(baseline=found, variants={"still": STILL}, seeds=2, folds=0)
     assert table.rows[1]["mean"] == pytest.approx(
-        cohlab.train(init=base, data_options=KEEP, data=SPLITS, params=STILL).dev["tau"]
+        cohlab.train(init=base, data_options=KEEP, data=SPLITS, params=STILL).test["tau"]
     )
 
 
