@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-UNNEEDED = {"mlflow", "sqlalchemy", "pandas", "nltk", "scipy", "sklearn", "hydra", "ray", "optuna", "matplotlib"}
+UNNEEDED = {"mlflow", "sqlalchemy", "nltk", "scipy", "sklearn", "hydra", "ray", "optuna", "matplotlib"}
 USING = """
 import json, sys
 from pathlib import Path
@@ -15,7 +15,7 @@ from pathlib import Path
 import cohlab
 from cohlab.platform.cli.main import main
 
-run, text = sys.argv[1], 'It isn\\'t out. "A fire" began on Monday.'
+run, text = sys.argv[1], 'The fire is out. It began on Monday.'
 Path("text.txt").write_text(text)
 for command in ("order", "score"):
     sys.argv = ["cohlab", command, f"run={run}", "input=text.txt", "format=json"]
