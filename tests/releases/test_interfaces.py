@@ -28,7 +28,7 @@ def test_the_example_of_preparing_data(released):
     from cohlab.platform.corpus.records import Record
     from cohlab.platform.corpus.settings import DataConfig
 
-    corpus = prepare(DataConfig(source="stories.jsonl", dimensions=8, word2vec_passes=2)).corpus
+    corpus = prepare(DataConfig(source="stories.jsonl", dimensions=8, word2vec_passes=2, leaks="keep")).corpus
     assert [each[0][:5] for each in corpus.split("dev")[:2].column("sentences").to_pylist()] == ["First", "First"]
     featurizer = Featurizer(corpus.featurizer, corpus.vocabulary, corpus.embeddings)
     documents = featurizer.documents([Record("1", "It rained. We stayed in.", where="example")])
