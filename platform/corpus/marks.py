@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.integrity import INHERITED
-from cohlab.platform.corpus.pieces import Marks, Pieces, Sentences, is_in_sorted, marks, pieces_of, text_keys
+from cohlab.platform.corpus.pieces import Marks, Pieces, Sentences, marks, pieces_of, text_keys
 from cohlab.platform.corpus.prepared import Corpus, map_table
 from cohlab.platform.corpus.records import SPLITS, Split
 
@@ -32,6 +32,13 @@ __all__ = [
 _DROPPED_BITS = 16  # of a training mark. Among ten million, the other 48 match by chance once in 28 million times
 
 
+def _is_in_sorted(values: Marks, ordered: Marks) -> NDArray[np.bool_]:
+    """As `np.isin`, without sorting `ordered` again."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
+
+
 def _shortened(full: Marks) -> Marks:
     return full >> np.uint64(_DROPPED_BITS) << np.uint64(_DROPPED_BITS)
 
@@ -39,7 +46,7 @@ def _shortened(full: Marks) -> Marks:
 def among(documents: Sentences, trained: Marks) -> NDArray[np.bool_]:
     """Which are in `training_marks`: as a whole, or as another version with over half of its text unchanged."""
     pieces = pieces_of(documents)
-    is_known = is_in_sorted(_shortened(pieces.marks), _shortened(trained))
+    is_known = _is_in_sorted(_shortened(pieces.marks), _shortened(trained))
     owners = np.repeat(np.arange(len(pieces.counts)), pieces.counts)
     known_length = np.bincount(owners[is_known], pieces.weights[is_known], len(pieces.counts))
     return is_known[pieces.starts] | (2 * known_length > pieces.weights[pieces.starts])

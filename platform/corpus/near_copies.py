@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from cohlab.platform.corpus.pieces import NO_GROUP, Marks, Pieces, group_keys, is_in_sorted, pieces_of
+from cohlab.platform.corpus.pieces import NO_GROUP, Marks, Pieces, group_keys, pieces_of
 from cohlab.platform.corpus.records import Record
 
 Numbers = NDArray[np.int64]
@@ -45,20 +45,21 @@ class _SharedPieces:
 
     def __init__(self, pieces: Pieces, documents: Numbers) -> None:
         self._lengths = pieces.weights[pieces.starts[documents]]
-        ordered = np.sort(pieces.marks)
-        repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-        rows = np.flatnonzero(is_in_sorted(pieces.marks, repeated))
-        text_of = np.full(len(pieces.counts), -1)
+        text_of = np.full(len(pieces.counts), -1, np.int32)
         text_of[documents] = np.arange(len(documents))
-        texts = text_of[np.searchsorted(pieces.starts, rows, side="right") - 1]
-        rows, texts = rows[texts >= 0], texts[texts >= 0]
+        texts = np.repeat(text_of, pieces.counts)
+        rows = np.flatnonzero(texts >= 0)
+        _, numbers, counts = np.unique(pieces.marks[rows], return_inverse=True, return_counts=True)
+        is_repeated = counts > 1
+        is_shared = is_repeated[numbers]
+        rows, columns = rows[is_shared], (np.cumsum(is_repeated) - 1)[numbers[is_shared]]
 
-        places = (texts, np.searchsorted(repeated, pieces.marks[rows]))
-        self._weights = csr_array((pieces.weights[rows], places), shape=(len(documents), len(repeated)))
+        shape = (len(documents), int(is_repeated.sum()))
+        self._weights = csr_array((pieces.weights[rows], (texts[rows], columns)), shape=shape)
         by_piece = self._weights.tocsc()
         self.holders: Numbers = np.diff(by_piece.indptr).astype(np.int64)  # how many hold each piece
         # One entry for each time that a text holds a piece, ordered by piece and then by text.
-        self.piece: Numbers = np.repeat(np.arange(len(repeated)), self.holders)
+        self.piece: Numbers = np.repeat(np.arange(len(self.holders)), self.holders)
         self.holder: Numbers = by_piece.indices.astype(np.int64)
         self.is_outline: NDArray[np.bool_] = by_piece.data == self._lengths[self.holder]
 

@@ -110,13 +110,7 @@ def _outlines(sentences: list[str], length: int, telling_length: int) -> Iterato
         rest = length - len(sentence)
         if rest >= TELLING and rest > len(sentence):
             yield f"{before}*{after}"
-        if is_telling and rest + _SENTENCE_END >= TELLING:
-            yield f"{before}{sentence[:_SENTENCE_END]}*{after}"
-            yield f"{before}*{sentence[-_SENTENCE_END:]}{after}"
-
-
-def is_in_sorted(values: Marks, ordered: Marks) -> NDArray[np.bool_]:
-    """As `np.isin`, without sorting `ordered` again."""
-    if not len(ordered):
-        return np.zeros(len(values), bool)
-    return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
+        if is_telling:
+            kept = max(_SENTENCE_END, TELLING - rest)  # so that the outline is telling too
+            yield f"{before}{sentence[:kept]}*{after}"
+            yield f"{before}*{sentence[-kept:]}{after}"

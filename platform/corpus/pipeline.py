@@ -20,7 +20,7 @@ from cohlab.platform.corpus.reading import Source, locate
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.text.parser import parser_name
-from cohlab.platform.corpus.vectors.encoders import encoder_name, pinned_encoder
+from cohlab.platform.corpus.vectors.encoders import encoder_key, encoder_name, pinned_encoder
 from cohlab.platform.store.storage import digest, home, write_json
 
 # Raise these with any change to what the stage makes from the same input; the first stage has TEXT_RULES.
@@ -56,7 +56,7 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
         return Prepared(Corpus(words), cached=not ensure(words, build_words))
 
     named = encoder_name(config.sentence_vectors)
-    key = digest([words_key, named])
+    key = digest([words_key, named, encoder_key(named)])  # the manifest names a folder by its path
 
     def build_sentences(draft: Path) -> None:
         encoder = pinned_encoder(named)

@@ -72,6 +72,12 @@ def test_any_one_changed_word_leaves_a_near_copy(words):
                 assert first == second != other
 
 
+def test_a_text_that_is_nearly_one_sentence_is_known_by_an_end_of_it():
+    original = text(0, (30, 2))
+    assert len(set(clusters([original, revised(original, word=0)]))) == 1
+    assert len(set(clusters([original, revised(original, word=29)]))) == 1
+
+
 def test_case_and_punctuation_count_alike_in_ascii_and_beyond():
     plain, accented = marks([["It's 3_km, A-B."], ["“it’s” 3 km — a b"]])  # noqa: RUF001
     assert plain == accented

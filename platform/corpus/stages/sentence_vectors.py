@@ -22,7 +22,7 @@ from cohlab.platform.corpus.stages.streaming import (
     flat_map_in_actors,
     results,
 )
-from cohlab.platform.corpus.vectors.encoders import MEAN, make_encoder
+from cohlab.platform.corpus.vectors.encoders import MEAN, encoder_folders, make_encoder
 
 log = logging.getLogger("cohlab")
 
@@ -46,7 +46,7 @@ def add_sentence_vectors(base: Corpus, encoder: str, folder: Path, cluster: Clus
     totals = {split: int(base.split(split).offsets[-1]) for split in SPLITS}
     with data_session(cluster):
         cores, gpus, place = cluster.room(Path(encoder) if os.path.isabs(encoder) else None, gpus=encoder != MEAN)
-        make_step = partial(_make_step, encoder, ray.put(np.asarray(base.embeddings)))
+        make_step = partial(_make_step, encoder, ray.put(np.asarray(base.embeddings)), encoder_folders(encoder))
         while some := list(islice(pieces, _SENTENCES_A_ROUND // size)):
             actors = max(min(gpus or cores, len(some)), 1)
             options = {"num_cpus": 1, "num_gpus": min(gpus, 1)} | place
@@ -71,8 +71,9 @@ def _pieces(corpus: Corpus, size: int) -> Iterator[_SentenceRange]:
 
 
 def _make_step(
-    name: str, embeddings: "ray.ObjectRef[NDArray[np.float32]]"
+    name: str, embeddings: "ray.ObjectRef[NDArray[np.float32]]", _folders: object
 ) -> Callable[[_SentenceRange], list[tuple[Split, int, NDArray[np.float32]]]]:
+    """The `_folders` are not read: unpickling them brings an encoder's files to the actor's node."""
     encode = make_encoder(name, ray.get(embeddings))
     return lambda piece: [(piece.split, piece.start, encode(piece.text, piece.tokens))]
 
