@@ -82,10 +82,8 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
         with Tracker.session() as tracker:
             found = search(template, space, settings, resources, tracker, request.progress, data=data.settings)
             tested = score_winner(found, resources, data.settings)
-            default, warnings = (
-                replace(template, config=space.base),
-                list(dict.fromkeys(data_warnings + tested.warnings)),
-            )
+            default = replace(template, config=space.base)
+            warnings = list(dict.fromkeys(data_warnings + tested.warnings))
             means, gained = _mean_and_gain(found, tested.job, default, settings, resources, request.progress, warnings)
             report = StudyReport(
                 found=found,
