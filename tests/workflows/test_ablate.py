@@ -165,9 +165,10 @@ def test_automatic_seeds_stop_on_time_and_go_on_later(ablated, cli, words):
     assert hurried["stopped"] == "time"
     found = auto("seed=1", "max_seeds=4")
     assert [(each["seeds_used"], each["verdict"]) for each in found["rows"][1:]] == [
-        (3, "negligible"),
+        (3, "cannot tell"),
         (4, "cannot tell"),
     ]
+    assert found["rows"][1]["identical"]
     assert found["trainings"] == 2
     assert found["rows"][2]["needs"]["seeds"] >= 4
     again = auto("seed=1", "max_seeds=4", "time=0.001s")  # stored rounds take no time

@@ -131,8 +131,8 @@ def test_an_ablation_of_the_winner_starts_from_its_settings(tuned, cli):
     words = [f"baseline={tuned[0]['study']}", "factors=similarity", "seeds=2", "dry_run=true", "format=json"]
     status, out, err = cli("ablate", *words)
     assert status == 0, err
-    assert [each["trains"] for each in json.loads(out)["runs"]] == [False, True, True, True]
-    assert "favours it" in err
+    assert [(run["seed"], run["trains"]) for run in json.loads(out)["runs"]] == [(1, True), (2, True)] * 2
+    assert "judged on test" in err
 
 
 def test_a_dry_run_of_a_preset_and_of_a_time_budget(cli):

@@ -96,7 +96,8 @@ def test_a_study_keeps_a_field_that_the_models_space_no_longer_has(cli, data):
 
 def test_a_field_that_cannot_change_the_metric_gains_exactly_nothing_on_the_folds_of_a_tiny_dev(tune):
     found = tune("tiny", *PAIRWISE, "metric=discrimination", "model.beam_width=2,3", "seeds=2", "study=inert")
-    assert [found["gain"][key] for key in ("delta", "ci", "p", "verdict")] == [0, [0, 0], 1, "negligible"]
+    assert [found["gain"][key] for key in ("delta", "p", "verdict")] == [0, 1, "cannot tell"]  # on 60 documents
+    assert found["gain"]["ci"][0] < 0 < found["gain"]["ci"][1]
     assert found["test_mean"]["seeds"] == 2
     assert found["params"]["patience"] == 0  # the winner was trained again, on all of train
 
