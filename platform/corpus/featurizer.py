@@ -37,7 +37,7 @@ _DOCUMENTS_A_STEP = 2000
 
 
 def has_earlier_rules(settings: dict[str, Any]) -> bool:
-    """Whether the corpus with this `featurizer` entry was split otherwise than text is today."""
+    """Say whether the corpus with this `featurizer` entry was split otherwise than text is today."""
     return bool(settings.get("text_rules", 1) < TEXT_RULES)
 
 
@@ -63,12 +63,12 @@ def fold_case(words: pa.Array, lowercase: bool) -> pa.Array:
 
 
 def rows_of(words: pa.Array, vocabulary: pa.Array, lowercase: bool) -> NDArray[np.int32]:
-    """The vocabulary row of each word."""
+    """Return the vocabulary row of each word."""
     return pc.index_in(fold_case(words, lowercase), vocabulary).fill_null(UNKNOWN_ROW).to_numpy()
 
 
 def token_batch(documents: pa.Array, rows: NDArray[np.int32], max_tokens: int) -> pa.RecordBatch:
-    """Documents of sentences of word indices, as `rows` of the vocabulary cut to `max_tokens`."""
+    """Turn each sentence's word indices into their `rows` of the vocabulary, and cut it to `max_tokens`."""
     sentences = documents.flatten()
     lengths = pc.list_value_length(sentences).to_numpy()
     words = sentences.flatten().to_numpy()
@@ -96,7 +96,7 @@ class Featurizer:
         return rows_of(words, self._vocabulary, self.settings["lowercase"])
 
     def parses(self, documents: pa.Array) -> pa.Array:
-        """The `parses` column for a `sentences` column."""
+        """Return the `parses` column for a `sentences` column."""
         offsets = offsets_of(pc.list_value_length(documents).to_numpy())
         return pa.ListArray.from_arrays(offsets, parse(documents.flatten(), self._rows))
 
@@ -105,8 +105,8 @@ class Featurizer:
         given = list(map(self.removal.clean, records))
         texts, ids, vectors, parses = [], [], [], []
         for start in range(0, max(len(given), 1), _DOCUMENTS_A_STEP):
-            some = given[start : start + _DOCUMENTS_A_STEP]
-            texts.append(text_batch(some, [_within_limit(each) for each in some]))
+            batch = given[start : start + _DOCUMENTS_A_STEP]
+            texts.append(text_batch(batch, [_within_limit(record) for record in batch]))
             sentences = texts[-1]["sentences"]
             tokens = tokenize(sentences.values)
             nested = pa.ListArray.from_arrays(sentences.offsets, tokens.sentences)

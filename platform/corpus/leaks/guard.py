@@ -50,6 +50,6 @@ def leak_warnings(documents: Iterable[Sequence[str]], subject: str) -> list[str]
     sample = sample_of(documents)
     return [
         f"Position leak in {subject}: {leak.described(len(sample))} It was kept, and a model can order by that alone, "
-        "so scores are too high. data.leaks=remove removes it."
+        "so scores are too high. Train and evaluate with data.leaks=remove to take it out."
         for leak in islice(find_leaks(sample), _MOST_WARNINGS)
     ]

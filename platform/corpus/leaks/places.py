@@ -1,5 +1,6 @@
 """Find cues that keep to one place in their documents, such as a tag on the last sentence."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from cohlab.platform.corpus.leaks.cues import KINDS, Cue, CueLister, Stretch, ex
 from cohlab.platform.corpus.leaks.evidence import MOST, SURE, Document, Leak, documents_needed, is_sure
 from cohlab.platform.corpus.leaks.remedies import rules_for
 from cohlab.platform.corpus.leaks.rules import STOPS
+from cohlab.platform.corpus.leaks.versions import are_versions
 
 BOILERPLATE = 0.2  # the share of documents that must show a whole sentence, which language hardly repeats
 
 # Trying every cue is costly, so a first look at a few documents, with lax limits, picks the suspects.
 _FIRST_LOOK, _LAX_NEEDED, _LAX_SURE = 60, 0.6, 0.75
 _MANY = 0.6  # this share of the other sentences counts as most; the splitter also breaks where no separator is
+_PROSE = re.compile(r"[\w ,.'\u2019$%-]+")
 _FIRST_LATE_INDEX = 3
 _FEWEST_LATE_DOCUMENTS = 5
 
@@ -158,6 +161,11 @@ def _fitting(
             yield place, hits
 
 
+def _is_prose(text: str) -> bool:
+    """Say whether the text could be part of a story, unlike `[SEP]` or `AIM:`."""
+    return bool(_PROSE.fullmatch(text)) and not text.isupper()
+
+
 def _placed(cue: Cue, sample: list[Document], places: list[Place], eligible: int) -> _PlacedCue | None:
     """Return the first of the places that the cue keeps to, in enough of the `eligible` documents."""
     holders = _holders(cue, sample)
@@ -166,5 +174,8 @@ def _placed(cue: Cue, sample: list[Document], places: list[Place], eligible: int
         chances = [1 / comb(size, held) if place.is_exact else 1 - held / size for size, held in shares]
         if len(hits) >= _needed(eligible, cue.kind) and is_sure(len(hits), chances):
             sentences = [sample[row][held[-1]] for row, held in hits.items()]
-            return _PlacedCue(cue, place, hits, stretches(cue, sentences))
+            occurrences = stretches(cue, sentences)
+            if _is_prose(typical(occurrences).text) and are_versions([sample[row] for row in hits], occurrences):
+                return None
+            return _PlacedCue(cue, place, hits, occurrences)
     return None

@@ -64,10 +64,14 @@ class Rule:
             body = COUNTERS.get(self.kind, COUNTERS["digits"]).join(map(re.escape, _DIGITS.split(self.text)))
         return re.compile(_STARTS[self.starts] + body + _ENDS[self.ends])
 
+    @cached_property
+    def _piece(self) -> str:
+        """Text that every match has. Looking for it is much faster than the pattern."""
+        return ":" if self.kind == "heading" else max(_DIGITS.split(self.text), key=len)
+
     def apply(self, sentence: str) -> str:
         """Return the sentence, which has single spaces, without the matches or the gaps that they would leave."""
-        pieces = self.pattern.split(sentence)
-        if len(pieces) == 1:
+        if self._piece not in sentence or len(pieces := self.pattern.split(sentence)) == 1:
             return sentence
         if self.drops_sentence:
             return ""

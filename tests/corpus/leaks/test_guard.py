@@ -80,6 +80,15 @@ def test_small_samples_of_prose_raise_no_alarm(sentences, news):
         assert not leak_warnings([each[:sentences] for each in draw.sample(news, size)], "news")
 
 
+def test_versions_of_one_text_raise_no_alarm(news):
+    draw = Random(0)
+    retold = [[" ".join(draw.sample(words := text.split(), len(words) - 2)) for text in news[1]] for _ in range(16)]
+    assert not leak_warnings(retold, "summaries")
+    assert leak_warnings(map(last(lambda each: f"{each} [SEP]"), retold), "summaries")
+    prompts = ["My daughter is twelve years old.", "My car broke down on the way home."]
+    assert not leak_warnings([[prompts[number % 2], *each] for number, each in enumerate(news[:10])], "stories")
+
+
 def test_kept_records_all_pass_and_the_whole_stream_is_sampled(news):
     marked = list(map(last(lambda each: f"{each} blorp"), news))
     records = [Record("", each, "") for each in news * 2 + marked * 6]
