@@ -4,6 +4,7 @@ import io
 import re
 import runpy
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -11,73 +12,91 @@ from markdown_it import MarkdownIt
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.commands import COMMANDS
-from cohlab.platform.config.requests import split_arguments
+from cohlab.platform.config.requests import SHORT_NAMES, split_arguments
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+REFERENCE = ROOT / "docs" / "reference.md"
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL]
 # That of own-model.md is run by tests/models/loading, which also hides its file from the workers.
-TUTORIALS = [each for each in PAGES if "\n## Tutorial\n" in each.read_text() and each.name != "own-model.md"]
+TUTORIALS = [page for page in MANUAL if "\n## Tutorial\n" in page.read_text() and page.name != "own-model.md"]
 COMMAND = re.compile(r"(?:(?<![\w./-])cohlab |python -m platform\.)([a-z]+)\b(?!,)(.*)")
 
 
-def by_name(page):
+def page_name(page):
     return page.name
 
 
 def tokens(text):
-    for each in MarkdownIt().enable("table").parse(text):
-        yield each
-        yield from each.children or ()
+    """Yield the blocks of a Markdown text, each followed by its inline parts."""
+    for block in MarkdownIt().enable("table").parse(text):
+        yield block
+        yield from block.children or ()
+
+
+def section(page, heading):
+    """Return the text from this heading to the next one of the second or third level."""
+    text = page.read_text().partition(f"\n{heading}\n")[2]
+    return re.split(r"\n###? ", text)[0]
 
 
 def commands_in(text):
-    """Each command in a shell block or in backticks, as its name and its words."""
+    """Yield the name and the words of each command in a shell block or in backticks."""
     for token in tokens(text):
-        if token.type == "code_inline" or (token.type == "fence" and token.info in ("", "sh")):
-            for line in token.content.splitlines():
-                if found := COMMAND.search(line):
-                    quoted = line[: found.start()].endswith("'")  # as the argument of `ray exec`
-                    yield found[1], shlex.split(found[2].partition("'")[0] if quoted else found[2], comments=True)
+        is_shell_block = token.type == "fence" and token.info in ("", "sh")
+        if not is_shell_block and token.type != "code_inline":
+            continue
+        for line in token.content.splitlines():
+            if match := COMMAND.search(line):
+                name, arguments = match.groups()
+                if line[: match.start()].endswith("'"):  # the whole command is quoted, as for `ray exec`
+                    arguments = arguments.partition("'")[0]
+                yield name, shlex.split(arguments, comments=True)
 
 
-def check(name, words):
-    given = split_arguments([each for each in words if "=" in each and not each.startswith("format=")])
-    assert name in COMMANDS
-    keys, model = COMMANDS[name].keys, given.get("model", "dcm")
+def check_keys(name, words):
+    """Fail unless the command would take these keys, and the model these fields."""
+    given = split_arguments([word for word in words if "=" in word and not word.startswith("format=")])
+    keys = COMMANDS[name].keys
     request = keys.request(given)
-    if keys.model == "all" and model != "NAME" and not model.partition(",")[0].endswith(".py"):
+    model = given.get("model", "dcm")
+    is_built_in = model != "NAME" and not model.partition(",")[0].endswith(".py")
+    if keys.model == "all" and is_built_in:
         assert {f"model.{field}" for field in request.model} <= {*keys.names(model), "epochs", "model.epochs"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=by_name)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_every_command_has_valid_keys(page):
     for name, words in commands_in(page.read_text()):
+        assert name in COMMANDS
         if words:
-            check(name, words)
-        else:
-            assert name in COMMANDS
+            check_keys(name, words)
 
 
 def test_a_wrong_key_in_the_docs_would_be_seen():
     text = "`cohlab tune trails=2`\n\n```\nray exec c.yaml 'python -m platform.train model.filtres=1'  # why\n```\n"
     first, second = commands_in(text)
     with pytest.raises(UserError, match="trials"):
-        check(*first)
+        check_keys(*first)
     with pytest.raises(AssertionError, match="filtres"):
-        check(*second)
+        check_keys(*second)
 
 
 def anchors(page):
-    parsed = MarkdownIt().parse(page.read_text())
-    titles = (parsed[at + 1].content for at, each in enumerate(parsed) if each.type == "heading_open")
-    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in titles}
+    """Return the anchors that GitHub gives to the page's headings."""
+    blocks = MarkdownIt().parse(page.read_text())
+    titles = [title.content for opening, title in pairwise(blocks) if opening.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=by_name)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_to_files_and_headings(page):
-    links = [each.attrs.get("href") or each.attrs.get("src") for each in tokens(page.read_text())]
     broken = []
-    for link in (each for each in links if each and "://" not in each):
+    for token in tokens(page.read_text()):
+        link = token.attrs.get("href") or token.attrs.get("src")
+        if not link or "://" in link:
+            continue
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -86,43 +105,70 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {each.name for each in PAGES[1:]} <= set(re.findall(r"\(docs/([\w-]+\.md)\)", PAGES[0].read_text()))
+    assert {page.name for page in MANUAL} <= set(re.findall(r"\(docs/([\w-]+\.md)\)", README.read_text()))
 
 
 def test_the_code_names_only_pages_that_exist():
-    folders = ("platform", "models", "benchmarks", "cluster", "search_spaces")
-    files = [ROOT / "cluster.yaml", *(path for each in folders for path in (ROOT / each).rglob("*.*"))]
-    texts = (each.read_text() for each in files if each.suffix in (".py", ".yaml", ".sh"))
-    named = {page for text in texts for page in re.findall(r"docs/[\w-]+\.md", text)}
+    files = [ROOT / "cluster.yaml"]
+    for folder in ("platform", "models", "benchmarks", "cluster", "search_spaces"):
+        files += [path for path in (ROOT / folder).rglob("*") if path.suffix in (".py", ".yaml", ".sh", ".sbatch")]
+    named = {page for path in files for page in re.findall(r"docs/[\w-]+\.md", path.read_text())}
     assert named
-    assert [each for each in named if not (ROOT / each).exists()] == []
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_the_reference_is_current():
     script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
-    assert script["PAGE"].read_text() == script["reference"](), "run python docs/make_reference.py"
+    assert REFERENCE.read_text() == script["reference"](), "run python docs/make_reference.py"
 
 
-@pytest.mark.parametrize("page", TUTORIALS, ids=by_name)
+def keys_in_reference(name):
+    """Return the keys that a command's section names: in its table of keys, and in its sentences on what it takes."""
+    keys = set()
+    for paragraph in section(REFERENCE, f"### {name}").split("\n\n"):
+        if paragraph.startswith("| key |"):
+            keys.update(re.findall(r"(?m)^\| `(.+?)`", paragraph))
+        elif paragraph.startswith("It takes"):
+            keys.update(re.findall(r"`(.+?)`", paragraph))
+    return keys
+
+
+def accepts(name, key):
+    """Tell whether the command knows this key, whatever it says of the value."""
+    try:
+        COMMANDS[name].keys.request(split_arguments([f"{key}=1"]))
+    except UserError as error:
+        return not str(error).startswith("Unknown key")
+    return True
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_lists_exactly_the_keys_that_a_command_accepts(name):
+    listed = keys_in_reference(name)
+    candidates = {"model.FIELD", "no_such_key", *listed}
+    for command in COMMANDS.values():
+        candidates.update(SHORT_NAMES.get(key, key) for key in command.keys.options())
+    assert listed == {key for key in candidates if accepts(name, key)}
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=page_name)
 def test_the_tutorial_runs_as_written(page, cli, local_ray, tmp_path, monkeypatch):
-    """`RUN` is the id that was last printed. Any other block is saved under the last name in backticks before it."""
+    """Run its shell and Python blocks in order, in an empty folder. `RUN` stands for the id that was last printed."""
     monkeypatch.chdir(tmp_path)
-    text = page.read_text().partition("\n## Tutorial\n")[2].partition("\n## ")[0]
-    run, name, names, commands = "", "", {}, 0
-    for token in tokens(text):
-        code = re.sub(r"\bRUN\b", run, token.content)
-        if token.type == "code_inline":
-            name = token.content
-        elif token.type == "fence" and token.info == "python":
-            exec(code, names)
-        elif token.type == "fence" and token.info != "sh":
-            assert token.info, "a tutorial's block says what it is"
-            Path(name).write_text(code)
-        for line in token.content.splitlines() if token.info == "sh" else ():
-            piped, _, line = re.sub(r"\bRUN\b", run, line).rpartition(" | ")
-            if piped:
-                monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(shlex.split(piped)[1].encode())))
-            status, out, err = cli(*shlex.split(line, comments=True)[1:])
+    blocks = [token for token in tokens(section(page, "## Tutorial")) if token.type == "fence"]
+    assert {block.info for block in blocks} == {"sh", "python"}
+    run_id = ""
+    python_names = {}
+    for block in blocks:
+        code = re.sub(r"\bRUN\b", run_id, block.content)
+        if block.info == "python":
+            exec(code, python_names)
+            continue
+        for line in code.splitlines():
+            echo, _, command = line.rpartition(" | ")
+            if echo:
+                monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(shlex.split(echo)[1].encode())))
+            status, out, err = cli(*shlex.split(command, comments=True)[1:])
             assert (status, bool(out)) == (0, True), f"{line}\n{err}"
-            run, commands = [run, *re.findall(r"run=([0-9a-f]{32})", out)][-1], commands + 1
-    assert commands
+            if printed_ids := re.findall(r"run=([0-9a-f]{32})", out):
+                run_id = printed_ids[-1]
