@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -52,13 +54,24 @@ def parse(key: str, text: str) -> Any:
         if isinstance(sweep, IntervalSweep):
             return _interval(key, sweep)
         _check_listed(key, text, sweep)
-        source = sweep.range() if isinstance(sweep, RangeSweep) else override.sweep_iterator()
+        source = _range_values(sweep) if isinstance(sweep, RangeSweep) else override.sweep_iterator()
         values = [getattr(each, "text", each) for each in islice(source, MAX_CHOICES + 1)]
     except (HydraException, ValueError, ArithmeticError) as error:
         if isinstance(error, UserError):
             raise
         raise UserError(f"Cannot read {key}={text}: {str(error).splitlines()[0]}") from error
     return choice(key, values)
+
+
+def _range_values(sweep: Any) -> Iterable[float]:
+    """Return a range without its end. Hydra steps through binary fractions, and takes the end in or not by rounding."""
+    numbers = (sweep.start, sweep.stop, sweep.step)
+    if all(isinstance(number, int) for number in numbers):
+        return range(*numbers)
+    if sweep.step == 0:
+        raise ValueError("the step must not be zero")
+    start, stop, step = (Decimal(f"{number:.15g}") for number in numbers)
+    return (float(start + index * step) for index in range(math.ceil((stop - start) / step)))
 
 
 def _refuse_other_spellings(key: str, text: str) -> None:
