@@ -14,20 +14,28 @@ from cohlab.platform.corpus.reading.file_lists import are_file_names
 from cohlab.platform.corpus.reading.files import File, open_stored
 from cohlab.platform.corpus.reading.json_lines import DECODER, UNDECODABLE
 from cohlab.platform.corpus.reading.labelled import labelled_layout
+from cohlab.platform.corpus.reading.lines import HEAD_CHARACTERS
 from cohlab.platform.corpus.reading.parts import Format
 from cohlab.platform.corpus.reading.plain import bare_layout, is_wrapped, marked_layout
 from cohlab.platform.corpus.reading.titled import titled_layout
-from cohlab.platform.corpus.reading.unsupported import NotData, refuse_known, refuse_known_zip
+from cohlab.platform.corpus.reading.unsupported import NotData, refuse_known_binary, refuse_known_text, refuse_known_zip
+from cohlab.platform.corpus.reading.wrapping import BARE_LAYOUTS, layout_after_wrapping
 from cohlab.platform.corpus.settings import ReadConfig
 
-HEAD_BYTES = 2**16
+START_BYTES = 512  # enough for the signature of any binary format
 
 _JSON_START = re.compile(r"""\{\s*("|\}|'\w+':|$)|\[\s*([{"]|\[\s*["\]]|\]\s*$|$)""")
 _XML_START = re.compile(
     r"<(\?xml|!--|!DOCTYPE|(\w+:)?(feed|OAI-PMH|entry|records?|ListRecords|Pubmed\w+|Medline\w+|TEI|RDF|mods\w*|article)\b)"
 )
 _WEB_PAGE = re.compile(r"(<\?xml.*?\?>\s*)?<(!doctype html|html)", re.IGNORECASE)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+_WIDE_ENCODINGS = {  # by how a file starts; only to say in the refusal what to set
+    "utf-32": re.escape(codecs.BOM_UTF32_LE) + b"|" + re.escape(codecs.BOM_UTF32_BE),
+    "utf-16": re.escape(codecs.BOM_UTF16_LE) + b"|" + re.escape(codecs.BOM_UTF16_BE),
+    "utf-16-le": rb"([^\x00]\x00){4}",
+    "utf-16-be": rb"(\x00[^\x00]){4}",
+}
 _SUFFIX = re.compile(r"\.(\w+?)(\.(gz|bz2|xz|zstd?))?$")
 _BINARY = {
     b"PAR1": Format.PARQUET,
@@ -118,32 +126,44 @@ def _text_layout(text: str, name: str, reading: ReadConfig) -> Format:
     return titled_layout(found) or bare_layout(found)
 
 
-def _text(head: bytes, name: str) -> str:
-    wide = re.match(rb"([^\x00]\x00){4}|(\x00[^\x00]){4}", head)
-    if wide or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
-        raise UserError(f"{name}: wrong encoding. It is UTF-16 or UTF-32; save or convert it as UTF-8.")
-    if len(_CONTROL.findall(head[:4096])) > 2 + len(head[:4096]) // 50:
-        raise NotData(f"{name} is a binary file of a kind that is not read. Save it as CSV, JSON or Parquet.")
-    text = re.sub(r"\r\n?", "\n", head.decode("utf-8-sig", "replace")).lstrip()
-    if not text:
-        if len(head) == HEAD_BYTES:
-            raise UserError(f"{name} starts with {HEAD_BYTES} bytes of blank space. Remove it.")
-        raise UserError(f"{name} is empty.")
-    return text
+def binary_format(start: bytes, file: File, named: Format | None) -> Format | None:
+    """Return the format that a file's first bytes show, or None if it is to be read as text.
 
-
-def detect_format(head: bytes, name: str, reading: ReadConfig, named: Format | None = None) -> Format:
-    """`named` is the user's choice. It settles how text is read, but cannot make text of a binary file."""
-    binary = next((form for magic, form in _BINARY.items() if head.startswith(magic)), None)
+    `named` is the user's choice. It settles how text is read, but cannot make text of a binary file.
+    """
+    binary = next((form for magic, form in _BINARY.items() if start.startswith(magic)), None)
     if named and named is not binary and (binary or named in _BINARY.values()):
-        raise UserError(f"{name} is {binary or f'not {named}'}, though data.format={named} is set.")
+        raise UserError(f"{file.name} is {binary or f'not {named}'}, though data.format={named} is set.")
     if binary:
         return binary
     if not named:
-        refuse_known(head, name)
-    text = _text(head, name)
+        refuse_known_binary(start, file.name)
+    for encoding, signature in _WIDE_ENCODINGS.items():
+        if file.encoding is None and re.match(signature, start):
+            raise UserError(
+                f"{file.name}: wrong encoding. It seems to be {encoding.upper()}, not UTF-8; "
+                f"set data.encoding={encoding}."
+            )
+    return None
+
+
+def _refuse_without_text(head: str, name: str) -> None:
+    if len(_CONTROL.findall(head[:4096])) > 2 + len(head[:4096]) // 50:
+        raise NotData(f"{name} is a binary file of a kind that is not read. Save it as CSV, JSON or Parquet.")
+    if not head.strip():
+        if len(head) == HEAD_CHARACTERS:
+            raise UserError(f"{name} starts with {HEAD_CHARACTERS} characters of blank space. Remove it.")
+        raise UserError(f"{name} is empty.")
+
+
+def text_format(head: str, file: File, reading: ReadConfig, named: Format | None) -> Format:
+    """Return the format of a file whose text starts with `head`: the `named` one, or else the one that it shows."""
+    name, text = file.name, head.removeprefix("\ufeff").lstrip()
+    if not named:
+        refuse_known_text(head, name)
+    _refuse_without_text(head, name)
     if named:
-        if named in _EXPORTS and not _EXPORTS[named].search(text) and len(head) < HEAD_BYTES:
+        if named in _EXPORTS and not _EXPORTS[named].search(text) and len(head) < HEAD_CHARACTERS:
             raise UserError(f"{name} is not {named}, though data.format={named} is set. It starts with {text[:40]!r}.")
         return named
     suffix = match[1] if (match := _SUFFIX.search(name.lower())) else ""
@@ -166,4 +186,7 @@ def detect_format(head: bytes, name: str, reading: ReadConfig, named: Format | N
         return Format.CSV
     if suffix in ("parquet", "pq", "zip", "tar", "xml", "xlsx", "arrow", "ris", "bib", "nbib", "ciw"):
         raise UserError(f"{name} does not hold what its suffix says. It starts with {text[:40]!r}.")
-    return _text_layout(text, name, reading)
+    layout = _text_layout(text, name, reading)
+    if layout in BARE_LAYOUTS and not reading.text_field:
+        return layout_after_wrapping(file, layout)
+    return layout

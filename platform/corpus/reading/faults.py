@@ -38,7 +38,13 @@ def too_many_sentences(where: str) -> Fault:
 
 
 def not_utf8(where: str) -> Fault:
-    return Fault("wrong encoding", where, "The text is not UTF-8; save or convert the file as UTF-8.")
+    """Return the fault of a Parquet or Arrow cell, to which `data.encoding` does not apply."""
+    return Fault("wrong encoding", where, "The text is not UTF-8; decode it and save the file again.")
+
+
+def wrong_encoding(where: str) -> Fault:
+    detail = "Text is read as UTF-8 unless you name its encoding, such as data.encoding=cp1252 for a file from Windows."
+    return Fault("wrong encoding", where, detail)
 
 
 def text_fault(text: str, where: str) -> Fault | None:
@@ -46,7 +52,7 @@ def text_fault(text: str, where: str) -> Fault | None:
     try:
         size = len(text) if text.isascii() else len(text.encode())
     except UnicodeEncodeError:
-        return not_utf8(where)
+        return wrong_encoding(where)
     return too_large(where) if size > MAX_RECORD_BYTES else None
 
 

@@ -1,13 +1,11 @@
 """Downloads and archives become files under the home folder, once, and are then read like any others."""
 
-import logging
 import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from time import sleep
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
@@ -29,8 +27,6 @@ CHUNK_BYTES = 2**20
 TIMEOUT_SECONDS = (10, 60)  # to connect; between bytes
 DELAY_SECONDS = 3.0  # between requests, as arXiv asks; doubled after each failure
 ATTEMPTS = 5
-LONGEST_WAIT_SECONDS = 600
-_BUSY = (429, 500, 502, 503, 504)
 MAX_EXPANSION = 200  # text shrinks about 4 times
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
 
@@ -39,35 +35,34 @@ class Interrupted(UserError):
     """The connection failed or broke off, which another try may mend."""
 
 
-def _asked_wait(reply: Any) -> float:
-    from urllib3.exceptions import InvalidHeader
-    from urllib3.util import Retry
-
-    try:
-        return Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
-    except InvalidHeader:
-        return 0
-
-
 @contextmanager
 def requested(url: str) -> Iterator[Any]:
-    """A successful reply, to be streamed. A server that is busy is asked again, no sooner than it says."""
+    """Give a successful reply, to be streamed. A server that is busy is asked again, no sooner than it says."""
     import requests
+    from requests.adapters import HTTPAdapter
+
+    from cohlab.platform.corpus.reading.retries import BUSY_STATUSES, PoliteRetry, ServerClosed
 
     shown = without_credentials(url)
+    retry = PoliteRetry(
+        total=ATTEMPTS - 1,
+        connect=0,
+        read=False,
+        other=0,
+        status_forcelist=BUSY_STATUSES,
+        backoff_factor=DELAY_SECONDS,
+        raise_on_status=False,
+    )
     try:
-        for attempt in range(1, ATTEMPTS + 1):
-            with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
-                if reply.ok:
-                    yield reply
-                    return
-            said, wait = f"the server says {reply.status_code} {reply.reason}", _asked_wait(reply)
-            if reply.status_code not in _BUSY or attempt == ATTEMPTS or wait > LONGEST_WAIT_SECONDS:
-                later = f", and to come back in {wait:,.0f} seconds" if wait else ""
-                raise UserError(f"Cannot download {shown}: {said}{later}.")
-            wait = max(wait, DELAY_SECONDS * 2 ** (attempt - 1))
-            logging.getLogger("cohlab").info("Waiting %.0f seconds: %s", wait, said)
-            sleep(wait)
+        with requests.Session() as session:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=retry))
+            with session.get(url, stream=True, timeout=TIMEOUT_SECONDS) as reply:
+                if not reply.ok:
+                    raise UserError(f"Cannot download {shown}: the server says {reply.status_code} {reply.reason}.")
+                yield reply
+    except ServerClosed as error:
+        raise UserError(f"Cannot download {shown}: {error}.") from None
     except UserError:
         raise
     except requests.exceptions.ChunkedEncodingError:

@@ -71,7 +71,8 @@ def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
 def _nothing_called(wanted: str, names: Iterable[str]) -> str:
     names = list(names)
     listed = ", ".join(repr(name[:40]) for name in names[:MOST_LISTED]) or "none"
-    listed += f" and {len(names) - MOST_LISTED} more" * (len(names) > MOST_LISTED)
+    if len(names) > MOST_LISTED:
+        listed += f" and {len(names) - MOST_LISTED} more"
     return f"Nothing is called {wanted}; the columns are {listed}."
 
 

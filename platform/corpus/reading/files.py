@@ -34,6 +34,7 @@ class File:
     size: int
     modified: int  # nanoseconds
     bucket: str | None = field(default=None, repr=False)  # its S3 URL, which may hold credentials
+    encoding: str | None = None  # of its text, if `data.encoding` names another than UTF-8
 
     def at(self, line: int) -> str:
         return f"{self.name}, line {line}"

@@ -1,6 +1,7 @@
 """Every page of an arXiv API query or an OAI-PMH harvest, fetched one at a time and kept in the home folder."""
 
 import logging
+import shlex
 import shutil
 from pathlib import Path
 from time import sleep, time
@@ -62,7 +63,7 @@ def _failure(page: Page | None, before: Page | None) -> str | None:
     if page.error:
         return None
     if not page.whole:
-        return "the page is cut off"
+        return "the page is cut off or malformed"
     if not page.records and page.service == ATOM:
         return "the page is empty" if before or (page.total or 0) > (page.start or 0) else None
     if not page.records:  # OAI-PMH allows that, if the page leads on or ends the list
@@ -71,6 +72,7 @@ def _failure(page: Page | None, before: Page | None) -> str | None:
 
 
 def _fetch(url: str, before: Page | None) -> tuple[bytes, Page | None]:
+    """Fetch a page, and again if it is empty, cut off or repeated, which its status code does not show."""
     for attempt in range(fetching.ATTEMPTS):
         if attempt or before:
             sleep(fetching.DELAY_SECONDS * 2**attempt)
@@ -174,7 +176,8 @@ def harvest(url: str) -> list[File]:
             try:
                 _complete(url, folder, body, counted=bool(page.total))
             except UserError as error:
+                pages_so_far = shlex.quote(f"data={folder}")
                 raise UserError(
-                    f"{error} Run the command again to go on from there, or use the pages so far with data={folder}"
+                    f"{error} Run the command again to go on from there, or use the pages so far with {pages_so_far}"
                 ) from None
     return [local_file(path, f"{name}/{path.name}") for path in _paths(folder)]

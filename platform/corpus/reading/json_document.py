@@ -150,7 +150,7 @@ class _Finder:
 
 def json_rows(file: File, text_field: str | None) -> Iterator[Found | Fault]:
     """The rows, found by their text column. A document that has none is a fault."""
-    with open_content(file) as stream, decoded(stream) as text:
+    with open_content(file) as stream, decoded(stream, file) as text:
         window = _Window(text, file)
         while mark := window.peek():  # jq prints one document after another
             finder, start, found = _Finder(window, text_field), window.where, None
@@ -162,7 +162,7 @@ def json_rows(file: File, text_field: str | None) -> Iterator[Found | Fault]:
 
 def member_rows(file: File, name: str) -> Iterator[tuple[str, Any]]:
     """Each element, with its place, of the array called `name` in the outermost object."""
-    with open_content(file) as stream, decoded(stream) as text:
+    with open_content(file) as stream, decoded(stream, file) as text:
         window = _Window(text, file)
         while window.peek() == "{":
             for _ in window.members("}"):

@@ -45,9 +45,9 @@ def _web(survey: Survey, url: str) -> Source:
     files = harvest(url) if is_query(url) else [download(url)]
     if len(files) == 1 and not dirname(files[0].name):
         return _one(survey, files[0])
+    survey.counts_pages = False  # the server has said that there are no more, whatever total it gave
     for file in files:
         survey.add(file)
-    survey.pages.clear()  # the server has said that there are no more, whatever total it gave
     return survey.source(dirname(files[0].name))
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.faults import Fault
+from cohlab.platform.corpus.reading.faults import Fault, text_fault
 from cohlab.platform.corpus.reading.fields import FORMATS_WITH_COLUMNS, is_blank
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD, split_named
@@ -57,6 +57,8 @@ def with_membership(record: Record, part: Part, config: ReadConfig) -> Record | 
         if is_blank(cells["group"]):
             return Fault("no group", record.where, f"Its {named['group']!r} is empty, and group= names that column.")
         group = _group_name(cells["group"])
+        if fault := text_fault(group, record.where):
+            return fault
     return replace(record, cells=record.cells[:kept], split_cells=(), split=split, group=group)
 
 

@@ -1,26 +1,28 @@
 """What a page of a server's reply says of the others, and the warning for saved pages that are not all there."""
 
-import html
+import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
+from xml.etree.ElementTree import Element
 
-from cohlab.platform.corpus.reading.files import open_content, remembered
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.files import File, open_content, remembered
 from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.parts import Format, Part
+from cohlab.platform.corpus.reading.xml_elements import elements_in, root_name, text_of
 
 MAX_PAGE_BYTES = 128 * 2**20  # a larger file is not one reply
 ATOM, OAI = "arXiv API", "OAI-PMH"
 
-# Pages are only counted here, which patterns do many times faster than the parser that reads their records.
-_PREFIX = rb"<(?:\w+:)?"
-_ROOT = re.compile(_PREFIX + rb"(feed|OAI-PMH|ListRecords)[\s>]")
-_TOKEN = re.compile(_PREFIX + rb"resumptionToken\b([^>]*?)(?:/>|>(?:\s*<!\[CDATA\[(.*?)\]\]>|([^<]*)))")
+_SERVICES = {"feed": ATOM, "OAI-PMH": OAI, "ListRecords": OAI}  # by the root of a page
+_RECORDS = ("entry", "record")
+_ABOUT_THE_PAGE = ("totalResults", "startIndex", "title", "link", "resumptionToken", "error")
 _JSON_TOTALS = {
-    "Crossref": re.compile(rb'"total-results"\s*:\s*(\d{1,15})'),
-    "OpenAlex": re.compile(rb'"meta"\s*:\s*\{\s*"count"\s*:\s*(\d{1,15})'),
+    "Crossref": re.compile(r'"total-results"\s*:\s*(\d{1,15})'),
+    "OpenAlex": re.compile(r'"meta"\s*:\s*\{\s*"count"\s*:\s*(\d{1,15})'),
 }
 _ASK_AGAIN = "Give the query's URL as data= to fetch every page."
 _SAVE_ALL = "Save every page into one folder."
@@ -39,49 +41,59 @@ class Page(NamedTuple):
     name: str = ""
 
 
-def _found(pattern: bytes, body: bytes) -> str | None:
-    match = re.search(pattern, body)
-    return html.unescape(match[1].decode(errors="replace")) if match else None
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"\d{1,15}", text.strip()) else None
 
 
-def _number(pattern: bytes, body: bytes) -> int | None:
-    digits = _found(pattern + rb"\s*(\d{1,15})", body)
-    return int(digits) if digits else None
+def _with_counts_of_feed(page: Page, about: dict[str, list[Element]]) -> Page | None:
+    if not about["totalResults"] or (total := _number(text_of(about["totalResults"][0]))) is None:
+        return None  # a feed, but no reply to a query
+    start = _number(text_of(about["startIndex"][0])) if about["startIndex"] else None
+    echoes = [*(link.get("href", "") for link in about["link"]), *map(text_of, about["title"])]
+    query = re.search(r"search_query=([^&]*)", "&".join(echoes))
+    return page._replace(total=total, start=start, query=query[1] if query else "")
 
 
-def _hash(body: bytes, element: bytes) -> str:
-    first = re.search(_PREFIX + element + rb"[\s>]", body)
-    return sha256(body[first.start() : body.rfind(element + b">")] if first else b"").hexdigest()
+def _with_token(page: Page, about: dict[str, list[Element]]) -> Page:
+    if tokens := about["resumptionToken"]:  # several, if pages were joined
+        page = page._replace(total=_number(tokens[0].get("completeListSize", "")), token=text_of(tokens[-1]))
+    return page._replace(error=about["error"][0].get("code")) if about["error"] else page
+
+
+def _parsed_page(service: str, stream: BinaryIO, file: File) -> Page | None:
+    records, content, error, whole = 0, sha256(), None, True
+    about: dict[str, list[Element]] = defaultdict(list)
+    try:
+        for _, element in elements_in(stream, file, _RECORDS + _ABOUT_THE_PAGE):
+            if element.tag not in _RECORDS:
+                about[element.tag].append(element)
+                continue
+            records += 1
+            content.update(text_of(element).encode() + b"\0")
+            if "arxiv.org/api/errors" in text_of(element.find("id")):
+                error = "error"
+    except UserError:  # if the page is kept, its reader says what is wrong and where
+        whole = False
+    page = Page(service, records, None, content=content.hexdigest(), error=error, whole=whole)
+    if service == OAI:
+        return _with_token(page, about)
+    return _with_counts_of_feed(page, about) if whole else page
 
 
 def xml_page(body: bytes) -> Page | None:
-    """None, unless `body` is a page of the arXiv API or of OAI-PMH."""
-    head = body[: 2**16]
-    if not (root := _ROOT.search(head)):
-        return None
-    whole = root[1] + b">" in body[-1024:]
-    if root[1] == b"feed":
-        if (total := _number(rb"totalResults\b[^>]*>", head)) is None:
-            return None
-        start, records = _number(rb"startIndex\b[^>]*>", head), len(re.findall(_PREFIX + rb"entry[\s>]", body))
-        query = _found(rb"search_query=([^&<]*)", head) or ""
-        error = "error" if b"arxiv.org/api/errors" in head else None
-        return Page(ATOM, records, total, start, None, query, _hash(body, b"entry"), error, whole)
-    token, total = None, None
-    if tokens := _TOKEN.findall(body):  # several, if pages were joined
-        _, verbatim, escaped = tokens[-1]
-        token = (verbatim.decode(errors="replace") or html.unescape(escaped.decode(errors="replace"))).strip()
-        total = _number(rb"""completeListSize=["']""", tokens[0][0])
-    records = len(re.findall(_PREFIX + rb"header[\s>]", body))
-    error = _found(_PREFIX + rb"""error\s[^>]*?code=["'](\w+)""", head)
-    return Page(OAI, records, total, None, token, "", _hash(body, b"record"), error, whole)
+    """Describe a reply of the arXiv API or of OAI-PMH. Return None if `body` is neither."""
+    service = _SERVICES.get(root_name(io.BytesIO(body)) or "")
+    return _parsed_page(service, io.BytesIO(body), File("the reply", "", len(body), 0)) if service else None
 
 
-def saved_page(part: Part, head: bytes, text_field: str | None) -> Page | None:
+def saved_page(part: Part, head: str, text_field: str | None) -> Page | None:
+    """Describe a file that holds one page of a server's reply. Return None if it holds anything else."""
+
     def of_xml() -> Page | None:
         with open_content(part.file) as stream:
-            body = b"".join(iter(lambda: stream.read(2**20) if stream.tell() <= MAX_PAGE_BYTES else b"", b""))
-        return xml_page(body) if len(body) <= MAX_PAGE_BYTES else None
+            service = _SERVICES.get(root_name(stream) or "")
+        with open_content(part.file) as stream:
+            return _parsed_page(service, stream, part.file) if service else None
 
     def of_json() -> Page | None:
         for service, pattern in _JSON_TOTALS.items():
@@ -105,7 +117,7 @@ def missing_pages(pages: list[Page]) -> Iterator[str]:
         total = min((page.total for page in found if page.total), default=0)  # it may grow between pages
         open_ended = any(page.token for page in found) and all(page.token for page in found)
         if held < total or (open_ended and not total):
-            others = f" and {len(found) - 1:,} more" * (len(found) > 1)
+            others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
             yield (
                 f"Only part of a reply from {service} is in {found[0].name}{others}: {held:,} "
                 f"{f'of {total:,} records' if total else 'records, and a resumption token for more'}. "

@@ -20,7 +20,7 @@ _INNER_END = re.compile(
 END = re.compile(r"""[.!?\u3002\u2026]["'\u2019\u201d)\]$} ]*$""")
 _ID = re.compile(r"(?=\S*\d)\S{1,80}(?<![.!?])")
 _CATEGORIES = re.compile(r"([A-Za-z][\w-]*(\.[\w-]+)?([ ,;\t]+|$))++")
-WRAP_WIDTHS = range(30, 201)
+USUAL_WIDTHS = range(30, 201)  # of wrapped lines
 
 
 def mostly_documents(texts: list[str]) -> bool:
@@ -40,10 +40,22 @@ def marked_layout(found: list[list[str]]) -> Format | None:
     return Format.TAGGED if all(TAG.match(line) for line in lines[:-1] or lines) else None
 
 
+def is_full(line: str, following: str, width: int) -> bool:
+    """Tell whether the next word would not have fitted on `line`, with some slack for programs that even lines out."""
+    return len(line) + 1 + len(following.split(maxsplit=1)[0]) > width - min(width // 5, 25)
+
+
 def is_wrapped(found: list[list[str]]) -> bool:
-    breaks = [pair for block in found for pair in pairwise(block)]
-    unfinished = [after for line, after in breaks if len(line) in WRAP_WIDTHS and not END.search(line)]
-    return 2 * len(unfinished) >= len(breaks) and any(after[0].islower() for after in unfinished)
+    """Tell whether most line breaks in these blocks fall inside a sentence, after a full line or one of usual width."""
+    breaks, continuations = 0, []
+    for block in found:
+        width = max(map(len, block), default=0)
+        for line, following in pairwise(block):
+            breaks += 1
+            is_wide_and_full = len(line) >= USUAL_WIDTHS.stop and is_full(line, following, width)
+            if (len(line) in USUAL_WIDTHS or is_wide_and_full) and not END.search(line):
+                continuations.append(following)
+    return 2 * len(continuations) >= breaks and any(line[0].islower() for line in continuations)
 
 
 def bare_layout(found: list[list[str]]) -> Format:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
-from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_ABSTRACT, NO_TEXT, Fault, Item, within_limits
+from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault, Item, within_limits
 from cohlab.platform.corpus.reading.files import explained, local_file
 from cohlab.platform.corpus.reading.formats import items
 from cohlab.platform.corpus.reading.locating import locate, locate_file
@@ -39,8 +39,8 @@ def _stopped_by(fault: Fault, read_any: bool, rest: Iterator[Item]) -> UserError
 
 def _finished(record: Record, part: Part, config: ReadConfig) -> Item:
     """Apply to a reader's record what holds in every format."""
-    if isinstance(record.text, str) and record.text.strip() and is_placeholder(record.text):
-        return Skipped(NO_ABSTRACT, record.where)
+    if isinstance(record.text, str) and is_placeholder(record.text) and any(map(str.isalpha, record.text)):
+        record = replace(record, text="")  # as an empty cell is, so that `score` still gives each row a result
     if part.separator:
         record = replace(record, text=divided(record.text, part.separator))
     checked = within_limits(record)

@@ -54,4 +54,5 @@ def _take(part: Part, reading: ReadConfig) -> list[Any]:
 
 def sample(part: Part, reading: ReadConfig) -> Sample:
     what = f"sample {_VERSION} {part.reader} {part.span} {reading.text_field} {reading.separator} {reading.on_error}"
+    what += f" {part.file.encoding}"
     return Sample(*remembered(what, part.file, lambda: _take(part, reading)))

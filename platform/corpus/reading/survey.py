@@ -9,13 +9,14 @@ from posixpath import dirname, splitext
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading import names, separators
-from cohlab.platform.corpus.reading.detection import HEAD_BYTES, detect_format, packing
+from cohlab.platform.corpus.reading.detection import START_BYTES, binary_format, packing, text_format
 from cohlab.platform.corpus.reading.fetching import unpack
 from cohlab.platform.corpus.reading.file_lists import Listing, find_lists
 from cohlab.platform.corpus.reading.files import File, is_compressed, open_content
 from cohlab.platform.corpus.reading.formats import READERS, named_format
 from cohlab.platform.corpus.reading.json_lines import cut_json_lines
 from cohlab.platform.corpus.reading.layouts import LAYOUTS
+from cohlab.platform.corpus.reading.lines import head_text, named_encoding
 from cohlab.platform.corpus.reading.pages import Page, missing_pages, saved_page
 from cohlab.platform.corpus.reading.parquet import cut_parquet
 from cohlab.platform.corpus.reading.parts import Cut, Format, Part, Source, Span
@@ -68,6 +69,7 @@ class Survey:
     part_bytes: int
     reading: ReadConfig
     root: str = ""  # the name of the folder that the user gave
+    counts_pages: bool = True  # whether to warn of saved pages of a reply that are not all there
     parts: list[Part] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -77,10 +79,11 @@ class Survey:
     def __post_init__(self) -> None:
         self.format, self.layout = named_format(self.reading.format)
         self.separator = separators.as_meant(self.reading.separator)
+        self.encoding = named_encoding(self.reading.encoding)
 
     def add_all(self, files: list[File], depth: int = 0, *, chosen: bool = False) -> None:
         """`chosen` files were picked by their suffix, so an unusual one is no reason to pass them over."""
-        files = sorted(files, key=_natural_order)
+        files = sorted((replace(file, encoding=self.encoding) for file in files), key=_natural_order)
         visible = [file for file in files if not names.is_hidden(file.name)]
         listing = find_lists(visible)
         if any(map(listing.gives, SPLITS)):
@@ -129,7 +132,7 @@ class Survey:
     def add_listed(self, listing: Listing, depth: int = 0) -> None:
         """The files that lists name, each in the splits of its lists."""
         if listing.missing:
-            others = f", nor are {len(listing.missing) - 1:,} others" * (len(listing.missing) > 1)
+            others = f", nor are {len(listing.missing) - 1:,} others" if len(listing.missing) > 1 else ""
             message = f"{listing.missing[0]}, which is not there{others}."
             if self.reading.on_error == "fail":
                 raise UserError(f"{message} To go on without, set data.on_error=skip.")
@@ -154,15 +157,18 @@ class Survey:
         self.parts += found
 
     def add(self, file: File, depth: int = 0) -> None:
+        file = replace(file, encoding=self.encoding)
         with open_content(file) as stream:
-            head = stream.read(HEAD_BYTES)
+            start = stream.read(START_BYTES)
         compressed = is_compressed(file)
-        if kind := packing(head, compressed, file):
+        if kind := packing(start, compressed, file):
             if depth == MAX_NESTING:
                 raise UserError(f"{file.name} lies inside {MAX_NESTING} archives. Unpack it first.")
             self.add_all(unpack(file, kind), depth + 1, chosen=kind == "single")
             return
-        form = detect_format(head, file.name, self.reading, self.format)
+        binary = binary_format(start, file, self.format)
+        head = "" if binary else head_text(file)
+        form = binary or text_format(head, file, self.reading, self.format)
         cuts = self._cuts(file, form, compressed) or [Cut(Span(), file.size)]
         for number, (span, size) in enumerate(cuts, 1):
             split = names.split_of(span.sheet) or names.split_of(file.name, self.root)
@@ -172,22 +178,23 @@ class Survey:
             if number == 1 or span.sheet:
                 first = self._sampled(part, head)
             self.parts.append(replace(part, format=first.format, separator=first.separator))
-        self.pages += filter(None, [saved_page(first, head, self.reading.text_field)])
+        if self.counts_pages and (page := saved_page(first, head, self.reading.text_field)):
+            self.pages.append(page)
 
     def _cuts(self, file: File, form: Format, compressed: bool) -> list[Cut]:
         if form is Format.PARQUET:
             return cut_parquet(file, self.part_bytes)
         if form is Format.XLSX:
             return cut_workbook(file, self.reading.text_field)
-        if form is Format.JSON_LINES and not compressed and file.size > self.part_bytes:
+        # Lines are found by their bytes there, which is safe only in UTF-8.
+        if form is Format.JSON_LINES and not (compressed or file.encoding) and file.size > self.part_bytes:
             return cut_json_lines(file, self.part_bytes)
         return []
 
-    def _sampled(self, part: Part, head: bytes) -> Part:
+    def _sampled(self, part: Part, head: str) -> Part:
         """`part` with the layout and separator that its first records show."""
-        text = head.decode("utf-8", "replace")
         has_fields = READERS[part.reader].has_fields or self.reading.text_field or self.layout
-        if not (has_fields or self.separator or separators.pattern(separators.EOS).search(text)):
+        if not (has_fields or self.separator or separators.pattern(separators.EOS).search(head)):
             return part
         whole = part if part.span.sheet else replace(part, span=Span())
         self.samples[part.file, part.span.sheet] = found = sample(whole, self.reading)
@@ -197,7 +204,7 @@ class Survey:
             part = replace(part, format=f"{part.format}, {LAYOUTS[found.layout].label}")
         if found.separated and (self.separator or 4 * found.separated >= found.texts):
             separator = self.separator or separators.EOS
-            if part.reader is Format.CSV and self.separator and separator in text.partition("\n")[0]:
+            if part.reader is Format.CSV and self.separator and separator in head.partition("\n")[0]:
                 self.warnings.append(
                     f"In {part.label}, {separator!r} divides the columns, and data.separator= has it end sentences "
                     "too. Columns are found without that key."
@@ -247,7 +254,7 @@ class Survey:
     def source(self, name: str) -> Source:
         if not self.parts:
             passed = f" Passed over: {', '.join(self.ignored[:10])}." if self.ignored else " It is empty."
-            hint = " To read these, give a glob or data.format=." * bool(self.ignored)
+            hint = " To read these, give a glob or data.format=." if self.ignored else ""
             raise UserError(f"{name} holds no data files.{passed}{hint}")
         self._check_samples(name)
         parts = self._with_split_fields()

@@ -64,7 +64,8 @@ def _is_titled(block: list[str], many: bool) -> bool:
     if not (_may_be_title(title) if many else _is_title(title)) or not mostly_documents([" ".join(body)]):
         return False
     ends_early = _ends_early(title, body[0], max(map(len, body)) * (1 if many else 0.8))
-    is_one_text = len(body) == 1 or _ends_with_text(block) or (is_wrapped([body]) and not END.search(title))
+    is_one_paragraph = is_wrapped([body]) and 2 * len(body[0]) > max(map(len, body))
+    is_one_text = len(body) == 1 or _ends_with_text(block) or (is_one_paragraph and not END.search(title))
     return ends_early and is_one_text and _apart(body[:1])
 
 

@@ -8,11 +8,10 @@ _AS_TABLE = "Save it as CSV, JSON Lines or Parquet."
 _AS_TEXT = "Save the texts as plain text or CSV."
 _EXPORT = "Export the records as RIS, BibTeX or CSV."
 _PUBMED = "In PubMed, save with the format PubMed."
-_LINE = rb"(?:.*\n){0,60}?"  # some lines further down
+_LINE = r"(?:.*\n){0,60}?"  # some lines further down
 
-_KINDS = [
-    (rb"%PDF", "a PDF", _AS_TEXT),
-    (rb"\{\\rtf", "an RTF document", _AS_TEXT),
+_BINARY_KINDS = [
+    (rb"\s*%PDF", "a PDF", _AS_TEXT),
     (rb"\xd0\xcf\x11\xe0", "an old Office file (.xls or .doc) or an encrypted one", "Save it as .xlsx or CSV."),
     (rb"\x80[\x02-\x05]", "a Python pickle, which could run code", _AS_TABLE),
     (rb"\x93NUMPY", "a NumPy array", _AS_TABLE),
@@ -20,22 +19,25 @@ _KINDS = [
     (rb"SQLite format 3", "an SQLite database", _AS_TABLE),
     (rb"Obj\x01", "an Avro file", _AS_TABLE),
     (rb"7z\xbc\xaf|Rar!\x1a", "a 7z or RAR archive", "Unpack it first."),
-    (rb"\d{5}[a-z]{3}.{12}4500|=LDR  ", "MARC", _EXPORT),
-    (_LINE + rb"%[0AT] .*\n" + _LINE + rb"%[ADTX] .*\n" + _LINE + rb"%[ADJTX] ", "EndNote's tagged format", _EXPORT),
-    (_LINE + rb"RT [A-Z].*\n" + _LINE + rb"(A1|T1) ", "RefWorks' tagged format", _EXPORT),
-    (rb"Scopus\s+EXPORT DATE.*+\s*+(?!@\w|TY  -)", "Scopus's plain text", _EXPORT),  # its BibTeX starts so too
+]
+_TEXT_KINDS = [
+    (r"\{\\rtf", "an RTF document", _AS_TEXT),
+    (r"\d{5}[a-z]{3}.{12}4500|=LDR  ", "MARC", _EXPORT),
+    (_LINE + r"%[0AT] .*\n" + _LINE + r"%[ADTX] .*\n" + _LINE + r"%[ADJTX] ", "EndNote's tagged format", _EXPORT),
+    (_LINE + r"RT [A-Z].*\n" + _LINE + r"(A1|T1) ", "RefWorks' tagged format", _EXPORT),
+    (r"Scopus\s+EXPORT DATE.*+\s*+(?!@\w|TY  -)", "Scopus's plain text", _EXPORT),  # its BibTeX starts so too
     (
-        rb"(.*\n){0,9}?<\d+>\s*\n(Accession Number|Unique Identifier|Title|Database|[A-Z]{2} +- )",
+        r"(.*\n){0,9}?<\d+>\s*\n(Accession Number|Unique Identifier|Title|Database|[A-Z]{2} +- )",
         "an Ovid export",
         _EXPORT,
     ),
-    (rb"1[.:] \S.*\n(.*\n){0,120}?(.* )?PMID: \d+", "PubMed's text for reading (Abstract or Summary)", _PUBMED),
-    (rb"(#.*\n){0,20}+1(-\d)?(\t[^\t\n]+){9}\n|-DOCSTART-", "CoNLL, a word on each line", _AS_TEXT),
-    (rb"(%.*\n\s*){0,60}+\\documentclass", "a LaTeX document", _AS_TEXT),
-    (rb"(---\n)?(\w+:\n)?\s?\s?- \w+: .*\n +\w+:|cff-version:", "YAML", _AS_TABLE),
-    (rb"(?i:@relation) \S", "Weka's ARFF", _AS_TABLE),
-    (rb"WARC/1", "a web archive", _AS_TEXT),
-    (rb"<(DOC|doc)( [^>\n]*)?>\s*\n", "SGML documents (TREC, Gigaword or WikiExtractor)", _AS_TABLE),
+    (r"1[.:] \S.*\n(.*\n){0,120}?(.* )?PMID: \d+", "PubMed's text for reading (Abstract or Summary)", _PUBMED),
+    (r"(#.*\n){0,20}+1(-\d)?(\t[^\t\n]+){9}\n|-DOCSTART-", "CoNLL, a word on each line", _AS_TEXT),
+    (r"(%.*\n\s*){0,60}+\\documentclass", "a LaTeX document", _AS_TEXT),
+    (r"(---\n)?(\w+:\n)?\s?\s?- \w+: .*\n +\w+:|cff-version:", "YAML", _AS_TABLE),
+    (r"(?i:@relation) \S", "Weka's ARFF", _AS_TABLE),
+    (r"WARC/1", "a web archive", _AS_TEXT),
+    (r"<(DOC|doc)( [^>\n]*)?>\s*\n", "SGML documents (TREC, Gigaword or WikiExtractor)", _AS_TABLE),
 ]
 _MEMBERS = {
     "word/document.xml": ("a Word document", _AS_TEXT),
@@ -55,10 +57,15 @@ def _refusal(name: str, kind: str, remedy: str) -> NotData:
     return NotData(f"{name} is {kind}, a format that is not read. {remedy}")
 
 
-def refuse_known(head: bytes, name: str) -> None:
-    start = re.sub(rb"\r\n?", b"\n", head[:8192].removeprefix(b"\xef\xbb\xbf")).lstrip()
-    for signature, kind, remedy in _KINDS:
+def refuse_known_binary(start: bytes, name: str) -> None:
+    for signature, kind, remedy in _BINARY_KINDS:
         if re.match(signature, start):
+            raise _refusal(name, kind, remedy)
+
+
+def refuse_known_text(head: str, name: str) -> None:
+    for signature, kind, remedy in _TEXT_KINDS:
+        if re.match(signature, head[:8192].lstrip()):
             raise _refusal(name, kind, remedy)
 
 

@@ -225,5 +225,4 @@ def test_a_json_array_larger_than_the_window(read):
 
 def test_rs_missing_value_is_no_text(read):
     records = read("a.csv", 'id,text\n1,NA\n2,"NA is a code. It means missing."\n')
-    assert records[0] == Skipped("no abstract", "a.csv, line 2")
-    assert records[1].text == "NA is a code. It means missing."
+    assert [record.text for record in records] == ["", "NA is a code. It means missing."]

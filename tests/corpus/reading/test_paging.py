@@ -70,7 +70,7 @@ def archive(home, monkeypatch):
             pass
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for module in ("fetching", "harvesting"):
+    for module in ("retries", "harvesting"):
         monkeypatch.setattr(f"cohlab.platform.corpus.reading.{module}.sleep", archive.waits.append)
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
