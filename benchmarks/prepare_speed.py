@@ -28,7 +28,7 @@ import ray.data
 from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages import assembling
+from cohlab.platform.corpus.stages import assembling, tokenizing
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.execution.session import ray_session
 
@@ -99,7 +99,8 @@ def main() -> None:
         punkt = PunktSentenceTokenizer(" ".join(pq.read_table(files[-1])["abstract"][:2000].to_pylist()))
         with (
             patch.object(assembling, "train_word2vec", timed(assembling.train_word2vec, seconds, "word2vec")),
-            patch.object(assembling, "stored_leaks", timed(assembling.stored_leaks, seconds, "guard")),
+            patch.object(assembling, "check_prepared", timed(assembling.check_prepared, seconds, "guard")),
+            patch.object(tokenizing, "find_removal", timed(tokenizing.find_removal, seconds, "first look")),
             patch.object(assembling, "assemble", timed(assembling.assemble, seconds, "second stage")),
         ):
             corpus = timed(prepare, seconds, "prepare")(DataConfig(source=str(files[0].parent))).corpus
@@ -113,11 +114,12 @@ def main() -> None:
     print(f"plain pipeline                  {seconds['plain']:7.1f} s")
     print(f"prepare, without word2vec       {ours:7.1f} s")
     print(f"  start Ray, split, tokenize    {seconds['prepare'] - seconds['second stage']:7.1f} s")
+    print(f"    of which the leak guard     {seconds['first look']:7.2f} s")
     print(f"  splits, vocabulary, ids       {seconds['second stage'] - seconds['word2vec']:7.1f} s")
     print(f"    of which the leak guard     {seconds['guard']:7.2f} s, warnings: {len(warnings)}")
     print(f"word2vec                        {seconds['word2vec']:7.1f} s")
     print(f"speed-up                        {seconds['plain'] / ours:7.1f} x (target: at least {TARGET})")
-    share = seconds["guard"] / ours
+    share = (seconds["first look"] + seconds["guard"]) / ours
     print(f"the guard's share               {share:9.1%} (target: at most {GUARD_SHARE:.0%})")
     raise SystemExit(seconds["plain"] / ours < TARGET or share > GUARD_SHARE)
 

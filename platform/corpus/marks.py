@@ -90,7 +90,7 @@ def training_marks(corpus: Corpus) -> Marks:
 
 def dev_marks(corpus: Corpus) -> Marks:
     """The marks of dev, which chose a model's epoch."""
-    return _seen_marks(corpus, ["dev"], ["test"])
+    return _seen_marks(corpus, ["dev"], ["train", "test"])
 
 
 def selection_marks(corpus: Corpus) -> Marks:

@@ -2,7 +2,7 @@
 
 Only letters and digits count: a document's id, case, spacing and punctuation play no part. Its pieces are its whole
 text, its telling sentences, and, where one changed word would leave too few of those, its outlines: the text without
-one sentence, or with only an end of that sentence.
+one sentence or two neighbours, or with only an end of them.
 """
 
 import string
@@ -24,7 +24,8 @@ Sentences: TypeAlias = pa.Array | Sequence[Sequence[str]]  # of each document
 TELLING = 40  # letters and digits; shorter sentences recur by chance
 NO_GROUP = 0
 _SENTENCE_END = 20  # letters and digits that an outline keeps of a telling sentence
-_FRAGILE_SHARE = 0.6  # a sentence gets outlines if the other telling ones are at most this share of the text
+# One sentence, or two neighbours, get outlines if the other telling ones are at most this share of the text.
+_FRAGILE_SHARES = {1: 0.6, 2: 0.5}
 _MOST_OUTLINED = 20  # sentences; the outlines of a document take time quadratic in its length
 _PUNCTUATION = bytes(set(range(128)) - set((string.ascii_letters + string.digits).encode()))
 
@@ -98,19 +99,27 @@ def pieces_of(documents: Sentences) -> Pieces:
 
 
 def _outlines(sentences: list[str], length: int, telling_length: int) -> Iterator[str]:
-    """Texts of which one stays the same when a word changes in a sentence that the document cannot be known without."""
+    """Texts of which one stays the same when a word changes where the document cannot be known without it.
+
+    That is in one sentence, or between two: a changed word there may join them.
+    """
     if len(sentences) > _MOST_OUTLINED:
         return
-    for place, sentence in enumerate(sentences):
-        is_telling = len(sentence) >= TELLING
-        others_telling = telling_length - len(sentence) if is_telling else telling_length
-        if others_telling > _FRAGILE_SHARE * length:
-            continue
-        before, after = "".join(sentences[:place]), "".join(sentences[place + 1 :])
-        rest = length - len(sentence)
-        if rest >= TELLING and rest > len(sentence):
-            yield f"{before}*{after}"
-        if is_telling:
-            kept = max(_SENTENCE_END, TELLING - rest)  # so that the outline is telling too
-            yield f"{before}{sentence[:kept]}*{after}"
-            yield f"{before}*{sentence[-kept:]}{after}"
+    telling = [len(sentence) if len(sentence) >= TELLING else 0 for sentence in sentences]
+    for count, fragile_share in _FRAGILE_SHARES.items():
+        for start in range(len(sentences) - count + 1):
+            stop = start + count
+            if telling_length - sum(telling[start:stop]) > fragile_share * length or count == len(sentences):
+                continue
+            before, changed, after = (
+                "".join(sentences[:start]),
+                "".join(sentences[start:stop]),
+                "".join(sentences[stop:]),
+            )
+            rest = length - len(changed)
+            if rest >= TELLING and rest > len(changed):
+                yield f"{before}*{after}"
+            if len(changed) >= TELLING:
+                kept = max(_SENTENCE_END, TELLING - rest)  # so that the outline is telling too
+                yield f"{before}{changed[:kept]}*{after}"
+                yield f"{before}*{changed[-kept:]}{after}"

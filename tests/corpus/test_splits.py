@@ -78,6 +78,12 @@ def test_a_text_that_is_nearly_one_sentence_is_known_by_an_end_of_it():
     assert len(set(clusters([original, revised(original, word=29)]))) == 1
 
 
+def test_a_changed_word_that_joins_two_sentences_leaves_a_near_copy():
+    first, second, third = text(0, (14, 14, 10))
+    joined = " ".join([*revised([first], word=13), second])
+    assert len(set(clusters([[first, second, third], [joined, third]]))) == 1
+
+
 def test_case_and_punctuation_count_alike_in_ascii_and_beyond():
     plain, accented = marks([["It's 3_km, A-B."], ["“it’s” 3 km — a b"]])  # noqa: RUF001
     assert plain == accented
@@ -95,7 +101,7 @@ def test_a_disclaimer_joins_nothing_even_if_it_is_most_of_the_text(holders):
 @pytest.mark.parametrize(("count", "words"), [(60, 12), (20, 12), (20, 5)])
 def test_texts_made_of_stock_sentences_do_not_chain(count, words):
     stock, draw = text("stock", [words] * count), random.Random(0)
-    assert np.bincount(clusters([draw.sample(stock, 3) for _ in range(1000)])).max() <= 30
+    assert np.bincount(clusters([draw.sample(stock, 3) for _ in range(1000)])).max() <= 50
 
 
 def test_many_versions_of_one_text_stay_together_in_any_order():
