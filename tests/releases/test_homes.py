@@ -5,6 +5,9 @@ import json
 import pytest
 from released_home import RELEASES, query, snapshot
 
+import cohlab
+from cohlab.platform.corpus.own_split import prepared_corpus, prepared_records
+
 of_every_release = pytest.mark.parametrize("released", RELEASES, indirect=True)
 
 
@@ -75,12 +78,14 @@ def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(release
 
 def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):
     run, before = f"run={released.run_id('train')}", work(released.path)
-    assert released.printed("evaluate", run)[0]["metrics"] == pytest.approx(
-        released.expected["train"]["result"]["test"]
-    )
+    stored_test = prepared_records(prepared_corpus(released.expected["prepare"]["result"]["fingerprint"]), "test")
+    as_released = cohlab.load(released.run_id("train")).evaluate(stored_test).metrics()
+    assert as_released == pytest.approx(released.expected["train"]["result"]["test"])
+    # That release left near copies of its 157 training documents in dev and test: one among the 15 of test.
+    (tested,) = released.printed("evaluate", run)
+    assert (tested["documents"], tested["skipped_by_reason"]) == (14, {"seen in training": 1})
     (unseen,) = released.printed("evaluate", run, "split=all")
-    trained = released.expected["prepare"]["result"]["documents"]["train"]
-    assert (unseen["documents"], unseen["skipped_by_reason"]) == (200 - trained, {"seen in training": trained})
+    assert (unseen["documents"], unseen["skipped_by_reason"]) == (40, {"seen in training": 160})
     assert "prepared corpus stand in" in released.notices
     assert work(released.path) == before
     released.printed("stored", "remove=corpora/*")
