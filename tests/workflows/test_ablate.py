@@ -155,8 +155,9 @@ def test_the_page_and_the_notes_hold_what_the_terminal_says(ablated, artifacts):
 
 def test_automatic_seeds_stop_on_time_and_go_on_later(ablated, cli, words):
     def auto(*more):
+        """The margin is wide, since no number of seeds settles a narrow one on 36 documents."""
         variants = "variants={beam: {beam_width: 1}, dropout: {dropout: 0.5}}"
-        status, out, err = cli("ablate", *words[:-1], variants, "seeds=auto", *more)
+        status, out, err = cli("ablate", *words[:-1], variants, "seeds=auto", "within=0.3", *more)
         assert status == 0, err
         return json.loads(out)
 
@@ -165,12 +166,12 @@ def test_automatic_seeds_stop_on_time_and_go_on_later(ablated, cli, words):
     assert hurried["stopped"] == "time"
     found = auto("seed=1", "max_seeds=4")
     assert [(each["seeds_used"], each["verdict"]) for each in found["rows"][1:]] == [
-        (3, "cannot tell"),
-        (4, "cannot tell"),
+        (3, "negligible"),
+        (4, "negligible"),
     ]
     assert found["rows"][1]["identical"]
     assert found["trainings"] == 2
-    assert found["rows"][2]["needs"]["seeds"] >= 4
+    assert found["stopped"] == "settled"
     again = auto("seed=1", "max_seeds=4", "time=0.001s")  # stored rounds take no time
     assert (again["rows"], again["trainings"]) == (found["rows"], 0)
 
