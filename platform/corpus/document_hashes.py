@@ -90,7 +90,7 @@ def training_hashes(corpus: Corpus) -> Hashes:
 
 def dev_hashes(corpus: Corpus) -> Hashes:
     """The marks of dev, which chose a model's epoch."""
-    return _seen_marks(corpus, ["dev"], ["test"])
+    return _seen_marks(corpus, ["dev"], ["train", "test"])
 
 
 def selection_hashes(corpus: Corpus) -> Hashes:
