@@ -63,5 +63,5 @@ def _result(model: FinalModel, folds: int | None, version_warnings: list[str]) -
         f"Run: {model.run.id}",
         f"Open the results: cohlab ui run={model.run.id}",
     ]
-    keys = model.json_keys() | {"warnings": model.warnings + version_warnings}
+    keys: dict[str, Any] = model.json_keys() | {"warnings": model.warnings + version_warnings}
     return TrainResult(**keys, blocks=blocks, records=summaries.score_records("test", model.test, model.dev))
