@@ -60,7 +60,7 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
 
 def test_a_missing_extra_stops_its_row_alone(reproduce, monkeypatch):
     monkeypatch.setattr(parser, "MODEL", "a_parser_that_is_not_installed")
-    lines = reproduce("rows=stacked,graph", "seeds=1").splitlines()
+    lines = reproduce("rows=stacked,graph", "seeds=1", "data.leaks=keep").splitlines()
     graph, stacked = (line.split() for line in lines if line.startswith(("graph *", "stacked  ")))
     assert graph[-3:] == ["0.846", "no", "result"]
     assert float(stacked[2]) > 0.7
