@@ -1,6 +1,7 @@
 """Models in MLflow: log one, find it again by its run id, and serve it as a pyfunc."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 MODEL_FOLDER = "model/data/cohlab"  # among a run's artifacts
 
 
-def save_model(job: Job, folder: Path) -> None:
+def save_model(job: Job, folder: Path, save_predictor: Callable[[Job, Path], None] = export) -> None:
     """Write a pyfunc model: arrays, JSON, any source of the user's own, and cohlab as a wheel. Nothing is pickled."""
     import mlflow.pyfunc
     from mlflow.models import Model
@@ -31,7 +32,7 @@ def save_model(job: Job, folder: Path) -> None:
 
     wheel, needed = own_wheel(), requirements(job)
     with TemporaryDirectory() as scratch:
-        export(job, Path(scratch, "cohlab"))
+        save_predictor(job, Path(scratch, "cohlab"))
         mlflow.pyfunc.save_model(
             str(folder),
             loader_module=__name__,

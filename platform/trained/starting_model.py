@@ -32,6 +32,7 @@ class StartingModel:
         """`model` is what the user has typed, such as the file that a model of their own is in today."""
         self.named, self.run = named, open_run(named)
         self.saved = self._opened(model)
+        self.run_id, self.name = self.run.id, self.saved.name
         self.members = members_of(self.saved.model.cpu())
         first, name = self.members[0], short_name(self.saved.name)
         if first.fitting != "gradient":
@@ -83,9 +84,9 @@ class StartingModel:
         changes = {name: value for name, value in values.items() if value != getattr(self.config, name)}
         if not self.fits(changes):
             name = next((name for name, value in changes.items() if not self.fits({name: value})), next(iter(changes)))
-            raise self._refusal(f"model.{name}", changes[name], getattr(self.config, name))
+            raise self.shape_error(f"model.{name}", changes[name], getattr(self.config, name))
 
-    def _refusal(self, key: str, value: Any, was: Any) -> UserError:
+    def shape_error(self, key: str, value: Any, was: Any) -> UserError:
         return UserError(
             f"{key}={format_value(value)} changes the shape of the model that init= starts from, which has "
             f"{key}={format_value(was)}. Leave it out, or train without init=."
@@ -100,7 +101,7 @@ class StartingModel:
         for name, dimension in space.dimensions.items():
             misfits = [each for each in dimension.points() if not self.fits({name: each})]
             if misfits and name in insisted:
-                raise self._refusal(f"model.{name}", misfits[0], getattr(self.config, name))
+                raise self.shape_error(f"model.{name}", misfits[0], getattr(self.config, name))
             if name == "learning_rate" and name not in insisted and isinstance(rates := dimension.sweep, Interval):
                 lower = replace(rates, low=rates.low * RATE_SHARE, high=rates.high * RATE_SHARE)
                 dimension = replace(dimension, sweep=lower)
@@ -113,7 +114,7 @@ class StartingModel:
         fixed = {name: was for name, was in self.data.items() if name != "max_tokens"}
         for name, was in fixed.items():
             if (value := given.get(name, was)) not in (was, hub.unpinned(str(was))):
-                raise self._refusal(f"data.{name}", value, was)
+                raise self.shape_error(f"data.{name}", value, was)
         return self.data | given | fixed
 
     def adapt(self, corpus: Corpus) -> Corpus:
