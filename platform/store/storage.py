@@ -6,9 +6,10 @@ import json
 import os
 import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import time
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 from uuid import uuid4
@@ -20,6 +21,7 @@ from cohlab.platform.store.s3 import S3Path
 Location = Path | S3Path
 
 IN_HOME = "$COHLAB_HOME/"  # starts a stored path that follows the home when it moves
+DRAFT = ".draft-"  # starts the name of a file or folder that is not whole yet
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FULL_BYTES = 1 << 16
@@ -74,10 +76,14 @@ def naming_a_full_disk(folder: Path) -> Iterator[None]:
         ) from error
 
 
+def _new_draft(target: Path) -> Path:
+    return target.with_name(f"{DRAFT}{uuid4().hex[:8]}-{target.name}")
+
+
 @contextmanager
 def atomically(target: Path) -> Iterator[Path]:
     """Yield a path at which to make a file or folder; it becomes `target` if the block succeeds."""
-    draft = target.with_name(f".draft-{uuid4().hex[:8]}-{target.name}")
+    draft = _new_draft(target)
     try:
         with naming_a_full_disk(target.parent):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -87,6 +93,34 @@ def atomically(target: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def remove_atomically(folder: Path) -> None:
+    """Remove a folder so that a kill leaves no half of it, only a draft for `sweep_drafts`."""
+    draft = _new_draft(folder)
+    folder.rename(draft)
+    shutil.rmtree(draft, ignore_errors=True)
+
+
+def sweep_drafts(
+    folder: Path, of: str = "*", *, idle_seconds: float = 0, is_locked: Callable[[str], bool] | None = None
+) -> None:
+    """Remove the drafts that killed processes left in `folder`, of the files or folders whose names match `of`.
+
+    No live process may be writing them. So the caller holds their writers' lock, or says with `is_locked` whether the
+    lock of a name is held, or has only those removed that have not changed for `idle_seconds`.
+    """
+    for draft in folder.glob(f"{DRAFT}*-{of}"):
+        name = draft.name.removeprefix(DRAFT).partition("-")[2]
+        with suppress(FileNotFoundError):  # its writer has just finished, or another process has swept it
+            if idle_seconds and time() - draft.stat().st_mtime < idle_seconds:
+                continue
+            if is_locked and is_locked(name):
+                continue
+            if draft.is_dir():
+                shutil.rmtree(draft, ignore_errors=True)
+            else:
+                draft.unlink()
 
 
 def write_bytes(path: Location, data: bytes) -> None:

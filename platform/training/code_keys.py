@@ -13,7 +13,7 @@ from cohlab.models.loading.registry import model_type, plugin_of, short_name
 from cohlab.models.loading.sources import is_installed
 from cohlab.models.loading.syntax import code_hash
 from cohlab.models.loading.versions import raised_versions
-from cohlab.platform.store.released_keys import RELEASED_CODE
+from cohlab.platform.store.migrations.first_code_keys import FIRST_CODE_KEYS
 from cohlab.platform.store.storage import digest, home, read_json
 
 LOOP_VERSION = 1  # raise it when a change to training/ or evaluation/ changes the numbers of a job
@@ -43,8 +43,8 @@ def _keys_of_code(model: str, config: Config | None) -> list[CodeKey]:
     if plugin:
         current = CodeKey(short_name(model), digest([LOOP_VERSION, versions, plugin.code]))
         return [current, *(_released(plugin) if as_released else ())]
-    if as_released and model in RELEASED_CODE:
-        return [CodeKey(model, each) for each in RELEASED_CODE[model]]
+    if as_released and model in FIRST_CODE_KEYS:
+        return [CodeKey(model, FIRST_CODE_KEYS[model])]
     return [CodeKey(model, digest([LOOP_VERSION, versions]))]
 
 
