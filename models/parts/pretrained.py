@@ -24,11 +24,11 @@ def pieces_of(tokenizer: Any, sentences: Sequence[str] | None) -> list[list[int]
 class Pretrained(Encoder):
     """The last hidden state of the first piece, joined with the mean of all. A language model's is its last piece's."""
 
-    def __init__(self, name: str, as_released: bool = False) -> None:
-        """`as_released` takes the first piece in any case, as the first release's weights were trained to."""
+    def __init__(self, name: str, first_piece: bool = False) -> None:
+        """With `first_piece`, even a language model is summed up by its first piece."""
         super().__init__()
         self.tokenizer, self.network = hub.load(name)
-        self.by_last = not as_released and hub.is_causal(self.network)
+        self.by_last = not first_piece and hub.is_causal(self.network)
         self.size = 2 * self.network.config.hidden_size
 
     def forward(self, batch: Batch) -> Tensor:

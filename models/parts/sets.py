@@ -85,7 +85,7 @@ def _encoder(config: SetConfig, lexicon: Lexicon) -> Encoder:
     if not config.pretrained:
         return build_encoder(config, lexicon)
     name = lexicon.revisions.get(config.pretrained, config.pretrained)
-    return Together(name) if config.together else Pretrained(name, as_released=lexicon.unpinned)
+    return Together(name) if config.together else Pretrained(name, first_piece=lexicon.first_piece)
 
 
 S = TypeVar("S", bound=SetConfig)
