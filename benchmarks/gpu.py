@@ -102,7 +102,9 @@ class Bench:
         """In a step. The profiler slows the host, so the step's own time is taken without it."""
         if self.device.type != "cuda" and not self.traces:
             return None
-        kinds = [ProfilerActivity.CUDA] * (self.device.type == "cuda") + [ProfilerActivity.CPU] * bool(self.traces)
+        kinds = [ProfilerActivity.CUDA] if self.device.type == "cuda" else []
+        if self.traces:
+            kinds.append(ProfilerActivity.CPU)
         with profile(activities=kinds) as found:
             learner.take_steps(range(self.steps))
             self.wait()
@@ -121,23 +123,37 @@ class Bench:
 
     @torch.no_grad()
     def decoding(self, name: str, model: Any) -> Row:
-        asked, twin = list(questions(self.held_out, model.reads(model.config))), self.model(name).eval()
-        twin.load_state_dict(model.eval().state_dict())
+        """Measure the documents that the model orders in a second, and its agreement with the CPU."""
+        asked = list(questions(self.held_out, model.reads(model.config)))
+        agreement = self.agreement(name, model.eval())
 
         def order(call: int) -> None:
-            for each in asked:
-                checked_order(model, batch := each.batch.to(self.device), model.encode(batch)).cpu()
+            for question in asked:
+                batch = question.batch.to(self.device)
+                checked_order(model, batch, model.encode(batch)).cpu()
 
-        def outputs(own: Any, device: torch.device) -> tuple[Any, Any]:
-            batch = asked[0].batch.to(device)
-            encoded = own.encode(batch)
-            return own.score(batch, encoded, batch.shuffles(0, 4)).cpu(), checked_order(own, batch, encoded).cpu()
+        return {"decoding": len(self.held_out) / self.timed(order)} | agreement
 
-        (scores, orders), (exact, expected) = outputs(model, self.device), outputs(twin, CPU)
+    @torch.no_grad()
+    def agreement(self, name: str, model: Any) -> Row:
+        """Compare the model's scores and orders with those of the same weights on the CPU, unless it is there."""
+        if self.device == CPU:
+            return {"score_gap": None, "same_orders": None}
+        on_cpu = self.model(name).eval()
+        on_cpu.load_state_dict({key: weights.cpu() for key, weights in model.state_dict().items()})
+        question = next(questions(self.held_out, model.reads(model.config)))
+
+        def outputs(subject: Any, device: torch.device) -> tuple[Any, Any]:
+            batch = question.batch.to(device)
+            encoded = subject.encode(batch)
+            scores = subject.score(batch, encoded, batch.shuffles(0, 4))
+            return scores.cpu(), checked_order(subject, batch, encoded).cpu()
+
+        scores, orders = outputs(model, self.device)
+        cpu_scores, cpu_orders = outputs(on_cpu, CPU)
         return {
-            "decoding": len(self.held_out) / self.timed(order, warm_up=False),
-            "score_gap": float((scores - exact).abs().max()),
-            "same_orders": float((orders == expected).all(1).float().mean()),
+            "score_gap": float((scores - cpu_scores).abs().max()),
+            "same_orders": float((orders == cpu_orders).all(1).float().mean()),
         }
 
     def peak_mib(self) -> float | None:
@@ -158,7 +174,9 @@ class Bench:
     def by_gradients(self, name: str, precision: str, exact: float, baseline: float) -> Row:
         self.peak_mib()
         learner = self.learner(name, precision, self.device)
-        gap, seconds = abs(self.first_loss(learner) / exact - 1), self.step_seconds(learner, self.steps)
+        is_reference = self.device == CPU and precision == "fp32"
+        gap = None if is_reference else abs(self.first_loss(learner) / exact - 1)
+        seconds = self.step_seconds(learner, self.steps)
         rate, kernels = learner.config.batch_size / seconds, self.kernel_seconds(learner, f"{name}-{precision}")
         row = {"model": name, "precision": precision, "training": rate, "direct": baseline, "ratio": rate / baseline}
         row |= {"busy": kernels and min(1.0, kernels / seconds), "loss_gap": gap} | self.decoding(name, learner.model)

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,10 @@ import cohlab.platform.store  # noqa: F401  (keeps Ray and MLflow on loopback; m
 
 # A stray Ray call would start a plain Ray, which asks the cloud metadata addresses. Ray reads this as it is imported.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+
+pytest_plugins = ["no_skips", "pytester"]
+
+AWKWARD_NAME = "née 100%25 #1?&'"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,7 +75,23 @@ def cli(monkeypatch, capsys):
 @pytest.fixture
 def released(request, tmp_path, monkeypatch, cli):
     """A release's home, at a path full of what a URL has to escape. An indirect parameter names a later release."""
-    from released_home import MADE_IN, RELEASES, ReleasedHome
+    from released_home import MADE_IN, RELEASES, ExampleHome, unpack
 
-    yield ReleasedHome(tmp_path / "née 100%25 #1?&'", monkeypatch, cli, getattr(request, "param", RELEASES[0]))
+    release = getattr(request, "param", RELEASES[0])
+    yield ExampleHome(unpack(release, tmp_path / AWKWARD_NAME), monkeypatch, cli)
     assert not MADE_IN.exists()
+
+
+@pytest.fixture(scope="session")
+def filled_once(tmp_path_factory, local_ray):
+    from released_home import fill
+
+    return fill(tmp_path_factory.mktemp("filled") / "original")
+
+
+@pytest.fixture
+def filled(filled_once, tmp_path, monkeypatch, cli):
+    """A copy of a home in which today's code has prepared a corpus, trained a model and finished a study."""
+    from released_home import ExampleHome
+
+    return ExampleHome(shutil.copytree(filled_once, tmp_path / AWKWARD_NAME), monkeypatch, cli)

@@ -45,8 +45,11 @@ def test_it_needs_only_torch_numpy_and_pyarrow(tmp_path):
     ]
     for row in found["rows"]:
         assert row["ratio"] == pytest.approx(row["training"] / row["direct"])
-        assert (row["busy"], row["peak_mib"], row["score_gap"], row["same_orders"]) == (None, None, 0, 1)
-        assert row["loss_gap"] == 0 if row["precision"] == "fp32" else 0 < row["loss_gap"] < 0.05
+        assert (row["busy"], row["peak_mib"], row["score_gap"], row["same_orders"]) == (None, None, None, None)
+        if row["precision"] == "bf16":
+            assert 0 < row["loss_gap"] < 0.05
+        else:  # the CPU in fp32 is the reference itself
+            assert row["loss_gap"] is None
         assert row["decoding"] > 0
 
 
@@ -54,8 +57,24 @@ def test_it_measures_the_other_models_and_writes_traces(tmp_path):
     names = ["cbow", *(name for name in model_names() if name not in NEURAL)]
     gpu.main([*SMALL, str(tmp_path / "found.json"), "--traces", str(tmp_path), "--models", *names])
     rows = json.loads((tmp_path / "found.json").read_text())["rows"]
-    assert [(row["model"], row["same_orders"]) for row in rows[1:]] == [(name, 1) for name in names]
+    assert [row["model"] for row in rows[1:]] == names
+    assert all(row["decoding"] > 0 for row in rows)
     assert "aten::linear" in (tmp_path / "cbow-fp32.json").read_text()
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_a_device_that_disagrees_with_the_cpu_shows_in_the_gaps(is_wrong):
+    lexicon = made_up.lexicon(60, 4)
+    documents = made_up.documents(8, lexicon, words=5)
+    bench = gpu.Bench(DEVICE, lexicon, documents, documents, 0.0, 1, {}, None)
+    model = bench.model("cbow").eval()
+    if is_wrong:
+        encode = model.encode
+        model.encode = lambda batch: -encode(batch)
+    with stand_in_gpu():
+        found = bench.agreement("cbow", model.to(DEVICE))
+    assert (found["score_gap"] > 1e-4, found["same_orders"] < 0.5) == (is_wrong, is_wrong)
+    assert is_wrong or found["same_orders"] == 1
 
 
 def test_overlapping_kernels_count_once():

@@ -22,8 +22,8 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import keeping_ray
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.runtime.plan import DryRunResult, Plan
-from cohlab.platform.runtime.runtime import Runtime, make_job, model_config, objective, typed_fields
-from cohlab.platform.runtime.training_data import TrainingData, recorded_settings
+from cohlab.platform.runtime.runtime import objective
+from cohlab.platform.runtime.training_data import TrainingData
 from cohlab.platform.search.finalists import FOLDS, TINY_DEV, folds_for
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of

@@ -21,8 +21,7 @@ from cohlab.platform.experiments.table import Reproduction
 from cohlab.platform.reports.results import TableResult
 from cohlab.platform.reports.tables import Block
 from cohlab.platform.runtime.plan import DryRunResult, Plan
-from cohlab.platform.runtime.runtime import Runtime, make_job, model_config, objective, typed_fields
-from cohlab.platform.runtime.training_data import TrainingData, recorded_settings
+from cohlab.platform.runtime.training_data import TrainingData
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.tracking.tracker import Tracker
 

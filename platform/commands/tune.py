@@ -22,7 +22,7 @@ from cohlab.platform.execution.session import keeping_ray, start_early
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.runtime.final_model import FinalModel, job_after_folds, train_final_model
 from cohlab.platform.runtime.plan import DryRunResult, Plan
-from cohlab.platform.runtime.runtime import Runtime, make_job, model_config, objective, typed_fields
+from cohlab.platform.runtime.runtime import objective, typed_fields
 from cohlab.platform.runtime.training_data import TrainingData, recorded_settings
 from cohlab.platform.search import finalists, gain, study_corpus
 from cohlab.platform.search.command_line import changed, model_arguments

@@ -106,9 +106,9 @@ class ExportSettings(RunSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class StoredSettings(Config):
-    kind: Literal["studies", "runs", "corpora", "tokenized", "inputs", "outbox", "backups", "mlflow"] | None = option(
-        None, "list all of one kind; by default the largest of each"
-    )
+    kind: (
+        Literal["studies", "runs", "corpora", "tokenized", "inputs", "files", "outbox", "backups", "mlflow"] | None
+    ) = option(None, "list all of one kind; by default the largest of each")
     remove: str | None = option(None, "names as listed, or patterns such as runs/*, with commas between")
     dry_run: bool = option(False, "list what remove= names; remove nothing")
     force: bool = option(False, "disregard the studies of other homes and databases, such as a cluster's that is gone")

@@ -12,7 +12,9 @@ Precision = Literal["fp32", "bf16"]
 class TrainSettings(Config):
     model: str = option("dcm", "the model's name")
     preset: str | None = option(None, "named settings from the model's YAML, such as paper")
-    init: str | None = option(None, "a run or an exported folder to fine-tune; its model and fields are the defaults")
+    init: str | None = option(
+        None, "a run or an exported folder to fine-tune, by default at a quarter of its rate for 5 epochs"
+    )
     metric: Literal["tau", "pmr", "position_accuracy", "discrimination"] | None = option(
         None, "the objective; by default that of the model's paper"
     )

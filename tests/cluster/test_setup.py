@@ -71,7 +71,7 @@ def test_a_sound_head_passes():
     assert check.check(head=True).endswith("; a step on the CPU; MLflow.")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 def test_a_gpu_takes_the_step():
     check.train_a_step("cuda:0")
     assert torch.cuda.max_memory_allocated(0) > 0

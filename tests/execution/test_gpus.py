@@ -20,7 +20,6 @@ from cohlab.platform.training import outcomes
 from cohlab.platform.training.arithmetic import tensor_float
 
 ONE_GPU = Capacity([{"CPU": 8, "GPU": 1}])
-without_cuda = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
 
 
 def test_bf16_is_another_job_with_nearly_the_same_numbers(toy_corpus, home):
@@ -75,7 +74,7 @@ def test_tf32_is_on_for_a_step_alone():
     assert [*seen, matmul.allow_tf32] == [True, False, False]
 
 
-@without_cuda
+@pytest.mark.cuda(available=False)
 def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, tmp_path, monkeypatch, home):
     (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA A10G (UUID: GPU-1)'\n")
     tool.chmod(0o755)
@@ -90,7 +89,7 @@ def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, tmp_p
     assert runtime.plan_resources(TrainSettings(), single_job=False) == Resources()
 
 
-@without_cuda
+@pytest.mark.cuda(available=False)
 def test_a_job_never_falls_back_to_the_cpu(toy_corpus, home):
     with pytest.raises(gpus.GpuUnusable):
         toy.complete(job := toy.job("cbow", toy_corpus), Resources(gpus=1), ["dev"])
@@ -163,7 +162,7 @@ def test_a_trial_that_lacks_memory_is_tried_again_with_more(toy_corpus, tmp_path
 
 
 @pytest.mark.slow
-@without_cuda
+@pytest.mark.cuda(available=False)
 def test_every_way_of_training_names_a_gpu_that_only_ray_sees(toy_corpus, home):
     said = on_declared_gpus("unusable", toy_corpus)
     assert ["has a GPU that torch cannot use" in each for each in said] == [True] * 3, said

@@ -27,8 +27,6 @@ DISTINCT = [(name, each) for name, each in VARIANTS if "encoder" not in each or 
 # These compute in NumPy. For each batch they fetch their fitted tables, or the orders that they are to score.
 HOST_WAITS = {"entity_grid": 2, "graph": 1, "hmm": 5, "hmm_content": 10, "linear": 2, "stacked": 3}
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
 
 @cache
 def documents(parsed):
@@ -105,7 +103,7 @@ def test_nor_does_an_optimizer_or_a_dropout(optimizer):
         assert losses.cpu().isfinite().all()
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("name", model_names())
 def test_cuda_gives_the_numbers_of_the_cpu(name):
     @contextmanager
@@ -115,7 +113,7 @@ def test_cuda_gives_the_numbers_of_the_cpu(name):
     check(name, {}, torch.device("cuda"), unwatched, tolerance=2e-2)
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("name", NEURAL)
 def test_cuda_itself_sees_no_wait_in_a_step(name, precision):

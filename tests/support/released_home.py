@@ -1,21 +1,60 @@
-"""The home that a release wrote, unpacked in another folder than its own."""
+"""Homes that hold finished commands, each in another folder than its own: a release's, or one of today's code."""
 
 import json
 import os
+import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
 from pathlib import Path
+
+import pytest
+
+from cohlab.platform.commands import run_command
+from cohlab.platform.config.progress import no_progress
+from cohlab.platform.config.requests import split_arguments
+from cohlab.platform.store import usage
 
 ARCHIVES = Path(__file__).parents[1] / "releases"
 RELEASES = ("c8a16fc", "a8044ac")
 MADE_IN = Path("/tmp/cohlab-release")
 
 
-class ReleasedHome:
-    def __init__(self, folder, monkeypatch, cli, release=RELEASES[0]):
-        with tarfile.open(ARCHIVES / f"{release}.tar.xz") as packed:
-            packed.extractall(folder, filter="data")
+def unpack(release, folder):
+    with tarfile.open(ARCHIVES / f"{release}.tar.xz") as packed:
+        packed.extractall(folder, filter="data")
+    return folder
+
+
+def fill(folder):
+    """Run three of a release's commands with today's code, and note their results as its archive does."""
+    release = unpack(RELEASES[-1], folder.with_name("release"))
+    folder.mkdir()
+    for name in ("stories.jsonl", "new.jsonl"):
+        shutil.copy(release / name, folder)
+    commands = json.loads((release / "expected.json").read_text())
+    expected = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("COHLAB_HOME", str(folder / "home"))
+        for name, more in (("prepare", []), ("train", ["cpus=1"]), ("finished", ["finalists=1", "gain=false"])):
+            words = [*commands[name]["words"], "data.leaks=keep", *more]  # the stories are made from a template
+            expected[name] = {"words": words, "result": _result(words)}
+        for name in ("train", "finished"):
+            expected[name]["order"] = _result(["order", f"run={expected[name]['result']['run']}", "input=new.jsonl"])
+        usage.release()
+    (folder / "expected.json").write_text(json.dumps(expected))
+    return folder
+
+
+def _result(words):
+    return run_command(words[0], split_arguments(words[1:]), no_progress).to_dict()
+
+
+class ExampleHome:
+    """`folder` holds `home/`, the files that its commands read, and `expected.json`, which has what they printed."""
+
+    def __init__(self, folder, monkeypatch, cli):
         self.monkeypatch, self.cli = monkeypatch, cli
         self.expected = json.loads((folder / "expected.json").read_text())
         monkeypatch.chdir(folder)
