@@ -47,7 +47,10 @@ class Lexicon:
 
 
 class Loss(NamedTuple):
-    """The loop divides `total` by `weight` summed over all workers."""
+    """A batch's loss, as a sum and the number of its terms.
+
+    The training loop minimises `total` divided by `weight`, each summed over all workers.
+    """
 
     total: Tensor
     weight: Tensor
@@ -69,36 +72,37 @@ class Model(nn.Module, ABC, Generic[C]):
 
     @classmethod
     def builds_on(cls, config: C) -> str | None:
-        """A model's name or a run's id. That model is trained first, and is `self.base`."""
+        """Return the name of a model, or the id of a run, that is trained first and becomes `self.base`."""
         return None
 
     @classmethod
     def downloads(cls, config: C) -> Sequence[str]:
-        """The Hugging Face models that it loads. Their commits become part of a job, and of the saved model."""
+        """Return the Hugging Face models that it loads. Their commits become part of a job and a saved model."""
         return ()
 
     @classmethod
     def reads(cls, config: C) -> Reads:
-        """The parts of a `Batch` that the model needs."""
+        """Return the parts of a `Batch` that the model needs. Without its name, an optional part is None."""
         return frozenset({"tokens"})
 
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
-        """For `fitting = "gradient"`. `gold` is [D, N], the true orders."""
+        """Return the loss for the true orders `gold` [D, N]. Needed if `fitting` is "gradient"."""
         raise NotImplementedError
 
     def step_sizes(self) -> dict[str, float]:
-        """Learning rates for the parameters whose names start so; the others have `learning_rate`."""
+        """Return learning rates by the prefix of a parameter's name. Other parameters have `learning_rate`."""
         return {}
 
     def pace(self, progress: float) -> float:
-        """What multiplies every learning rate, when this share of all epochs' steps has been taken."""
+        """Return the factor on every learning rate at `progress`, which runs from 0 to 1 over all epochs."""
         return 1.0
 
     def fit(self, examples: Examples) -> None:
-        """For `fitting = "direct"`: closed form or EM. The result must land in the `state_dict`."""
+        """Fit in closed form or by EM, into the `state_dict`. Needed if `fitting` is "direct"."""
         raise NotImplementedError
 
     def forward(self, batch: Batch, gold: Tensor) -> Loss:
+        """Return the loss. Training on several workers needs it under this name."""
         return self.loss(batch, gold)
 
     @abstractmethod
@@ -107,12 +111,18 @@ class Model(nn.Module, ABC, Generic[C]):
 
     @abstractmethod
     def score(self, batch: Batch, encoded: Any, orders: Tensor) -> Tensor:
-        """[D, P] for orders [D, P, N]: higher is more coherent, on a scale that does not grow with length."""
+        """Return [D, P] the scores of `orders` [D, P, N].
+
+        Higher is more coherent, on a scale that does not grow with the document's length.
+        """
 
     @abstractmethod
     def order(self, batch: Batch, encoded: Any) -> Tensor:
-        """[D, N] the predicted orders."""
+        """Return [D, N] the predicted orders."""
 
     def extension(self, batch: Batch, encoded: Any) -> Extend | None:
-        """If `order` is a beam search, how it scores a longer prefix. An ensemble searches by the mean of these."""
+        """Return the function that scores a longer prefix, if `order` is a beam search.
+
+        An ensemble searches by the mean of its members' functions.
+        """
         return None

@@ -6,8 +6,11 @@ Shapes, here and in every model:
     N sentences of the batch's longest document    P orders of each document
     V vocabulary     E word vector                 F sentence vector          H hidden layer
 
+A lower-case n is the number of sentences in one document. A file that needs more letters defines them.
+
 An *order* lists a document's sentences by their index within the document, first to last. Orders are
-padded to N with the identity (n, n+1, ...), so every row is a permutation and can be argsorted.
+padded to N with the identity (n, n+1, ...), so every row is a permutation and can be argsorted: `order.argsort()`
+gives each sentence's position. `gold` is the true order.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +27,7 @@ from cohlab.models.parts.parses import Parses
 
 
 def scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The SplitMix64 mixing function: keys that differ in any bit give unrelated results."""
+    """Hash each key with SplitMix64, so that keys which differ in any bit give unrelated results."""
     keys = keys + np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -45,6 +48,7 @@ class Batch:
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the tensors."""
         return self.sizes.device
 
     @property
@@ -58,7 +62,7 @@ class Batch:
 
     @cached_property
     def places(self) -> Tensor:
-        """[N] 0, 1, 2, ..."""
+        """[N] the indices 0, 1, 2, ..."""
         return torch.arange(int(on_host(self.sizes).max()), device=self.device)
 
     @cached_property
@@ -77,13 +81,13 @@ class Batch:
         return cells_of(torch.arange(len(self.places)) < on_host(self.sizes)[:, None], self.device)
 
     def by_document(self, values: Tensor) -> Tensor:
-        """[S, ...] to [D, N, ...], padded with zeros. `result[batch.cells]` undoes it."""
+        """Arrange `values` [S, ...] as [D, N, ...], padded with zeros. `result[batch.cells]` undoes it."""
         padded = values.new_zeros(len(self.sizes), len(self.places), *values.shape[1:])
         padded[self.cells] = values
         return padded
 
     def random(self, stream: int, *shape: int) -> Tensor:
-        """[D, *shape] uniform on [0, 1); each `stream` is an independent draw.
+        """Return [D, *shape] numbers uniform on [0, 1). Each `stream` is an independent draw.
 
         An entry depends on its document's seed and its own index alone, not on the rest of the batch.
         Models sample with this so that several workers compute the same gradients as one.
@@ -95,14 +99,16 @@ class Batch:
         return to_device(uniform, self.device)
 
     def shuffles(self, stream: int, count: int) -> Tensor:
-        """[D, count, N] random orders."""
+        """Return [D, count, N] random orders."""
         keys = self.random(stream, count, len(self.places))
         return torch.where(self.mask[:, None], keys, 1.0 + self.places).argsort(dim=-1, stable=True)
 
     def to(self, device: torch.device) -> "Batch":
-        return self._mapped(lambda each: to_device(each, device))
+        """Return this batch on `device`."""
+        return self._mapped(lambda tensor: to_device(tensor, device))
 
     def pin_memory(self) -> "Batch":
+        """Return this batch in pinned memory, from which a GPU copies without blocking."""
         return self._mapped(Tensor.pin_memory)
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":

@@ -8,10 +8,14 @@ from cohlab.models.parts.regression import SentenceRegressor, SentenceRegressorC
 
 @dataclass(frozen=True, kw_only=True)
 class CbowConfig(SentenceRegressorConfig):
+    """The settings of `cbow`."""
+
     encoder: EncoderName = "cbow"
     hidden_size: int = 256
     epochs: int = 12
 
 
 class CbowRegressor(SentenceRegressor[CbowConfig]):
+    """Predicts a sentence's position from the mean of its word vectors."""
+
     config_type = CbowConfig

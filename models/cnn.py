@@ -8,9 +8,13 @@ from cohlab.models.parts.regression import SentenceRegressor, SentenceRegressorC
 
 @dataclass(frozen=True, kw_only=True)
 class CnnConfig(SentenceRegressorConfig):
+    """The settings of `cnn`."""
+
     encoder: EncoderName = "cnn"
     epochs: int = 8
 
 
 class CnnRegressor(SentenceRegressor[CnnConfig]):
+    """Predicts a sentence's position from a convolution over its words."""
+
     config_type = CnnConfig

@@ -35,7 +35,7 @@ def option(
 
 @dataclass(frozen=True)
 class Option:
-    """What is known of one field."""
+    """One field of a `Config`: its type, default, description and bounds."""
 
     kind: Any
     optional: bool
@@ -48,10 +48,11 @@ class Option:
 
     @property
     def choices(self) -> tuple[Any, ...]:
+        """The values of a `Literal` field; empty for any other."""
         return get_args(self.kind) if get_origin(self.kind) is Literal else ()
 
     def check(self, key: str, value: Any) -> Any:
-        """`value` as the field's type, or a `UserError` that names `key`."""
+        """Return `value` as the field's type, or raise a `UserError` that names `key`."""
         if value is None and self.optional:
             return None
         if self.choices:
@@ -82,32 +83,42 @@ class Config:
     @classmethod
     @cache
     def options(cls) -> dict[str, Option]:
-        declared: dict[str, Mapping[str, Any]] = {}
-        for base in reversed(cls.__mro__[:-1]):
-            inherited = getattr(base, "__dataclass_fields__", {}).values()
-            declared |= {each.name: each.metadata for each in inherited if each.metadata}
-        hints, found = get_type_hints(cls), {}
-        for each in fields(cls):
-            hint = hints[each.name]
+        """Return each field's `Option` by its name."""
+        # A field that a subclass assigns plainly keeps the description and bounds that a base gave it.
+        metadata: dict[str, Mapping[str, Any]] = {}
+        for base in reversed(cls.__mro__):
+            for declared in getattr(base, "__dataclass_fields__", {}).values():
+                if declared.metadata:
+                    metadata[declared.name] = declared.metadata
+        hints = get_type_hints(cls)
+        options = {}
+        for declared in fields(cls):
+            name, hint = declared.name, hints[declared.name]
             kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-            found[each.name] = Option(kinds[0], NoneType in kinds, each.default, **declared.get(each.name, {}))
-        return found
+            options[name] = Option(kinds[0], NoneType in kinds, declared.default, **metadata.get(name, {}))
+        return options
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Build from users' values; errors name each field as `prefix` + its name."""
         options = cls.options()
         for name in values.keys() - options.keys():
-            raise unknown("key", prefix + name, (prefix + each for each in options))
+            raise unknown("key", prefix + name, (prefix + known for known in options))
         return cls(**{name: options[name].check(prefix + name, value) for name, value in values.items()})
 
     def values(self) -> dict[str, Any]:
+        """Return each field's value by its name."""
         return asdict(self)
 
     def key_values(self) -> dict[str, Any]:
+        """Return the values that go into a job's key: all but the `added` fields that are at their defaults."""
         options = self.options()
-        values = self.values().items()
-        return {name: each for name, each in values if not options[name].added or each != options[name].default}
+        return {
+            name: value
+            for name, value in self.values().items()
+            if not (options[name].added and value == options[name].default)
+        }
 
     def with_default_decoding(self) -> Self:
+        """Return a copy whose decoding fields are at their defaults, which trains the same weights."""
         return replace(self, **{name: spec.default for name, spec in self.options().items() if spec.decoding})

@@ -20,6 +20,8 @@ from cohlab.models.parts.regression import Regressor
 
 @dataclass(frozen=True, kw_only=True)
 class ContextConfig(NeuralConfig):
+    """The settings of `context`."""
+
     paragraph_vector: bool = option(True, "join an LSTM's summary of the shuffled paragraph")
     priming: bool = option(True, "that LSTM reads the sentence to be placed first")
     sentence_count: bool = option(True, "join the number of sentences")
@@ -30,12 +32,16 @@ class ContextConfig(NeuralConfig):
 
 
 class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):
+    """Predicts a sentence's position from its vector, the paragraph's vector and the number of sentences."""
+
     config_type = ContextConfig
 
     def __init__(self, config: ContextConfig, lexicon: Lexicon) -> None:
         super().__init__(config, lexicon)
         self.encoder = build_encoder(config, lexicon)
-        size = self.encoder.size + config.sentence_count
+        size = self.encoder.size
+        if config.sentence_count:
+            size += 1
         if config.paragraph_vector:
             self.reader = SequenceEncoder(self.encoder.size, config.context_size, bidirectional=True)
             size += self.reader.size
@@ -44,7 +50,8 @@ class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):
         )
 
     def encode(self, batch: Batch) -> Tensor:
-        sentences = self.encoder(batch)
+        """Return [S] each sentence's predicted position."""
+        sentences = self.encoder(batch)  # [S, F]
         document = batch.cells[0]  # [S]
         features = [sentences]
         if self.config.paragraph_vector:
@@ -54,12 +61,15 @@ class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):
         return self.network(torch.cat(features, dim=1))
 
     def paragraphs(self, batch: Batch, sentences: Tensor, document: Tensor) -> Tensor:
-        """[S, 2 * context_size]. The paragraph is read in its order of arrival, which is a shuffle."""
-        own = torch.arange(len(sentences), device=sentences.device)
+        """Return [S, 2 * context_size] each sentence's paragraph vector. The LSTM reads the paragraph shuffled."""
+        every_sentence = torch.arange(len(sentences), device=sentences.device)
         if not self.config.priming:
-            return take(self.reader(sentences, own, batch.sizes), document)
-        rows = torch.cat([own[:, None], batch.starts[document, None] + batch.places], dim=1)
-        read = torch.cat([batch.mask[document, :1], batch.mask[document]], dim=1)
+            return take(self.reader(sentences, every_sentence, batch.sizes), document)
+        # One sequence for each sentence: the sentence itself, then its whole paragraph.
+        paragraph = batch.starts[document, None] + batch.places  # [S, N] index into S
+        sequences = torch.cat([every_sentence[:, None], paragraph], dim=1)  # [S, 1 + N]
+        is_real = torch.cat([batch.mask[document, :1], batch.mask[document]], dim=1)
         sizes = on_host(batch.sizes)
-        lengths = sizes.repeat_interleave(sizes) + 1
-        return self.reader(sentences, rows[counted_cells(read, int(lengths.sum()))], to_device(lengths, batch.device))
+        lengths = sizes.repeat_interleave(sizes) + 1  # [S]
+        rows = sequences[counted_cells(is_real, int(lengths.sum()))]
+        return self.reader(sentences, rows, to_device(lengths, batch.device))

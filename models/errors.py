@@ -9,9 +9,10 @@ class UserError(ValueError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
-    """The error for a name that is not among `known`; it offers the nearest one."""
+    """Return the error for a name that is not among `known`, which suggests the nearest one."""
     names = sorted(known)
-    same_ending = [each for each in names if each.endswith(f".{name.rpartition('.')[2]}")]
+    last_part = name.rpartition(".")[2]  # so that `filters` is offered as `model.filters`
+    same_ending = [known_name for known_name in names if known_name.endswith(f".{last_part}")]
     nearest = same_ending or get_close_matches(name, names, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
     return UserError(f"Unknown {kind} '{name}'. {hint}")

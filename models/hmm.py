@@ -9,6 +9,8 @@ from cohlab.models.parts.markov import Chain, MarkovConfig, Text, Trellis, produ
 
 
 class Hmm(DocumentwiseModel[MarkovConfig]):
+    """Scores an order by its likelihood under an HMM whose states are kinds of syntax."""
+
     config_type = MarkovConfig
     fitting = "direct"
     substitutes: ClassVar[str] = "productions of a dependency tree for those of a constituency tree"
@@ -18,11 +20,13 @@ class Hmm(DocumentwiseModel[MarkovConfig]):
         self.chain = Chain(config.states, config.smoothing, config)
 
     def fit(self, examples: Examples) -> None:
+        """Fit the chain to a sample of documents in their true order."""
         documents: list[Text] = []
-        for batch, orders in sample(examples):
-            each = zip(texts(batch, production_events(batch)), orders, strict=True)
-            documents += [[text[at] for at in own[0]] for text, own in each]
+        for batch, batch_orders in sample(examples):
+            for shuffled, orders in zip(texts(batch, production_events(batch)), batch_orders, strict=True):
+                documents.append([shuffled[sentence] for sentence in orders[0]])
         self.chain.fit(documents, seed=int(batch.seeds[0]))
 
     def encode(self, batch: Batch) -> list[Trellis]:
+        """Return each document's trellis."""
         return self.chain.trellises(texts(batch, production_events(batch)))

@@ -15,11 +15,13 @@ from cohlab.models.config import option
 from cohlab.models.parts.documentwise import DocumentwiseModel, Floats, Ints, both_ways, sample
 from cohlab.models.parts.markov import Chain, MarkovConfig, Text, Trellis, bigram_events, production_events, texts
 
-FOLDS = 3
+FOLDS = 3  # of the cross-validation that weighs the two models
 
 
 @dataclass(frozen=True, kw_only=True)
 class HmmContentConfig(MarkovConfig):
+    """The settings of `hmm_content`."""
+
     syntax: bool = option(True, "join the HMM over productions; false is the content model alone")
     content_states: int = option(40, "clusters of sentences by their bigrams", low=2, high=200)
     content_smoothing: float = option(0.01, "added to the count of each bigram in each state", low=1e-9)
@@ -27,20 +29,27 @@ class HmmContentConfig(MarkovConfig):
 
 @dataclass(frozen=True)
 class Joined:
+    """One document under both chains. It is a `Judge`."""
+
     parts: tuple[Trellis, ...]
-    weights: Floats
+    weights: Floats  # [chains]
 
     def features(self, orders: Ints) -> Floats:
-        return np.stack([each.scores(orders) for each in self.parts], axis=1)
+        """Return [P, chains] each chain's score of `orders` [P, n]."""
+        return np.stack([trellis.scores(orders) for trellis in self.parts], axis=1)
 
     def scores(self, orders: Ints) -> Floats:
+        """Return [P] the weighted sum of the chains' scores."""
         return (self.features(orders) * self.weights).sum(axis=1)
 
     def gains(self, prefixes: Ints) -> Floats:
-        return np.stack([each.gains(prefixes) for each in self.parts], axis=2) @ self.weights
+        """Return [K, n] the weighted sum of the chains' gains."""
+        return np.stack([trellis.gains(prefixes) for trellis in self.parts], axis=2) @ self.weights
 
 
 class HmmContent(DocumentwiseModel[HmmContentConfig]):
+    """Scores an order by a weighted sum of its likelihoods under the content HMM and the syntax HMM."""
+
     config_type = HmmContentConfig
     fitting = "direct"
     substitutes: ClassVar[str] = "productions of a dependency tree for those of a constituency tree"
@@ -52,7 +61,7 @@ class HmmContent(DocumentwiseModel[HmmContentConfig]):
         if config.syntax:
             self.chains.append(Chain(config.states, config.smoothing, config))
             self.events.append(production_events)
-        self.stored = torch.nn.ModuleList(self.chains)
+        self.stored = torch.nn.ModuleList(self.chains)  # puts them in the state_dict
         self.weight = torch.nn.Parameter(torch.ones(len(self.chains)), requires_grad=False)
 
     @classmethod
@@ -61,10 +70,11 @@ class HmmContent(DocumentwiseModel[HmmContentConfig]):
         return frozenset({"tokens", "parses"})
 
     def fit(self, examples: Examples) -> None:
+        """Weigh the chains by cross-validation, then fit them to all the sampled documents."""
         views: list[list[Text]] = [[] for _ in self.chains]  # the documents as each chain sees them
-        orders: list[Ints] = []
-        for batch, own in sample(examples):
-            orders += own
+        orders: list[Ints] = []  # for each document [1 + shuffles, n], the true order first
+        for batch, batch_orders in sample(examples):
+            orders += batch_orders
             for view, events in zip(views, self.events, strict=True):
                 view += texts(batch, events(batch))
         seed = int(batch.seeds[0])
@@ -74,23 +84,31 @@ class HmmContent(DocumentwiseModel[HmmContentConfig]):
 
     def _fit_chains(self, views: list[list[Text]], orders: list[Ints], documents: Ints, seed: int) -> None:
         for chain, view in zip(self.chains, views, strict=True):
-            chain.fit([[view[each][at] for at in orders[each][0]] for each in documents], seed)
+            in_true_order = []
+            for document in documents:
+                gold = orders[document][0]
+                in_true_order.append([view[document][sentence] for sentence in gold])
+            chain.fit(in_true_order, seed)
 
     def _weigh(self, views: list[list[Text]], orders: list[Ints], seed: int) -> None:
-        """On documents that the chains were not fitted to: the content model knows its own by heart."""
+        """Fit the chains' weights on held-out documents, since the content model memorises its training set."""
         from sklearn.linear_model import LogisticRegression
 
-        documents, features = np.arange(len(orders)), []
+        documents = np.arange(len(orders))
+        features = []
         for fold in range(FOLDS):
             self._fit_chains(views, orders, documents[documents % FOLDS != fold], seed)
             judges = self._judges([view[fold::FOLDS] for view in views])
-            features += [judge.features(own) for judge, own in zip(judges, orders[fold::FOLDS], strict=True)]
-        self.weight.copy_(torch.from_numpy(LogisticRegression(fit_intercept=False).fit(*both_ways(features)).coef_[0]))
+            for judge, document_orders in zip(judges, orders[fold::FOLDS], strict=True):
+                features.append(judge.features(document_orders))
+        ranker = LogisticRegression(fit_intercept=False).fit(*both_ways(features))
+        self.weight.copy_(torch.from_numpy(ranker.coef_[0]))
 
     def _judges(self, views: list[list[Text]]) -> list[Joined]:
-        parts = (chain.trellises(view) for chain, view in zip(self.chains, views, strict=True))
+        by_chain = [chain.trellises(view) for chain, view in zip(self.chains, views, strict=True)]
         weights = self.weight.cpu().double().numpy()
-        return [Joined(each, weights) for each in zip(*parts, strict=True)]
+        return [Joined(trellises, weights) for trellises in zip(*by_chain, strict=True)]
 
     def encode(self, batch: Batch) -> list[Joined]:
+        """Return each document's trellises."""
         return self._judges([texts(batch, events(batch)) for events in self.events])

@@ -8,9 +8,13 @@ from cohlab.models.parts.regression import SentenceRegressor, SentenceRegressorC
 
 @dataclass(frozen=True, kw_only=True)
 class LstmConfig(SentenceRegressorConfig):
+    """The settings of `lstm`."""
+
     encoder: EncoderName = "lstm"
     epochs: int = 8
 
 
 class LstmRegressor(SentenceRegressor[LstmConfig]):
+    """Predicts a sentence's position from an LSTM over its words."""
+
     config_type = LstmConfig

@@ -23,6 +23,8 @@ from cohlab.models.parts.layers import head, take
 
 @dataclass(frozen=True, kw_only=True)
 class PairwiseConfig(NeuralConfig, SearchConfig):
+    """The settings of `pairwise`."""
+
     pairs: Literal["adjacent", "random", "all"] = option(
         "all", "train on neighbours and their reversal, neighbours and random others, or all pairs"
     )
@@ -35,6 +37,8 @@ class PairwiseConfig(NeuralConfig, SearchConfig):
 
 
 class Pairwise(NeuralModel[PairwiseConfig]):
+    """Classifies which of two sentences comes first, and searches for the order with the likeliest pairs."""
+
     config_type = PairwiseConfig
 
     def __init__(self, config: PairwiseConfig, lexicon: Lexicon) -> None:
@@ -46,47 +50,54 @@ class Pairwise(NeuralModel[PairwiseConfig]):
         self.head = head(config.hidden_size, config.layers, config.dropout)
 
     def logits(self, batch: Batch, pairs: Tensor) -> Tensor:
-        """That i precedes j, for each true entry of `pairs` [D, N(i), N(j)]."""
-        sentences = self.encoder(batch)
+        """Return the logit that i precedes j, for each true entry of `pairs` [D, N(i), N(j)]."""
+        sentences = self.encoder(batch)  # [S, F]
         document, i, j = cells_of(pairs, batch.device)
         start = batch.starts[document]
-        return self.head(take(self.first(sentences), start + i) + take(self.second(sentences), start + j))
+        hidden = take(self.first(sentences), start + i) + take(self.second(sentences), start + j)  # [pairs, H]
+        return self.head(hidden)
 
     def examples(self, batch: Batch, gold: Tensor) -> tuple[Tensor, Tensor]:
-        """Masks [D, N, N] of the positive and of the negative pairs."""
-        position, distinct = gold.argsort(dim=1), distinct_pairs(batch)
-        gap = position[:, None, :] - position[:, :, None]
-        positive = distinct & (gap > 0 if self.config.pairs == "all" else gap == 1)
+        """Return masks [D, N, N] of the positive and of the negative training pairs."""
+        distinct = distinct_pairs(batch)
+        position = gold.argsort(dim=1)
+        gap = position[:, None, :] - position[:, :, None]  # [D, N, N] how far j is after i
+        follows = gap > 0 if self.config.pairs == "all" else gap == 1
+        positive = distinct & follows
         if self.config.pairs != "random":
             return positive, positive.mT
+        # For each sentence, one random other that does not follow it directly.
         wrong = distinct & ~positive
         draws = batch.random(0, *wrong.shape[1:]).masked_fill(~wrong, -1)
         return positive, wrong & (batch.places == draws.argmax(dim=2, keepdim=True))
 
     def loss(self, batch: Batch, gold: Tensor) -> Loss:
+        """Return the binary cross-entropy of the training pairs."""
         positive, negative = self.examples(batch.host, on_host(gold))
         used = positive | negative
-        labels, used = to_device(positive[used].float(), batch.device), to_device(used, batch.device)
+        labels = to_device(positive[used].float(), batch.device)
+        used = to_device(used, batch.device)
         total = functional.binary_cross_entropy_with_logits(self.logits(batch, used), labels, reduction="sum")
         return Loss(total, used.sum())
 
     def encode(self, batch: Batch) -> Tensor:
-        """[D, N, N] the log-probability that i precedes j; zero on the diagonal and for padding."""
+        """Return [D, N, N] the log-probability that i precedes j; zero on the diagonal and for padding."""
         pairs = to_device(distinct_pairs(batch.host), batch.device)
         terms = functional.logsigmoid(self.logits(batch, pairs))
         return terms.new_zeros(pairs.shape).index_put(cells_of(pairs, batch.device), terms)
 
     def score(self, batch: Batch, encoded: Tensor, orders: Tensor) -> Tensor:
-        """The mean log-probability of the pairs that are summed."""
+        """Return [D, P] the mean log-probability of an order's adjacent pairs, or of all its pairs."""
         transitions = batch.sizes[:, None] - 1
         if self.config.summing == "adjacent":
-            cells = orders[..., :-1] * len(batch.places) + orders[..., 1:]
+            cells = orders[..., :-1] * len(batch.places) + orders[..., 1:]  # [D, P, N - 1] index into N * N
             terms = encoded.flatten(1).gather(1, cells.flatten(1)).view_as(cells)
             return terms.double().sum(2) / transitions.clamp(min=1)
         position = orders.argsort(dim=2)
-        before = position[..., :, None] < position[..., None, :]
+        before = position[..., :, None] < position[..., None, :]  # [D, P, N, N]
         total = (encoded[:, None] * before).sum((2, 3), dtype=torch.float64)
-        return total / (transitions * (transitions + 1) // 2).clamp(min=1)
+        pair_count = transitions * (transitions + 1) // 2
+        return total / pair_count.clamp(min=1)
 
     def order(self, batch: Batch, encoded: Tensor) -> Tensor:
         return search(batch, self.config, self.extension(batch, encoded), partial(self.score, batch, encoded))
@@ -95,17 +106,21 @@ class Pairwise(NeuralModel[PairwiseConfig]):
         return partial(self.extend, encoded)
 
     def extend(self, encoded: Tensor, beams: Beams) -> Tensor:
+        """Return [G, K, n] the score of each prefix with each sentence added. `Beams` explains the shapes."""
         size = beams.free.shape[2]
-        pairs, totals = encoded[beams.documents, :size, :size], beams.totals[..., None]
+        pairs = encoded[beams.documents, :size, :size]  # [G, n, n]
+        totals = beams.totals[..., None]
         if self.config.summing == "all":
             # Chen et al. add a sentence's pairs with those already placed. Its pairs with those still
             # free give a whole order the same total, and tell the beam sooner.
-            return (beams.free.view(torch.uint8).to(pairs.dtype) @ pairs.mT).add_(totals)
+            free = beams.free.view(torch.uint8).to(pairs.dtype)
+            return (free @ pairs.mT).add_(totals)
         if beams.prefix.shape[2] == 0:
             return totals.expand(-1, -1, size)
-        return totals + pairs.gather(1, beams.prefix[..., -1:].expand(-1, -1, size))
+        last_placed = beams.prefix[..., -1:].expand(-1, -1, size)
+        return totals + pairs.gather(1, last_placed)
 
 
 def distinct_pairs(batch: Batch) -> Tensor:
-    """[D, N, N] true for two different sentences of a document."""
+    """Return [D, N, N] true for two different sentences of a document."""
     return batch.mask[:, :, None] & batch.mask[:, None, :] & (batch.places[:, None] != batch.places)

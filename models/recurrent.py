@@ -13,6 +13,8 @@ WORD_SHARE = 0.2  # of each word in the state, at an identity start
 
 
 class Rnn(Encoder):
+    """Encodes a sentence as its last state, where h_t = tanh(W_hh h_(t-1) + W_ih x_t + b)."""
+
     def __init__(self, words: Words, identity_start: bool) -> None:
         super().__init__()
         self.words, self.size = words, words.size
@@ -25,13 +27,18 @@ class Rnn(Encoder):
                     self.cell.get_parameter(bias).zero_()
 
     def forward(self, batch: Batch) -> Tensor:
-        ends = batch.lengths.cumsum(0) - 1
+        """Return [S, E] the sentence vectors."""
+        ends = batch.lengths.cumsum(0) - 1  # [S] index into T
+        starts = ends - batch.lengths + 1
         steps = torch.arange(int(on_host(batch.lengths).max()), device=ends.device)[:, None]
-        states = recur(self.cell, self.words(batch.tokens[(ends - batch.lengths + 1 + steps).minimum(ends)]))
+        tokens = batch.tokens[(starts + steps).minimum(ends)]  # [time, S]; a short sentence repeats its last word
+        states = recur(self.cell, self.words(tokens))  # [time, S, E]
         return states[batch.lengths - 1, torch.arange(len(ends), device=ends.device)]
 
 
 class Recurrent(WindowModel[WindowConfig]):
+    """The window network over sentences that an RNN has encoded."""
+
     config_type = WindowConfig
 
     def __init__(self, config: WindowConfig, lexicon: Lexicon) -> None:

@@ -24,31 +24,38 @@ CHILD_SHARE = 0.7  # of each child in its parent, at an identity start; it keeps
 
 @lru_cache(maxsize=1 << 14)
 def binarised(heads: tuple[int, ...]) -> NDArray[np.int64]:
-    """[n - 1, 3] the left child, right child and height of nodes n, n + 1, ...; nodes below n are the words.
+    """Return the binary tree of a sentence of n words, given each word's head.
 
-    The last node is the root.
+    The result [n - 1, 3] holds the left child, right child and height of nodes n, n + 1, ... Nodes below n are the
+    words, and the last node is the root.
     """
     dependents: list[list[int]] = [[] for _ in heads]
     for word, head in enumerate(heads):
         if head != word:
             dependents[head].append(word)
-    heights, joins = [0] * len(heads), []
+    heights = [0] * len(heads)
+    joins = []
 
     def phrase(head: int) -> int:
+        """Join a word with all that depends on it, and return the resulting node."""
         node = head
-        for word in sorted(dependents[head], key=lambda each: (each < head, abs(each - head))):
+        for word in sorted(dependents[head], key=lambda dependent: (dependent < head, abs(dependent - head))):
             left, right = (phrase(word), node) if word < head else (node, phrase(word))
             node = len(heights)
             heights.append(1 + max(heights[left], heights[right]))
             joins.append((left, right, heights[node]))
         return node
 
-    phrase(next(word for word, head in enumerate(heads) if head == word))
+    root = next(word for word, head in enumerate(heads) if head == word)
+    phrase(root)
     return np.array(joins, np.int64).reshape(-1, 3)
 
 
 class Tree(Encoder):
-    """All nodes of one height, in all sentences, are composed at once."""
+    """Encodes a sentence as its tree's root, where parent = tanh(W [left; right] + b).
+
+    All nodes of one height, in all sentences, are composed at once.
+    """
 
     def __init__(self, words: Words, identity_start: bool) -> None:
         super().__init__()
@@ -60,23 +67,32 @@ class Tree(Encoder):
                 self.compose.bias.zero_()
 
     def forward(self, batch: Batch) -> Tensor:
-        parses, device = batch.parses, batch.sizes.device
+        """Return [S, E] the sentence vectors."""
+        parses, device = batch.parses, batch.device
         assert parses is not None
         trees = [binarised(tuple(parses.heads[span].tolist())) for span in parses.spans()]
-        counts = 2 * parses.lengths - 1  # nodes of each sentence
-        starts = counts.cumsum() - counts
-        heights = np.concatenate([np.r_[np.zeros(len(tree) + 1, np.int64), tree[:, 2]] for tree in trees])
+
+        # Number the nodes of all trees end to end.
+        node_counts = 2 * parses.lengths - 1  # [S]
+        starts = node_counts.cumsum() - node_counts
+        roots = starts + node_counts - 1
+        heights = np.concatenate([np.r_[np.zeros(len(tree) + 1, np.int64), tree[:, 2]] for tree in trees])  # [nodes]
         children = np.concatenate([tree[:, :2] + start for tree, start in zip(trees, starts, strict=True)])
-        # The table holds the nodes by height, so it begins with the words.
-        row = heights.argsort(kind="stable").argsort()
-        children = row[children][heights[heights > 0].argsort(kind="stable")]
+
+        # The table holds the nodes' vectors by height, so it begins with the words and grows a level at a time.
+        row_of_node = heights.argsort(kind="stable").argsort()
+        child_rows = row_of_node[children][heights[heights > 0].argsort(kind="stable")]  # [inner nodes, 2]
+        level_ends = np.bincount(heights)[1:].cumsum().tolist()
         table = self.words(to_device(parses.rows.astype(np.int64), device))
-        for level in to_device(children, device).tensor_split(np.bincount(heights)[1:].cumsum().tolist())[:-1]:
-            table = torch.cat([table, self.compose(take(table, level).flatten(1)).tanh()])
-        return take(table, to_device(row[starts + counts - 1], device))
+        for level in to_device(child_rows, device).tensor_split(level_ends)[:-1]:
+            parents = self.compose(take(table, level).flatten(1)).tanh()
+            table = torch.cat([table, parents])
+        return take(table, to_device(row_of_node[roots], device))
 
 
 class Recursive(WindowModel[WindowConfig]):
+    """The window network over sentences that are composed up their parse trees."""
+
     config_type = WindowConfig
     substitutes: ClassVar[str] = "a binarised dependency tree for a constituency tree"
 

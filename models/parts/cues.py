@@ -17,9 +17,9 @@ from cohlab.models.parts.links import mentions
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-BUCKETS = 1 << 17
+BUCKETS = 1 << 17  # that words and bigrams are hashed into
 WORD = re.compile(r"\w+|[^\w\s]")
-DIGITS = str.maketrans("123456789", "0" * 9)
+DIGITS = str.maketrans("123456789", "0" * 9)  # every digit is read as 0
 MOST_WORDS = 100  # of a sentence
 STEM = 5  # letters that must agree
 COMMON = 0.1  # a word that is in this share of all sentences links nothing
@@ -27,17 +27,21 @@ COMMON = 0.1  # a word that is in this share of all sentences links nothing
 
 @lru_cache(1 << 16)
 def _keys(word: str) -> tuple[int, int]:
-    """For the word, and for its stem; that is 0 if it can link nothing."""
-    links = word.isalpha() and len(word) > 2
-    return crc32(word.encode()), links * (crc32(word.removesuffix("s")[:STEM].encode()) + 1)
+    """Return hashes of the word and of its stem. The second is 0 for a word that links no sentences."""
+    word_key = crc32(word.encode())
+    if not word.isalpha() or len(word) <= 2:
+        return word_key, 0
+    return word_key, crc32(word.removesuffix("s")[:STEM].encode()) + 1
 
 
 def _buckets(keys: Ints, beside: Ints | int) -> Ints:
+    """Hash each key, together with what is `beside` it, into a bucket."""
     mixed = scramble(scramble(keys.astype(np.uint64)) + np.asarray(beside, np.uint64))
     return (mixed % np.uint64(BUCKETS)).astype(np.int64)
 
 
 def _counted(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
+    """Return a matrix that counts how often each (row, column) is listed."""
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
 
 
@@ -46,60 +50,75 @@ class Links:
     """The Q ordered pairs of sentences that share a stem."""
 
     first: Ints  # [Q] index into S
-    second: Ints
+    second: Ints  # [Q] index into S
     overlap: Floats  # [Q] more for rare stems, for those of few sentences, and for short sentences
     contexts: sparse.csr_array  # [Q, BUCKETS] the words around those stems in the first, less those in the second
 
 
 class Text:
-    """The words of a batch, each sentence between a start and an end mark."""
+    """The W words of a batch, end to end, with each sentence between <s> and </s>."""
 
     def __init__(self, batch: Batch) -> None:
         assert batch.text is not None
-        split = [["<s>", *WORD.findall(each.lower().translate(DIGITS))[:MOST_WORDS], "</s>"] for each in batch.text]
-        keys = chain.from_iterable(map(_keys, chain.from_iterable(split)))
-        self.words, self.stems = np.fromiter(keys, np.int64).reshape(-1, 2).T
-        self.lengths = np.array([len(each) for each in split])
-        self.sentence = np.repeat(np.arange(len(split)), self.lengths)
-        self.document = np.repeat(np.arange(len(batch.sizes)), batch.host.sizes.numpy())
-        within, shape = np.flatnonzero(np.diff(self.sentence) == 0), (len(split), BUCKETS)
+        sentences = [
+            ["<s>", *WORD.findall(sentence.lower().translate(DIGITS))[:MOST_WORDS], "</s>"] for sentence in batch.text
+        ]
+        keys = chain.from_iterable(map(_keys, chain.from_iterable(sentences)))
+        self.words, self.stems = np.fromiter(keys, np.int64).reshape(-1, 2).T  # each [W]
+        self.lengths = np.array([len(words) for words in sentences])  # [S]
+        self.sentence = np.repeat(np.arange(len(sentences)), self.lengths)  # [W] index into S
+        self.document = np.repeat(np.arange(len(batch.sizes)), batch.host.sizes.numpy())  # [S] index into D
+
+        shape = (len(sentences), BUCKETS)
         self.unigrams = _counted(self.sentence, _buckets(self.words, 0), shape)
-        self.bigrams = _counted(self.sentence[within], _buckets(self.words[within], self.words[within + 1]), shape)
+        left = np.flatnonzero(np.diff(self.sentence) == 0)  # the words that have a next one in their sentence
+        self.bigrams = _counted(self.sentence[left], _buckets(self.words[left], self.words[left + 1]), shape)
 
     def cosines(self, bags: sparse.csr_array) -> sparse.coo_array:
-        """[S, S] for the pairs within each document."""
+        """Return [S, S] the dot products of `bags` [S, BUCKETS], for the pairs within each document."""
         cells = bags.tocoo()
-        own, columns = np.unique(self.document[cells.row] * BUCKETS + cells.col, return_inverse=True)
-        apart = sparse.csr_array((cells.data, (cells.row, columns)), shape=(len(self.lengths), len(own)))
-        return (apart @ apart.T).tocoo()
+        # Each document gets columns of its own, so that sentences of different documents have none in common.
+        distinct, columns = np.unique(self.document[cells.row] * BUCKETS + cells.col, return_inverse=True)
+        separated = sparse.csr_array((cells.data, (cells.row, columns)), shape=(len(self.lengths), len(distinct)))
+        return (separated @ separated.T).tocoo()
 
     def links(self, rarity: Floats) -> Links:
-        count, weights = len(self.lengths), rarity[_buckets(self.words, 0)]
-        stems = self.stems * (weights > 1 - np.log(COMMON))
-        at, spread, first, second = mentions(stems, self.sentence, self.document[self.sentence])
-        sentence, share = self.sentence[at], 1 / (spread[first] - 1)
-        keys, pair = np.unique(sentence[first] * count + sentence[second], return_inverse=True)
-        one, other = np.divmod(keys, count)
-        size = np.bincount(self.sentence, stems > 0)
-        overlap = np.bincount(pair, share * weights[at[first]], len(keys)) / np.sqrt(size[one] * size[other])
+        """Return the pairs of sentences that share an uncommon stem, given each bucket's `rarity`."""
+        sentence_count = len(self.lengths)
+        word_rarity = rarity[_buckets(self.words, 0)]  # [W]
+        stems = np.where(word_rarity > 1 - np.log(COMMON), self.stems, 0)
+        word, spread, first, second = mentions(stems, self.sentence, self.document[self.sentence])
+        sentence = self.sentence[word]  # of each mention
+        share = 1 / (spread[first] - 1)  # a mention's links weigh 1 together
 
-        place = at - (np.cumsum(self.lengths) - self.lengths)[sentence]
-        around = [self.words[at - 2], self.words[at - 1], self.words[at + 1], np.minimum(place // 4, 5)]
-        columns = np.concatenate([_buckets(each, kind) for kind, each in enumerate(around)])
-        contexts = _counted(np.tile(np.arange(len(at)), len(around)), columns, (len(at), BUCKETS))
-        sums = sparse.csr_array((np.sqrt(share), (pair, np.arange(len(pair)))), shape=(len(keys), len(pair)))
-        return Links(one, other, overlap, sums @ (contexts[first] - contexts[second]))
+        # Several pairs of mentions may link one pair of sentences.
+        pair_keys, pair = np.unique(sentence[first] * sentence_count + sentence[second], return_inverse=True)
+        first_sentence, second_sentence = np.divmod(pair_keys, sentence_count)  # each [Q]
+        stem_counts = np.bincount(self.sentence, stems > 0)  # [S]
+        overlap = np.bincount(pair, share * word_rarity[word[first]], minlength=len(pair_keys))
+        overlap = overlap / np.sqrt(stem_counts[first_sentence] * stem_counts[second_sentence])
+
+        # A mention's context: the two words before it, the word after it, and roughly where in its sentence it is.
+        offset = word - (np.cumsum(self.lengths) - self.lengths)[sentence]
+        around = [self.words[word - 2], self.words[word - 1], self.words[word + 1], np.minimum(offset // 4, 5)]
+        columns = np.concatenate([_buckets(keys, kind) for kind, keys in enumerate(around)])
+        contexts = _counted(np.tile(np.arange(len(word)), len(around)), columns, (len(word), BUCKETS))
+        sum_by_pair = sparse.csr_array(
+            (np.sqrt(share), (pair, np.arange(len(pair)))), shape=(len(pair_keys), len(pair))
+        )
+        return Links(first_sentence, second_sentence, overlap, sum_by_pair @ (contexts[first] - contexts[second]))
 
 
 def rarities(texts: Sequence[Text]) -> Floats:
-    """[BUCKETS] inverse frequency among sentences: 1 for what is in all of them."""
-    seen = np.concatenate([bag.indices for each in texts for bag in (each.unigrams, each.bigrams)])
-    sentences = sum(len(each.lengths) for each in texts)
-    return 1 + np.log((1 + sentences) / (1 + np.bincount(seen, minlength=BUCKETS).clip(max=sentences)))
+    """Return [BUCKETS] the smoothed inverse document frequency over sentences: 1 for what is in all of them."""
+    buckets = np.concatenate([bag.indices for text in texts for bag in (text.unigrams, text.bigrams)])
+    sentence_count = sum(len(text.lengths) for text in texts)
+    frequencies = np.bincount(buckets, minlength=BUCKETS).clip(max=sentence_count)
+    return 1 + np.log((1 + sentence_count) / (1 + frequencies))
 
 
 def tf_idf(counts: sparse.csr_array, rarity: Floats) -> sparse.csr_array:
-    """Rows of length 1."""
+    """Return (1 + log count) * rarity, with each row scaled to length 1."""
     values = (1 + np.log(counts.data)) * rarity[counts.indices]
     norms = np.sqrt(np.add.reduceat(values**2, counts.indptr[:-1]))
     values /= np.repeat(norms, np.diff(counts.indptr))

@@ -27,16 +27,18 @@ class Judge(Protocol):
     """A model's view of one document of n sentences."""
 
     def scores(self, orders: Ints) -> Floats:
-        """[P] for orders [P, n]."""
+        """Return [P] the scores of `orders` [P, n]."""
 
     def gains(self, prefixes: Ints) -> Floats:
-        """[K, n] what each sentence would add to each of `prefixes` [K, t].
+        """Return [K, n] what each sentence would add to each of `prefixes` [K, t].
 
         Along an order they sum to its score, but for a factor and a term that all orders share.
         """
 
 
 class DocumentwiseModel(Model[S]):
+    """A model whose `encode` makes a `Judge` of each document. Scoring and ordering follow from those."""
+
     metric = "discrimination"
 
     @classmethod
@@ -45,11 +47,12 @@ class DocumentwiseModel(Model[S]):
 
     @abstractmethod
     def encode(self, batch: Batch) -> list[Any]:
-        """A `Judge` for each document."""
+        """Return a `Judge` for each document."""
 
     def score(self, batch: Batch, encoded: list[Judge], orders: Tensor) -> Tensor:
-        each = zip(encoded, on_host(orders).numpy(), batch.host.sizes.tolist(), strict=True)
-        return to_device(np.stack([judge.scores(own[:, :size]) for judge, own, size in each]), orders.device)
+        documents = zip(encoded, on_host(orders).numpy(), batch.host.sizes.tolist(), strict=True)
+        scores = [judge.scores(padded_orders[:, :size]) for judge, padded_orders, size in documents]
+        return to_device(np.stack(scores), orders.device)
 
     def order(self, batch: Batch, encoded: list[Judge]) -> Tensor:
         orders = search(batch.host, self.config, partial(_extend, encoded), partial(self.score, batch.host, encoded))
@@ -57,22 +60,26 @@ class DocumentwiseModel(Model[S]):
 
 
 def _extend(judges: list[Judge], beams: Beams) -> Tensor:
-    each = zip(beams.documents.tolist(), beams.prefix.numpy(), strict=True)
-    gains = np.stack([judges[document].gains(prefixes) for document, prefixes in each])
+    by_document = zip(beams.documents.tolist(), beams.prefix.numpy(), strict=True)
+    gains = np.stack([judges[document].gains(prefixes) for document, prefixes in by_document])
     return torch.from_numpy(gains) + beams.totals[..., None]
 
 
 def sample(examples: Examples) -> Iterator[tuple[Batch, list[Ints]]]:
-    """About `TRAINING_DOCUMENTS` in batches, with the orders [1 + SHUFFLES, n] of each, the true one first."""
-    count = 0
+    """Yield about `TRAINING_DOCUMENTS` in batches, with each one's orders [1 + SHUFFLES, n], the true one first."""
+    document_count = 0
     for batch, gold in examples():
         orders = torch.cat([on_host(gold)[:, None], batch.host.shuffles(0, SHUFFLES)], dim=1).numpy()
-        yield batch, [own[:, :size] for own, size in zip(orders, batch.host.sizes.tolist(), strict=True)]
-        if (count := count + len(gold)) >= TRAINING_DOCUMENTS:
+        yield batch, [padded[:, :size] for padded, size in zip(orders, batch.host.sizes.tolist(), strict=True)]
+        document_count += len(gold)
+        if document_count >= TRAINING_DOCUMENTS:
             return
 
 
 def both_ways(features: list[Floats]) -> tuple[Floats, Ints]:
-    """A ranking as a classification: original minus shuffle, and the reverse, for each document's [1 + P, F]."""
-    differences = np.concatenate([each[:1] - each[1:] for each in features])
+    """Turn ranking into classification: return original minus shuffle with label 1, and the reverse with 0.
+
+    `features` has an array [1 + shuffles, features] for each document, the original first.
+    """
+    differences = np.concatenate([document[:1] - document[1:] for document in features])
     return np.concatenate([differences, -differences]), np.repeat([1, 0], len(differences))

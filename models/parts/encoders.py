@@ -20,6 +20,8 @@ EncoderName = Literal["cbow", "cnn", "lstm", "bilstm", "precomputed"]
 
 @dataclass(frozen=True, kw_only=True)
 class NeuralConfig(GradientConfig):
+    """The settings of a model that starts from a sentence encoder."""
+
     encoder: EncoderName = option("cnn", "the sentence encoder")
     filters: int = option(128, "feature maps of the cnn encoder", low=1, high=4096)
     filter_width: int = option(3, "words that a filter sees", low=1, high=32)
@@ -55,16 +57,22 @@ class Words(nn.Module):
             self.weight = nn.Parameter(matrix.clone())
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Return [..., E] the vectors of `tokens` [...]; zero for padding."""
         vectors = self.weight.index_select(0, tokens.flatten())
-        return vectors.view(*tokens.shape, self.size) * (tokens != 0)[..., None]
+        is_word = (tokens != 0)[..., None]
+        return vectors.view(*tokens.shape, self.size) * is_word
 
 
 class Encoder(nn.Module):
+    """A module that turns a `Batch` into sentence vectors [S, F]."""
+
     size: int  # F
     alone = True  # a sentence's vector depends on no other sentence
 
 
 class Cbow(Encoder):
+    """The mean of a sentence's word vectors."""
+
     def __init__(self, words: Words) -> None:
         super().__init__()
         self.words, self.size = words, words.size
@@ -90,29 +98,36 @@ class Cnn(Encoder):
         self.bank = nn.Linear(width * words.size, filters)
 
     def forward(self, batch: Batch) -> Tensor:
-        starts = batch.lengths.cumsum(0) - batch.lengths
-        # One look-up for the whole batch; row T is the zero vector.
-        vectors = functional.pad(self.words(batch.tokens), (0, 0, 0, 1))
-        counts = to_device((on_host(batch.lengths) + 2 * self.margin - self.width + 1).clamp(min=1), batch.device)
-        groups, restore = in_length_groups(counts)
+        starts = batch.lengths.cumsum(0) - batch.lengths  # [S] index into T
+        # One look-up for the whole batch; the last row is the zero vector.
+        vectors = functional.pad(self.words(batch.tokens), (0, 0, 0, 1))  # [T + 1, E]
+        zero_row = len(batch.tokens)
+        window_counts = (on_host(batch.lengths) + 2 * self.margin - self.width + 1).clamp(min=1)  # [S]
+        window_counts = to_device(window_counts, batch.device)
+        groups, restore = in_length_groups(window_counts)
+
+        # Gather the words of every window. Shorter sentences repeat their last one, which leaves the max as it is.
         shifts = torch.arange(self.width, device=starts.device) - self.margin
-        windows = []
+        rows = []
         for group, longest in groups:
-            # Shorter sentences repeat their last window, which leaves the max as it is.
-            first = torch.arange(longest, device=starts.device).minimum(counts[group, None] - 1)
-            at = first[..., None] + shifts  # [sentences, windows, width]
-            inside = (at >= 0) & (at < batch.lengths[group, None, None])
-            windows.append(torch.where(inside, starts[group, None, None] + at, len(batch.tokens)).flatten())
-        gathered = vectors.index_select(0, torch.cat(windows)).view(-1, self.bank.in_features)
+            window = torch.arange(longest, device=starts.device).minimum(window_counts[group, None] - 1)
+            offsets = window[..., None] + shifts  # [sentences, windows, width]
+            inside = (offsets >= 0) & (offsets < batch.lengths[group, None, None])
+            rows.append(torch.where(inside, starts[group, None, None] + offsets, zero_row).flatten())
+        windows = vectors.index_select(0, torch.cat(rows)).view(-1, self.bank.in_features)  # [all windows, width * E]
+
         pooled = []
-        for (group, longest), rows in zip(groups, gathered.split([len(g) * n for g, n in groups]), strict=True):
+        windows_by_group = windows.split([len(group) * longest for group, longest in groups])
+        for (group, longest), group_windows in zip(groups, windows_by_group, strict=True):
             # Channels-last pooling is the one max with indices that torch vectorises on CPUs.
-            maps = (rows @ self.bank.weight.T).view(len(group), longest, 1, self.size).permute(0, 3, 1, 2)
-            pooled.append(functional.max_pool2d(maps, (longest, 1)).flatten(1))
+            maps = (group_windows @ self.bank.weight.T).view(len(group), longest, 1, self.size).permute(0, 3, 1, 2)
+            pooled.append(functional.max_pool2d(maps, (longest, 1)).flatten(1))  # [sentences, F]
         return self.activation(torch.cat(pooled).index_select(0, restore) + self.bank.bias)
 
 
 class Lstm(Encoder):
+    """An LSTM over a sentence's words, summed up by its last state or by the maximum of its states."""
+
     def __init__(self, words: Words, cells: int, bidirectional: bool, pooling: str) -> None:
         super().__init__()
         self.words = words
@@ -125,6 +140,8 @@ class Lstm(Encoder):
 
 
 class Precomputed(Encoder):
+    """The sentence vectors that were stored with the corpus."""
+
     def __init__(self, size: int) -> None:
         super().__init__()
         if not size:
@@ -140,6 +157,7 @@ class Precomputed(Encoder):
 
 
 def build_encoder(config: NeuralConfig, lexicon: Lexicon) -> Encoder:
+    """Return the encoder that `config.encoder` names."""
     if config.encoder == "precomputed":
         return Precomputed(lexicon.vector_size)
     words = Words(lexicon, config.freeze_embeddings)

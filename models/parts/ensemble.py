@@ -13,11 +13,13 @@ from cohlab.models.parts.decoders import SearchConfig, search, sort
 from cohlab.models.parts.regression import Regressor
 
 
-def _mean(each: Iterable[Tensor]) -> Tensor:
-    return torch.stack(list(each)).mean(0)
+def _mean(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.stack(list(tensors)).mean(0)
 
 
 class Ensemble(Model[Any]):
+    """Scores an order by the mean of its members' scores."""
+
     fitting = "none"
 
     def __init__(self, members: Sequence[Model[Any]]) -> None:
@@ -28,22 +30,30 @@ class Ensemble(Model[Any]):
         return self.members[0].reads(config)
 
     def encode(self, batch: Batch) -> list[Any]:
-        return [each.encode(batch) for each in self.members]
+        return [member.encode(batch) for member in self.members]
 
     def score(self, batch: Batch, encoded: list[Any], orders: Tensor) -> Tensor:
-        return _mean(each.score(batch, own, orders) for each, own in zip(self.members, encoded, strict=True))
+        members = zip(self.members, encoded, strict=True)
+        return _mean(member.score(batch, encoding, orders) for member, encoding in members)
 
     def order(self, batch: Batch, encoded: list[Any]) -> Tensor:
-        """By the mean of the members' positions, or of their beams' steps; or else the best of their own orders."""
-        paired, score = list(zip(self.members, encoded, strict=True)), partial(self.score, batch, encoded)
-        if isinstance(self.members[0], Regressor):
+        """Return [D, N] the orders, by combining the members at the earliest step that their model allows."""
+        if isinstance(self.members[0], Regressor):  # sort by the mean predicted position
             return sort(batch, _mean(encoded))
-        steps = [each.extension(batch, own) for each, own in paired]
-        if steps[0] and isinstance(self.config, SearchConfig):
-            return search(batch, self.config, lambda beams: _mean(each(beams) for each in steps), score)
-        orders = torch.stack([each.order(batch, own).where(batch.mask, batch.places) for each, own in paired], dim=1)
-        return orders.take_along_dim(score(orders).argmax(1)[:, None, None], dim=1)[:, 0]
+
+        members = list(zip(self.members, encoded, strict=True))
+        score = partial(self.score, batch, encoded)
+        extensions = [member.extension(batch, encoding) for member, encoding in members]
+        if extensions[0] and isinstance(self.config, SearchConfig):  # one beam search, by the mean of each step
+            return search(batch, self.config, lambda beams: _mean(extend(beams) for extend in extensions), score)
+
+        # Otherwise each member proposes an order, and the one with the best mean score wins.
+        proposals = [member.order(batch, encoding).where(batch.mask, batch.places) for member, encoding in members]
+        orders = torch.stack(proposals, dim=1)  # [D, members, N]
+        best = score(orders).argmax(1)
+        return orders.take_along_dim(best[:, None, None], dim=1)[:, 0]
 
 
 def members_of(model: Model[Any]) -> list[Model[Any]]:
+    """Return an ensemble's members, or a list of the one model."""
     return list(model.members) if isinstance(model, Ensemble) else [model]

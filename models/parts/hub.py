@@ -17,6 +17,7 @@ FOLDER_HASH = re.compile(r"[0-9a-f]{16}")  # a commit has 40 digits
 
 
 def _parts(named: str) -> tuple[str, str | None]:
+    """Split NAME@REVISION. The revision is None if there is none."""
     if os.path.isdir(named) or "@" not in named:
         return named, None
     name, _, revision = named.rpartition("@")
@@ -25,6 +26,7 @@ def _parts(named: str) -> tuple[str, str | None]:
 
 @contextmanager
 def _loading(named: str) -> Iterator[None]:
+    """Silence the library within the block, and turn its failure to load `named` into a `UserError`."""
     if find_spec("transformers") is None:
         raise UserError(f"{named} needs Hugging Face's library: pip install '.[hf]' in the checkout.")
     from transformers.utils import logging
@@ -57,6 +59,7 @@ def folder_of(named: str) -> TrackedFile | None:
 
 @cache
 def _check_loads(folder: str, content_hash: str) -> None:
+    """Refuse a folder that holds no model. The hash is there to key the cache."""
     with _loading(folder):
         from transformers import AutoConfig
 
@@ -70,15 +73,17 @@ def _pinned(name: str, revision: str | None) -> str:
         from transformers.utils.hub import cached_file
 
         AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-        return f"{name}@{Path(str(cached_file(name, 'config.json', revision=revision))).parent.name}"
+        config_file = Path(str(cached_file(name, "config.json", revision=revision)))
+        return f"{name}@{config_file.parent.name}"  # the cache names its folders by commit
 
 
 def unpinned(named: str) -> str:
+    """Return the name or folder without its revision."""
     return _parts(named)[0]
 
 
 def load(named: str) -> tuple[Any, Any]:
-    """The tokenizer, and in single precision the network, or its encoder if it has a decoder too."""
+    """Return the tokenizer and the network in single precision. Of an encoder-decoder, only the encoder."""
     name, revision = _parts(named)
     if not revision:
         name = tracked_path(name, "encoder")
@@ -90,15 +95,21 @@ def load(named: str) -> tuple[Any, Any]:
         common: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
         tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", **common)
         network = AutoModel.from_pretrained(name, **common)
-    return tokenizer, (network.get_encoder() if network.config.is_encoder_decoder else network).float()
+    if network.config.is_encoder_decoder:
+        network = network.get_encoder()
+    return tokenizer, network.float()
 
 
 def is_causal(network: Any) -> bool:
-    """Whether a piece sees only those before it, as in a language model. It is tried, since few configs say."""
+    """Return whether a word piece sees only those before it, as in a language model.
+
+    Few configs say so. It is tried on two sequences that share only their first piece.
+    """
     import torch
 
-    training, ids = network.training, torch.tensor([[1, 2, 3], [1, 4, 5]], device=network.device)
+    was_training = network.training
+    ids = torch.tensor([[1, 2, 3], [1, 4, 5]], device=network.device)
     with torch.no_grad():
         first = network.eval()(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state[:, 0]
-    network.train(training)
+    network.train(was_training)
     return bool(torch.allclose(first[0], first[1], rtol=0, atol=1e-6 * float(first.abs().max())))

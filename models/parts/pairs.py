@@ -4,7 +4,7 @@ Q counts the pairs of a batch: for each document its n * n, row by row, a senten
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -15,6 +15,8 @@ from cohlab.models.parts.devices import cells_of, to_device
 
 @dataclass(frozen=True)
 class Pairs:
+    """The indices that lead from sentences to their pairs, and back."""
+
     mask: Tensor  # [D, N, N] true where there is a pair
     first: Tensor  # [Q] index into S
     second: Tensor  # [Q] index into S
@@ -24,28 +26,27 @@ class Pairs:
 
     @classmethod
     def of(cls, batch: Batch) -> "Pairs":
-        host = batch.host
+        """Return the pairs of a batch, on its device."""
+        host, send = batch.host, partial(to_device, device=batch.device)
         mask = host.mask[:, :, None] & host.mask[:, None, :]
         document, i, j = mask.nonzero(as_tuple=True)
         first, second = host.starts[document] + i, host.starts[document] + j
-        partners = torch.repeat_interleave(host.sizes, host.sizes)
+        partners = torch.repeat_interleave(host.sizes, host.sizes)  # [S]
         rows = partners.cumsum(0) - partners
-        mask, first, second, mirror, rows = (
-            to_device(each, batch.device) for each in (mask, first, second, rows[second] + i, rows)
-        )
-        return cls(mask, first, second, mirror, rows, batch.cells[1])
+        mirror = rows[second] + i
+        return cls(send(mask), send(first), send(second), send(mirror), send(rows), within=batch.cells[1])
 
     @cached_property
     def cells(self) -> tuple[Tensor, ...]:
-        """Of `mask`."""
+        """Each pair's document, first sentence and second sentence: the true cells of `mask`."""
         return cells_of(self.mask, self.mask.device)
 
     def index(self, first: Tensor, second: Tensor) -> Tensor:
-        """Into Q, for sentences of one document that are given as indices into S."""
+        """Return the index into Q of each pair of sentences of one document, given as indices into S."""
         return self.rows[first] + self.within[second]
 
     def by_document(self, values: Tensor) -> Tensor:
-        """[Q, ...] to [D, N, N, ...], padded with zeros."""
+        """Arrange `values` [Q, ...] as [D, N, N, ...], padded with zeros."""
         padded = values.new_zeros(*self.mask.shape, *values.shape[1:])
         padded[self.cells] = values
         return padded

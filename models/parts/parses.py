@@ -26,33 +26,34 @@ class Parses:
     heads: NDArray[np.int16]  # [W] index within the sentence; the root is its own head
 
     def spans(self) -> Iterator[slice]:
-        """Each sentence's part of W."""
+        """Yield each sentence's slice of W."""
         return (slice(*ends) for ends in pairwise([0, *self.lengths.cumsum().tolist()]))
 
 
 class Noun(NamedTuple):
+    """One mention of an entity, with its grammatical role."""
+
     word: str
     lemma: str
     role: int
 
 
 def nouns(parses: Parses) -> list[list[Noun]]:
-    """Of each sentence. The subject of a passive is an object, and the agent a subject."""
-    found = []
+    """Return the nouns of each sentence."""
+    by_sentence = []
     for span in parses.spans():
         relations, heads = parses.relations[span].tolist(), parses.heads[span].tolist()
         words = zip(parses.words[span], parses.lemmas[span], parses.tags[span], strict=True)
-        found.append(
-            [
-                Noun(word, lemma, _role(at, relations, heads))
-                for at, (word, lemma, tag) in enumerate(words)
-                if tag.startswith("NN")
-            ]
-        )
-    return found
+        sentence_nouns = []
+        for index, (word, lemma, tag) in enumerate(words):
+            if tag.startswith("NN"):
+                sentence_nouns.append(Noun(word, lemma, _role(index, relations, heads)))
+        by_sentence.append(sentence_nouns)
+    return by_sentence
 
 
 def _role(word: int, relations: list[str], heads: list[int]) -> int:
+    """Return a word's role. The subject of a passive is an object, and its agent a subject."""
     while relations[word] in _SHARING_A_ROLE and heads[word] != word:
         word = heads[word]
     if relations[word] == "pobj" and relations[heads[word]] == "agent":
@@ -61,15 +62,16 @@ def _role(word: int, relations: list[str], heads: list[int]) -> int:
 
 
 def grids(parses: Parses, sizes: list[int], by_lemma: bool) -> Iterator[tuple[NDArray[np.int8], NDArray[np.int64]]]:
-    """For each document, its entities' highest roles [sentences, entities] and their mentions [entities].
+    """Yield each document's grid of highest roles [sentences, entities], and its counts of mentions [entities].
 
     An entity is a string, so what is linked cannot depend on the order. The columns are alphabetical.
     """
-    found = iter(nouns(parses))
+    nouns_by_sentence = iter(nouns(parses))
     for size in sizes:
-        mentions = [
-            (row, noun.lemma if by_lemma else noun.word, noun.role) for row in range(size) for noun in next(found)
-        ]
+        mentions = []
+        for row in range(size):
+            for noun in next(nouns_by_sentence):
+                mentions.append((row, noun.lemma if by_lemma else noun.word, noun.role))
         columns = {name: column for column, name in enumerate(sorted({name for _, name, _ in mentions}))}
         grid, counts = np.zeros((size, len(columns)), np.int8), np.zeros(len(columns), np.int64)
         for row, name, role in mentions:
@@ -79,15 +81,18 @@ def grids(parses: Parses, sizes: list[int], by_lemma: bool) -> Iterator[tuple[ND
 
 
 def productions(parses: Parses) -> list[list[str]]:
-    """Of each sentence: for the root and each word with dependents, a rule such as `ROOT -> nsubj VBD dobj punct`."""
-    found = []
+    """Return each sentence's grammar rules, such as `ROOT -> nsubj VBD dobj punct`.
+
+    There is one for the root, and one for each other word that has dependents.
+    """
+    by_sentence = []
     for span in parses.spans():
-        tags, relations, heads = (each[span].tolist() for each in (parses.tags, parses.relations, parses.heads))
-        parts: dict[int, list[str]] = {head: [] for head in heads}
+        tags, relations, heads = (column[span].tolist() for column in (parses.tags, parses.relations, parses.heads))
+        right_sides: dict[int, list[str]] = {head: [] for head in heads}
         for word, head in enumerate(heads):
-            if word in parts:
-                parts[word].append(tags[word])
+            if word in right_sides:
+                right_sides[word].append(tags[word])
             if head != word:
-                parts[head].append(relations[word])
-        found.append([f"{relations[head]} -> {' '.join(each)}" for head, each in parts.items()])
-    return found
+                right_sides[head].append(relations[word])
+        by_sentence.append([f"{relations[head]} -> {' '.join(symbols)}" for head, symbols in right_sides.items()])
+    return by_sentence

@@ -1,4 +1,7 @@
-"""Read a document as a set: a vector for each sentence and for each pair, in whatever order they came."""
+"""Read a document as a set: a vector for each sentence and for each pair, in whatever order they came.
+
+Q counts the pairs of a batch, as in pairs.py, and H is `hidden_size`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +29,8 @@ ACROSS_RATE = 0.02  # step size of the biases of `Together`, which must move by 
 
 @dataclass(frozen=True, kw_only=True)
 class SetConfig(NeuralConfig):
+    """The settings of a model that reads a document as a set."""
+
     layers: int = option(2, "layers of attention over the sentences", low=0, high=24)
     heads: int = option(4, "attention heads; they must divide hidden_size", low=1, high=64)
     pair_size: int = option(64, "width of the vector of a sentence pair", low=1, high=2048)
@@ -47,6 +52,8 @@ class SetConfig(NeuralConfig):
 
 
 class Reading(NamedTuple):
+    """What `SetModel.read` makes of a batch."""
+
     pairs: Pairs
     sentences: Tensor  # [S, hidden_size]
     relations: Tensor  # [Q, pair_size]
@@ -67,17 +74,25 @@ class Attention(nn.Module):
         )
 
     def forward(self, sentences: Tensor, pairs: Pairs, links: Tensor | None) -> Tensor:
+        """Return [S, H] the updated `sentences`, given the `links` [Q, pair_size] of their pairs."""
+        # In each pair, the first sentence attends to the second.
         query, key, value = self.project(sentences).chunk(3, dim=1)
-        products = (take(query, pairs.first) * take(key, pairs.second)).unflatten(1, (self.heads, -1))
-        logits, values = wide(products).sum(2) / products.shape[2] ** 0.5, take(value, pairs.second)
+        products = take(query, pairs.first) * take(key, pairs.second)
+        products = products.unflatten(1, (self.heads, -1))  # [Q, heads, H / heads]
+        logits = wide(products).sum(2) / products.shape[2] ** 0.5  # [Q, heads]
+        values = take(value, pairs.second)  # [Q, H]
         if self.from_links:
-            bias, seen = self.from_links(links).split([self.heads, values.shape[1]], dim=1)
-            logits, values = logits + bias, values + seen
+            link_logits, link_values = self.from_links(links).split([self.heads, values.shape[1]], dim=1)
+            logits, values = logits + link_logits, values + link_values
+
+        # The softmax runs over each sentence's document.
         cells = pairs.first, pairs.within[pairs.second]
-        rows = logits.new_full((len(sentences), pairs.mask.shape[1], self.heads), -torch.inf)
-        weights = rows.index_put(cells, logits).softmax(1)[cells]
+        padded = logits.new_full((len(sentences), pairs.mask.shape[1], self.heads), -torch.inf)  # [S, N, heads]
+        weights = padded.index_put(cells, logits).softmax(1)[cells]  # [Q, heads]
         weighted = (weights[..., None] * values.view_as(products)).flatten(1)
-        sentences = sentences + self.mix(torch.zeros_like(sentences).index_add(0, pairs.first, weighted))
+        attended = torch.zeros_like(sentences).index_add(0, pairs.first, weighted)
+
+        sentences = sentences + self.mix(attended)
         return sentences + self.feed(sentences)
 
 
@@ -118,36 +133,47 @@ class SetModel(Model[S]):
         return [config.pretrained] if config.pretrained else []
 
     def step_sizes(self) -> dict[str, float]:
-        own = {"encoder.across": ACROSS_RATE, "encoder.": self.config.pretrained_rate}
-        return own if self.config.pretrained else {}
+        if not self.config.pretrained:
+            return {}
+        return {"encoder.across": ACROSS_RATE, "encoder.": self.config.pretrained_rate}
 
     def pace(self, progress: float) -> float:
         return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 
     def read(self, batch: Batch) -> Reading:
-        pairs, encoded = Pairs.of(batch), wide(self.encoder(batch))
+        """Encode the sentences, let them attend to each other, and describe each pair."""
+        pairs = Pairs.of(batch)
+        encoded = wide(self.encoder(batch))  # [S, F]
+        # The document's length in sentences and the sentence's in tokens, as logarithms near zero.
         counts = torch.stack([batch.sizes[batch.cells[0]], batch.lengths], dim=1)
-        sentences = wide(self.enter(torch.cat([encoded, counts.to(encoded.dtype).log() - 2], dim=1)))
+        sentences = wide(self.enter(torch.cat([encoded, counts.to(encoded.dtype).log() - 2], dim=1)))  # [S, H]
         links = self.links(batch, pairs) if self.links else None
         for layer in self.attention:
             sentences = layer(sentences, pairs, links)
         sentences = self.norm(sentences)
-        ends = self.ends(sentences).chunk(2, dim=1)
-        (first, first_factor), (second, second_factor) = (
-            take(end, rows).chunk(2, dim=1) for end, rows in zip(ends, (pairs.first, pairs.second), strict=True)
-        )
+
+        # A pair's vector sums a term for each of its sentences, a product of the two, and its links.
+        as_first, as_second = self.ends(sentences).chunk(2, dim=1)
+        first, first_factor = take(as_first, pairs.first).chunk(2, dim=1)  # each [Q, pair_size]
+        second, second_factor = take(as_second, pairs.second).chunk(2, dim=1)
         joined = first + second + first_factor * second_factor
-        relations = self.relate(joined if links is None else joined + self.join_links(links))
-        leaning = wide(self.precedence(relations)[:, 0])
-        return Reading(pairs, sentences, relations, pairs.by_document(leaning - take(leaning, pairs.mirror)))
+        if links is not None:
+            joined = joined + self.join_links(links)
+        relations = self.relate(joined)
+
+        logits = wide(self.precedence(relations)[:, 0])  # [Q]
+        precedes = pairs.by_document(logits - take(logits, pairs.mirror))
+        return Reading(pairs, sentences, relations, precedes)
 
 
 def log_precedence(batch: Batch, reading: Reading) -> Tensor:
-    """[D, N, N] the log-probability that i is before j; zero on the diagonal and for padding."""
-    return functional.logsigmoid(reading.precedes) * (reading.pairs.mask & (batch.places[:, None] != batch.places))
+    """Return [D, N, N] the log-probability that i is before j; zero on the diagonal and for padding."""
+    distinct = reading.pairs.mask & (batch.places[:, None] != batch.places)
+    return functional.logsigmoid(reading.precedes) * distinct
 
 
 def sum_in_order(terms: Tensor, orders: Tensor) -> Tensor:
-    """[D, P] the sum of `terms` [D, N, N] over each pair (i, j) that `orders` [D, P, N] has with i first."""
+    """Return [D, P] the sum of `terms` [D, N, N] over the pairs (i, j) in which `orders` [D, P, N] has i first."""
     position = orders.argsort(dim=2)
-    return (terms[:, None] * (position[..., :, None] < position[..., None, :])).sum((2, 3))
+    before = position[..., :, None] < position[..., None, :]  # [D, P, N, N]
+    return (terms[:, None] * before).sum((2, 3))

@@ -25,8 +25,8 @@ from cohlab.models.parts.pretrained import pieces_of
 
 MOST_TOGETHER = 1024  # pieces; a longer document is read in several such sequences
 PADDING = 1.2  # a group's longest sequence over its shortest
-FIRST_BIAS = -3.0
-ATTENTION = "cohlab_together"
+FIRST_BIAS = -3.0  # on attention to other sentences, before training
+ATTENTION = "cohlab_together"  # the name under which the library knows `_attend`
 
 
 class Group(NamedTuple):
@@ -38,26 +38,34 @@ class Group(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """How a batch's pieces form sequences. The network hands it on to `_attend` in every layer."""
+
     groups: list[Group]
     restore: Tensor  # for each piece, its place among the groups' rows
     biases: Iterator[Tensor]  # [heads] for each layer in turn
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any) -> tuple[Tensor, None]:
-    """The rest of the network gets the batch as one sequence [1, heads, pieces, size], so it computes no padding."""
-    layout, parts = options["layout"], []
-    bias, pieces = next(layout.biases)[:, None, None], torch.stack([query[0], key[0], value[0]]).permute(2, 0, 1, 3)
-    gathered = take(pieces, torch.cat([each.rows.flatten() for each in layout.groups]))
-    for group, own in zip(layout.groups, gathered.split([each.rows.numel() for each in layout.groups]), strict=True):
-        q, k, v = own.unflatten(0, group.rows.shape).permute(2, 0, 3, 1, 4)
-        added = (group.apart * bias + group.padding).to(q.dtype)
-        attended = functional.scaled_dot_product_attention(q, k, v, added, scale=options.get("scaling"))
-        parts.append(attended.transpose(1, 2).flatten(0, 1))
-    return take(torch.cat(parts), layout.restore)[None], None
+    """Compute attention within each sequence of the layout, in place of the library's own.
+
+    The rest of the network gets the batch as one sequence [1, heads, pieces, size], so it computes no padding.
+    """
+    layout: Layout = options["layout"]
+    bias = next(layout.biases)[:, None, None]  # [heads, 1, 1]
+    pieces = torch.stack([query[0], key[0], value[0]]).permute(2, 0, 1, 3)  # [pieces, 3, heads, size]
+    gathered = take(pieces, torch.cat([group.rows.flatten() for group in layout.groups]))
+    pieces_by_group = gathered.split([group.rows.numel() for group in layout.groups])
+    outputs = []
+    for group, group_pieces in zip(layout.groups, pieces_by_group, strict=True):
+        queries, keys, values = group_pieces.unflatten(0, group.rows.shape).permute(2, 0, 3, 1, 4)
+        added = (group.apart * bias + group.padding).to(queries.dtype)  # [G, heads, L, L]
+        attended = functional.scaled_dot_product_attention(queries, keys, values, added, scale=options.get("scaling"))
+        outputs.append(attended.transpose(1, 2).flatten(0, 1))  # [G * L, heads, size]
+    return take(torch.cat(outputs), layout.restore)[None], None
 
 
 def sequences(pieces: Sequence[list[int]], sizes: Sequence[int]) -> Iterator[list[int]]:
-    """The sentences of each sequence. Their own pieces decide which go together, not their order of arrival."""
+    """Yield the sentences of each sequence. Their pieces decide which go together, not their order of arrival."""
     start = 0
     for size in sizes:
         current: list[int] = []
@@ -73,7 +81,7 @@ def sequences(pieces: Sequence[list[int]], sizes: Sequence[int]) -> Iterator[lis
 
 
 class Together(Encoder):
-    """The last hidden state of a sentence's marker, joined with the mean of its pieces'."""
+    """Encodes a sentence as its first marker's last hidden state, joined with the mean of its pieces'."""
 
     alone = False
 
@@ -96,34 +104,40 @@ class Together(Encoder):
         self.size = 2 * config.hidden_size
 
     def forward(self, batch: Batch) -> Tensor:
-        pieces, tensor = pieces_of(self.tokenizer, batch.text), partial(to_device, device=batch.device)
-        lengths = np.array([len(each) for each in pieces])
-        starts, sentence = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(pieces)), lengths)
-        lines = [
-            np.concatenate([starts[each] + np.arange(lengths[each]) for each in line])
-            for line in sequences(pieces, on_host(batch.sizes).tolist())
-        ]
-        groups, flat = [], []
-        for rows in _padded(lines):
-            of = tensor(sentence[rows])[:, None]
-            padding = tensor(np.where(rows < 0, -np.inf, 0).astype(np.float32))[:, None, None]
-            groups.append(Group(tensor(rows.clip(0)), (of[..., None] != of[..., None, :]).float(), padding))
-            flat.append(rows.ravel())
-        restore = np.argsort(np.concatenate(flat))[-len(sentence) :]
+        send = partial(to_device, device=batch.device)
+        pieces = pieces_of(self.tokenizer, batch.text)
+        lengths = np.array([len(ids) for ids in pieces])  # [S]
+        starts = np.cumsum(lengths) - lengths
+        sentence = np.repeat(np.arange(len(pieces)), lengths)  # [pieces] index into S
+
+        sequence_rows = []  # each sequence's pieces
+        for members in sequences(pieces, on_host(batch.sizes).tolist()):
+            sequence_rows.append(np.concatenate([starts[member] + np.arange(lengths[member]) for member in members]))
+        groups, all_rows = [], []
+        for rows in _padded(sequence_rows):
+            sentence_of_piece = send(sentence[rows])[:, None]  # [G, 1, L]
+            apart = (sentence_of_piece[..., None] != sentence_of_piece[..., None, :]).float()
+            padding = send(np.where(rows < 0, -np.inf, 0).astype(np.float32))[:, None, None]
+            groups.append(Group(send(rows.clip(0)), apart, padding))
+            all_rows.append(rows.ravel())
+        restore = np.argsort(np.concatenate(all_rows))[-len(sentence) :]  # the padding sorts first, and is dropped
+
+        positions = np.arange(len(sentence)) - starts[sentence] + self.first_position
         output = self.network(
-            input_ids=tensor(np.concatenate(pieces))[None],
-            position_ids=tensor(np.arange(len(sentence)) - starts[sentence] + self.first_position)[None],
-            layout=Layout(groups, tensor(restore), iter(self.across)),
+            input_ids=send(np.concatenate(pieces))[None],
+            position_ids=send(positions)[None],
+            layout=Layout(groups, send(restore), iter(self.across)),
         )
-        states = wide(output.last_hidden_state[0])
-        sums = states.new_zeros(len(pieces), states.shape[1]).index_add(0, tensor(sentence), states)
-        return torch.cat([take(states, tensor(starts)), sums / tensor(lengths)[:, None]], dim=1)
+        states = wide(output.last_hidden_state[0])  # [pieces, F / 2]
+        sums = states.new_zeros(len(pieces), states.shape[1]).index_add(0, send(sentence), states)
+        return torch.cat([take(states, send(starts)), sums / send(lengths)[:, None]], dim=1)
 
 
-def _padded(lines: list[Any]) -> Iterator[Any]:
-    """Lines of like length as the rows of a matrix, filled up with -1."""
-    lines = sorted(lines, key=len)
-    while lines:
-        count = sum(len(each) <= PADDING * len(lines[0]) for each in lines)
-        some, lines = lines[:count], lines[count:]
-        yield np.stack([np.pad(each, (0, len(some[-1]) - len(each)), constant_values=-1) for each in some])
+def _padded(sequence_rows: list[Any]) -> Iterator[Any]:
+    """Yield sequences of like length as the rows of a matrix, filled up with -1."""
+    remaining = sorted(sequence_rows, key=len)
+    while remaining:
+        count = sum(len(rows) <= PADDING * len(remaining[0]) for rows in remaining)
+        group, remaining = remaining[:count], remaining[count:]
+        longest = len(group[-1])
+        yield np.stack([np.pad(rows, (0, longest - len(rows)), constant_values=-1) for rows in group])

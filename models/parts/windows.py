@@ -19,6 +19,8 @@ from cohlab.models.parts.encoders import Encoder
 
 @dataclass(frozen=True, kw_only=True)
 class WindowConfig(GradientConfig, SearchConfig):
+    """The settings of `recurrent` and `recursive`."""
+
     clique_size: int = option(3, "sentences in a window", low=2, high=16)
     boundary_padding: bool = option(True, "add windows that reach past the start and the end")
     negatives: int = option(20, "shuffles of each document that negatives are drawn from", low=1, high=1000)
@@ -38,11 +40,14 @@ W = TypeVar("W", bound=WindowConfig)
 
 
 class WindowModel(Model[W]):
+    """Classifies windows of sentences, which the given encoder has turned into vectors."""
+
     metric = "discrimination"
 
     def __init__(self, config: W, lexicon: Lexicon, encoder: Encoder) -> None:
         super().__init__(config, lexicon)
         shared = {name: value for name, value in config.values().items() if name in DcmConfig.options()}
+        # "precomputed" builds an encoder with no weights, which the given one then replaces.
         settings = DcmConfig(**shared, encoder="precomputed", similarity=False)
         self.cliques = Dcm(settings, replace(lexicon, vector_size=encoder.size))
         self.cliques.encoder = encoder

@@ -20,6 +20,7 @@ from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.text.parser import parser_name
 from cohlab.platform.training.job import Job
 
+VECTOR_SIZE = 12  # of a word, and so of a sentence's mean
 CUES = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"]
 FILLERS = [f"w{n}" for n in range(20)]
 VOCABULARY = ["<pad>", "<unk>", ".", *CUES, *FILLERS]
@@ -34,7 +35,7 @@ PLOTS = [  # a grammar of its own for each place
     "Then the sixth {} would have paid a {} to leave.",
     "Sadly, the seventh {} does not like a {} who shouts.",
 ]
-SMALL = {
+SMALL = {  # values that suit the toy corpus, for whichever of these fields a model has
     "filters": 16,
     "lstm_size": 8,
     "hidden_size": 24,
@@ -51,12 +52,14 @@ SMALL = {
 
 
 def embeddings() -> NDArray[np.float32]:
-    matrix = np.random.default_rng(0).normal(0, 0.5, (len(VOCABULARY), 12)).astype(np.float32)
-    matrix[:2] = 0
+    """Return [V, E] random word vectors, the same on every call."""
+    matrix = np.random.default_rng(0).normal(0, 0.5, (len(VOCABULARY), VECTOR_SIZE)).astype(np.float32)
+    matrix[:2] = 0  # padding and the unknown word
     return matrix
 
 
 def texts(count: int, seed: int = 0, sizes: Sequence[int] = (2, 6), cues: bool = True) -> list[list[str]]:
+    """Return texts of at least `sizes[0]` sentences and fewer than `sizes[1]`. Only `cues` tell their order."""
     random = np.random.default_rng(seed)
 
     def sentence(place: int) -> str:
@@ -68,31 +71,41 @@ def texts(count: int, seed: int = 0, sizes: Sequence[int] = (2, 6), cues: bool =
 
 
 def stories(count: int, seed: int = 0, sizes: Sequence[int] = (2, 6), cues: bool = True) -> list[list[str]]:
-    """Texts for a parser, in which each sentence's object is the next one's subject. Without `cues`, shuffled."""
-    random, found = np.random.default_rng(seed), []
+    """Return English texts for a parser, in which each sentence's object is the next one's subject.
+
+    Without `cues` their sentences are shuffled.
+    """
+    random = np.random.default_rng(seed)
+    generated = []
     for size in random.integers(sizes[0], sizes[1], count):
-        people, places = random.permutation(NOUNS), range(size) if cues else random.permutation(size)
-        found.append([PLOTS[place].format(*people[place : place + 2]) for place in places])
-    return found
+        people = random.permutation(NOUNS)
+        places = range(size) if cues else random.permutation(size)
+        generated.append([PLOTS[place].format(*people[place : place + 2]) for place in places])
+    return generated
 
 
 def settings(parsed: bool) -> dict[str, Any]:
+    """Return the featurizer's settings for the toy corpus."""
     return SETTINGS | {"parser": parser_name()} if parsed else SETTINGS
 
 
 def documents(sentence_lists: Iterable[list[str]], parsed: bool = False) -> Documents:
-    records = [Record(str(n), each, "toy", ("cs.CL",)) for n, each in enumerate(sentence_lists)]
+    """Return texts as a prepared corpus would hold them, with tokens and sentence vectors."""
+    records = [Record(str(row), sentences, "toy", ("cs.CL",)) for row, sentences in enumerate(sentence_lists)]
     return Featurizer(settings(parsed), VOCABULARY, embeddings()).documents(records)
 
 
 def config(name: str, **changes: Any) -> Config:
-    kind = model_type(name).config_type
-    return kind(**{key: value for key, value in SMALL.items() if key in kind.options()} | changes)
+    """Return a model's config with the values of `SMALL`, then `changes`."""
+    config_type = model_type(name).config_type
+    small = {field: value for field, value in SMALL.items() if field in config_type.options()}
+    return config_type(**(small | changes))
 
 
 def model(name: str, **changes: Any) -> Model[Any]:
+    """Return a small untrained model, with the same weights on every call."""
     torch.manual_seed(0)
-    return model_type(name)(config(name, **changes), Lexicon(VOCABULARY, embeddings(), 12))
+    return model_type(name)(config(name, **changes), Lexicon(VOCABULARY, embeddings(), VECTOR_SIZE))
 
 
 @cache
@@ -101,18 +114,20 @@ def _parsed_stories(count: int, seed: int, cues: bool) -> Documents:
 
 
 def write_corpus(folder: Path, cues: bool = True, parsed: bool = False) -> Path:
-    """Of `texts`, or if `parsed` of `stories`."""
+    """Write a prepared corpus of `texts`, or of `stories` if `parsed`, into a new folder. Return the folder."""
     folder.mkdir(parents=True)
     counts = {"train": 160, "dev": 60, "test": 60}
+    columns_by_file = {"text": TEXT_SCHEMA.names, "tokens": ["tokens"]}
+    if parsed:
+        columns_by_file["parses"] = ["parses"]
     for seed, (split, count) in enumerate(counts.items()):
-        made = _parsed_stories(count, seed, cues) if parsed else documents(texts(count, seed, cues=cues))
-        files = {"text": TEXT_SCHEMA.names, "tokens": ["tokens"]} | ({"parses": ["parses"]} if parsed else {})
-        for kind, columns in files.items():
-            table = made.table.select(columns)
+        featurized = _parsed_stories(count, seed, cues) if parsed else documents(texts(count, seed, cues=cues))
+        for kind, columns in columns_by_file.items():
+            table = featurized.table.select(columns)
             with pa.ipc.new_file(str(folder / f"{split}.{kind}.arrow"), table.schema) as writer:
                 writer.write_table(table, max_chunksize=50)
-        assert made.vectors is not None
-        np.save(folder / f"{split}.vectors.npy", made.vectors)
+        assert featurized.vectors is not None
+        np.save(folder / f"{split}.vectors.npy", featurized.vectors)
     np.save(folder / "embeddings.npy", embeddings())
     (folder / "vocabulary.json").write_text(json.dumps(VOCABULARY))
     manifest = {
@@ -135,4 +150,5 @@ def job(
     workers: int = 1,
     **changes: Any,
 ) -> Job:
+    """Return a job that trains a small model on `corpus`."""
     return Job(checked_name(name), config(name, **changes), corpus, metric, seed, folds, workers)
