@@ -21,7 +21,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.training.predictor import Predictor, export
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "own-model.md").read_text()
-BLOCKS = re.findall(r"```\w+\n(.*?)```", MANUAL.partition("## The file")[0], re.DOTALL)
+BLOCKS = re.findall(r"```\w+\n(.*?)```", MANUAL.partition("## What a model does")[0], re.DOTALL)
 MODEL, YAML, TEST, COMMANDS = BLOCKS
 
 
