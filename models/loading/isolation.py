@@ -1,7 +1,8 @@
 """Run a model's sources from memory, as submodules of a package of their own.
 
 So a process can hold two models that each have a `utils.py`, or two states of one model, and needs none of the files.
-Each module gets an `__import__` that turns the names of the model's other modules into their private ones.
+Each module gets an `__import__` that turns the names of the model's other modules into their private ones. It also
+turns the names that cohlab's modules once had into today's, since the code of a stored model cannot be edited.
 """
 
 import builtins
@@ -18,6 +19,49 @@ from typing import Any
 from cohlab.models.loading.file_hooks import VIEW, callers_view, watch_opens
 from cohlab.models.loading.file_view import FileView, UntrackableFile
 from cohlab.models.loading.sources import Source, is_users
+
+# Add a line here when a module moves that a user's model could import in a release.
+MOVED_MODULES = {
+    "cohlab.models.cues": "cohlab.models.parts.cues",
+    "cohlab.models.decoders": "cohlab.models.parts.decoders",
+    "cohlab.models.documentwise": "cohlab.models.parts.documentwise",
+    "cohlab.models.encoders": "cohlab.models.parts.encoders",
+    "cohlab.models.evolution": "cohlab.models.parts.evolution",
+    "cohlab.models.layers": "cohlab.models.parts.layers",
+    "cohlab.models.links": "cohlab.models.parts.links",
+    "cohlab.models.markov": "cohlab.models.parts.markov",
+    "cohlab.models.pairs": "cohlab.models.parts.pairs",
+    "cohlab.models.parses": "cohlab.models.parts.parses",
+    "cohlab.models.pretrained": "cohlab.models.parts.pretrained",
+    "cohlab.models.regression": "cohlab.models.parts.regression",
+    "cohlab.models.sets": "cohlab.models.parts.sets",
+    "cohlab.models.windows": "cohlab.models.parts.windows",
+    "cohlab.models.plugin_checks": "cohlab.models.loading.plugin_checks",
+    "cohlab.models.plugins": "cohlab.models.loading.plugins",
+    "cohlab.models.registry": "cohlab.models.loading.registry",
+    "cohlab.platform.corpus.prepare": "cohlab.platform.execution.preparing",
+    "cohlab.platform.corpus.store": "cohlab.platform.corpus.prepared",
+}
+
+
+def todays_name(name: str) -> str:
+    """Return the name that a module has today, which is `name` unless it is one of cohlab's that has moved."""
+    return MOVED_MODULES.get(name, name)
+
+
+def _with_moved_modules(value: Any) -> Any:
+    """Return `value`; or, for a package from which modules have moved, a stand-in that has them as attributes."""
+    if not isinstance(value, ModuleType) or not any(old.startswith(f"{value.__name__}.") for old in MOVED_MODULES):
+        return value
+
+    def attribute(name: str) -> Any:
+        if new_name := MOVED_MODULES.get(f"{value.__name__}.{name}"):
+            return importlib.import_module(new_name)
+        return _with_moved_modules(getattr(value, name))
+
+    stand_in = ModuleType(value.__name__)
+    vars(stand_in).update(__getattr__=attribute, __spec__=value.__spec__)
+    return stand_in
 
 
 class _Loader(SourceFileLoader):
@@ -66,8 +110,8 @@ class _Imports:
             return builtins.__import__(name, globals, locals, fromlist, level)
         if top_level not in self.top_level_names:
             self._refuse_untracked(top_level)
-            module = builtins.__import__(name, globals, locals, fromlist)
-            return self.importlib if module is importlib else module
+            module = builtins.__import__(todays_name(name), globals, locals, fromlist)
+            return self.importlib if module is importlib else _with_moved_modules(module)
         module = builtins.__import__(f"{self.root}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.root}.{top_level}"]
 
@@ -77,7 +121,7 @@ class _Imports:
         if top_level in self.top_level_names:
             return importlib.import_module(f"{self.root}.{name}")
         self._refuse_untracked(top_level)
-        return importlib.import_module(name)
+        return importlib.import_module(todays_name(name))
 
     def _refuse_untracked(self, name: str) -> None:
         """Refuse to train with a module of the user's that is not among the model's sources."""

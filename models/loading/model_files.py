@@ -99,6 +99,6 @@ def files_stored_with(path: Path) -> ModelFiles:
         return ModelFiles()
     try:
         values = json.loads((folder / "model.json").read_bytes())["code"]["files"]
-    except (ValueError, KeyError, TypeError):  # an earlier release's, or some other program's model.json
+    except (ValueError, KeyError, TypeError):  # it lists no files, or is some other program's model.json
         return ModelFiles()
     return ModelFiles.from_stored(values, folder)

@@ -57,11 +57,11 @@ class Plugin:
     @property
     def imports(self) -> set[str]:
         """Every dotted name that its modules may import."""
-        return {name for source in self.sources for name in source.imports}
+        return {isolation.todays_name(name) for source in self.sources for name in source.imports}
 
     @property
     def digest(self) -> str:
-        """A hash of the text of the model's own file, which is all that the first release recorded."""
+        """A hash of the text of the model's own file and of its package's version: a saved model's `source`."""
         return sha256((self.source + self.version).encode()).hexdigest()[:20]
 
     @cached_property

@@ -17,6 +17,7 @@ from cohlab.platform.training.ensembles import EnsembleJob
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.training.outcomes import Outcome
+from cohlab.platform.training.predictor import export
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def train_final_model(
     run.log_report(test_report, "test")
     run.log_parquet(test_results.table, "test/documents.parquet")
     run.log_dict(data_settings, "data.json")
-    run.log_model(job)
+    run.log_model(job, export)
     run.end("complete")
     return FinalModel(run, job, dev_scores, test_report)
 

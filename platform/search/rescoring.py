@@ -6,7 +6,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import plugin_of
 from cohlab.platform.search.records import TrialRecord
 from cohlab.platform.search.study import Study
-from cohlab.platform.training import outcomes
+from cohlab.platform.store.migrations.studies import ran_todays_code
 from cohlab.platform.training.job import Job
 
 
@@ -26,9 +26,7 @@ def outdated(study: Study, template: Job) -> list[TrialRecord]:
 def _is_current(trial: TrialRecord, study: Study, job: Job) -> bool:
     if trial.job_key is not None:
         return trial.job_key == job.key
-    # Earlier releases noted one code for the study: that of its last command, which may be later than the trial's.
-    same_code = study.stored.notes.get("code") in (key.code for key in job.code_keys)
-    return same_code and (not plugin_of(job.model) or bool(outcomes.history(job)))
+    return ran_todays_code(study.stored.notes, job.identity, job.root, plugin_of(job.model, job.config))
 
 
 def without_cost(study: Study) -> list[TrialRecord]:

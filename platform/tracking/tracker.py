@@ -228,12 +228,12 @@ class Run:
     def log_figure(self, figure: "Figure", name: str) -> None:
         self._artifact(name, lambda target: figure.savefig(target, dpi=110))
 
-    def log_model(self, job: Job) -> None:
+    def log_model(self, job: Job, save_predictor: Callable[[Job, Path], None]) -> None:
         from cohlab.platform.tracking.saved_models import save_model
 
         as_given = {"model": job.model, "config": job.config.values(), "lineage": job.corpus.lineage}
         self.log_dict(job.identity | as_given | {"versions": training_versions(job)}, "config.json")
-        self._artifact("model", lambda target: save_model(job, target), tags={"cohlab.model": "model"})
+        self._artifact("model", lambda target: save_model(job, target, save_predictor), tags={"cohlab.model": "model"})
 
     def point_to(self, winner: "Run") -> None:
         """Let this run's id stand for `winner`'s model."""

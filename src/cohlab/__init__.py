@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import cohlab._moved  # noqa: F401
-
 __all__ = [
     "RunFailed",
     "UserError",

@@ -1,14 +1,16 @@
-"""What the first release stored opens whole in another folder. The fixture checks that its own is never made."""
+"""What each release stored opens whole in another folder. The fixture checks that the original is never made."""
 
 import json
+from pathlib import Path
 
 import pytest
 from released_home import RELEASES, query, snapshot
 
 import cohlab
-from cohlab.platform.corpus.own_split import prepared_corpus, prepared_records
+from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records
 
 of_every_release = pytest.mark.parametrize("released", RELEASES, indirect=True)
+of_the_second_release = pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
 
 
 def work(home):
@@ -17,22 +19,49 @@ def work(home):
     return {path: content for pattern in patterns for path, content in snapshot(home, pattern).items()}
 
 
-@pytest.mark.parametrize("name", ["train", "finished"])
-def test_models_give_the_same_orders_and_scores(released, name):
-    assert released.orders_as_released(name)
-    scores = released.printed("score", f"run={released.run_id(name)}", "input=new.jsonl")
-    expected = released.expected[name]["score"]
-    assert [each["score"] for each in scores] == pytest.approx([each["score"] for each in expected], abs=1e-5)
+@of_every_release
+def test_models_give_the_same_orders_and_scores(released):
+    for name in ("train", "finished", "fine_tuned"):
+        if name in released.expected:  # the first release could not fine-tune
+            assert released.scores_as_released(name), name
+
+
+def test_an_own_model_of_the_first_release_runs_from_its_file_in_a_moved_project(released):
+    assert released.scores_as_released("own", f"run={released.run_id('own')}", "model=opener.py")
+    assert "not as it was" not in released.notices
+
+
+@of_the_second_release
+def test_an_own_model_of_the_second_release_runs_from_its_stored_code(released):
+    Path("opener.py").unlink()
+    assert released.scores_as_released("own")
+
+
+@of_the_second_release
+def test_exported_folders_open_in_any_home(released, tmp_path):
+    assert released.scores_as_released("own", "run=exported-own")  # this home has trained that code
+    released.use(tmp_path / "another home")
+    before = snapshot(Path(), "exported-*/**/*")
+    assert released.scores_as_released("train", "run=exported-train")
+    assert "model=stored" in released.refusal("score", "run=exported-own", "input=new.jsonl")
+    assert released.scores_as_released("own", "run=exported-own", "model=stored")
+    assert snapshot(Path(), "exported-*/**/*") == before
+
+
+@of_every_release
+def test_a_model_can_be_exported_today(released):
+    released.printed("export", f"run={released.run_id('train')}", "to=today")
+    assert released.scores_as_released("train", "run=today")
 
 
 @of_every_release
 def test_a_finished_study_repeats_its_result_from_what_is_stored(released, local_ray):
     before, expected = work(released.path), released.expected["finished"]["result"]
-    found = released.repeat("finished")
+    result = released.repeat("finished")
     keys = ("dev", "test", "run", "trials")
-    assert {key: found[key] for key in keys} == {key: expected[key] for key in keys}
-    assert found["params"].items() >= expected["params"].items()
-    assert "the corpus that it started with" in found["warnings"][0]
+    assert {key: result[key] for key in keys} == {key: expected[key] for key in keys}
+    assert result["params"].items() >= expected["params"].items()
+    assert "the corpus that it started with" in result["warnings"][0]
     assert work(released.path) == before
 
 
@@ -56,14 +85,15 @@ def test_a_new_command_prepares_anew_and_leaves_what_is_stored(released, local_r
     assert "chose its winner by" in released.refusal(*words, "data.dimensions=8", "data.leaks=keep", "split=dev")
 
 
-def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(released, local_ray):
+@pytest.mark.parametrize(("released", "waiting_writes"), [("c8a16fc", 2), ("a8044ac", 4)], indirect=["released"])
+def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(released, waiting_writes, local_ray):
     (checkpoint,) = released.path.glob("runs/*/checkpoint.pt")
     history = checkpoint.with_name("history.json")
     first_epochs, before = json.loads(history.read_text()), work(released.path)
-    assert len(list(released.path.glob("outbox/*/*/write.json"))) == 2
+    assert len(list(released.path.glob("outbox/*/*/write.json"))) == waiting_writes
 
-    found = released.repeat("unfinished")
-    assert found["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
+    result = released.repeat("unfinished")
+    assert result["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     epochs = json.loads(history.read_text())
     assert (len(epochs), epochs[0]) == (60, first_epochs[0])  # with its seconds, so it was not trained again
     after, resumed = work(released.path), checkpoint.parent.relative_to(released.path)
@@ -73,7 +103,7 @@ def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(release
     trials = """SELECT name, status FROM runs JOIN tags USING (run_uuid) WHERE key = 'mlflow.parentRunId'
         AND value IN (SELECT run_uuid FROM runs WHERE name = 'unfinished') ORDER BY name"""
     assert query(released.path / "mlflow.db", trials) == [("trial 0", "FINISHED"), ("trial 1", "FINISHED")]
-    assert len(released.printed("order", f"run={found['run']}", "input=new.jsonl")) == 6
+    assert len(released.printed("order", f"run={result['run']}", "input=new.jsonl")) == 6
 
 
 def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):

@@ -79,6 +79,13 @@ class ExampleHome:
     def orders_as_released(self, name="train"):
         return self.printed("order", f"run={self.run_id(name)}", "input=new.jsonl") == self.expected[name]["order"]
 
+    def scores_as_released(self, name, *words):
+        """Whether the model gives the orders and the scores that it gave. `words` may name it in another way."""
+        words, expected = [*(words or [f"run={self.run_id(name)}"]), "input=new.jsonl"], self.expected[name]
+        scores = [row["score"] for row in self.printed("score", *words)]
+        same_scores = scores == pytest.approx([row["score"] for row in expected["score"]], abs=1e-5)
+        return same_scores and self.printed("order", *words) == expected["order"]
+
     def refusal(self, *words):
         """The one line of a command that must fail as a user's mistake does."""
         status, out, err = self.cli(*words)

@@ -1,15 +1,16 @@
+import json
+
 import pytest
 
 from cohlab.models import dcm, pairwise
-from cohlab.models.loading.registry import model_names
+from cohlab.models.loading.registry import model_names, model_type
 from cohlab.models.parts import regression
-from cohlab.platform.store.storage import digest, write_json
-from cohlab.platform.testing import toy
 from cohlab.platform.training import code_keys
+from cohlab.platform.training.job import Job
 
 
 def keys():
-    return {name: code_keys.code_keys(name) for name in model_names()}
+    return {name: code_keys.code_key(name) for name in model_names()}
 
 
 @pytest.mark.parametrize(
@@ -26,17 +27,13 @@ def test_a_raised_version_changes_the_keys_of_the_models_that_use_the_file(modul
     monkeypatch.setattr(module, name, getattr(module, name, 1) + 1, raising=False)
     after = keys()
     assert {model for model in before if before[model] != after[model]} == changed
-    assert not any(set(before[model]) & set(after[model]) for model in changed)
 
 
-def test_a_job_that_the_release_stored_under_another_python_keeps_its_key(tmp_path, monkeypatch):
-    monkeypatch.setenv("COHLAB_HOME", str(tmp_path))
-    corpus = toy.write_corpus(tmp_path / "toy")
-    new = toy.job("cbow", corpus)
-    assert new.identity["code"] == "e4244a62f11ad547cd98"
-    earlier = new.identity | {"code": "3146ffd574cf12ac6241"}
-    write_json(tmp_path / "runs" / digest(earlier) / "job.json", earlier)
-    assert toy.job("cbow", corpus).key == digest(earlier)
-    assert toy.job("cbow", corpus, seed=1).identity["code"] == new.identity["code"]
-    write_json(new.folder / "job.json", new.identity)
-    assert toy.job("cbow", corpus).key == new.key
+def test_a_built_in_job_has_the_key_that_the_releases_gave_it(released):
+    (corpus,) = released.path.glob("corpora/[!.]*")
+    stored = {path.parent.name: json.loads(path.read_text()) for path in released.path.glob("runs/*/job.json")}
+    built_in = {key: job for key, job in stored.items() if job["model"] in model_names()}
+    assert {job["model"] for job in built_in.values()} == {"cbow", "dcm"}
+    for key, job in built_in.items():
+        config = model_type(job["model"]).config_type(**job["config"])
+        assert Job(job["model"], config, corpus, job["metric"], job["seed"]).key == key
