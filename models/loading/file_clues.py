@@ -37,7 +37,7 @@ def named_paths(sources: Sequence[Source], field_values: Iterable[object]) -> se
     """Return the existing paths that a field or a string in the code names, from the code's folder or from here."""
     strings = {value for value in field_values if isinstance(value, str)}
     strings.update(string for source in sources for string in _strings(source.text))
-    folders = {os.curdir, *(source.path.parent for source in sources)}
+    folders = {Path(), *(source.path.parent for source in sources)}
     candidates = (
         os.path.join(folder, os.path.expanduser(string))
         for string in strings

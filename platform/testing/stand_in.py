@@ -5,7 +5,7 @@ devices, and notes each operation for which CUDA makes the host wait. It cannot 
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,7 @@ class _Operations(TorchDispatchMode):
 
 def _mixes_devices(name: str, args: Any, tensors: list[Tensor]) -> bool:
     """Return whether CUDA would refuse one of these tensors for being on the host. It accepts scalars and indices."""
-    may_be_on_host = ()
+    may_be_on_host: Sequence[Tensor | None] = ()
     if name in INDEXING:
         may_be_on_host = args[1]
     elif name == "copy_":
