@@ -6,7 +6,7 @@ _URL = re.compile(r"[A-Za-z][\w+.-]{0,30}://[^\s'\"<>]+")
 
 
 def without_credentials(url: str) -> str:
-    """`url` less its user, password and query, where signatures and tokens go. Anything else is returned as it is."""
+    """Return `url` without its user, password and query, where tokens go. What is no URL is returned as it is."""
     scheme, separator, rest = url.partition("://")
     if not separator:
         return url
@@ -18,5 +18,5 @@ def without_credentials(url: str) -> str:
 
 
 def scrubbed(text: str) -> str:
-    """`text`, such as a library's error, with every URL in it free of credentials."""
+    """Return `text`, such as a library's error, with every URL in it free of credentials."""
     return _URL.sub(lambda match: without_credentials(match[0]), text)

@@ -1,4 +1,4 @@
-"""Tell a stored file that is missing or cut short, as after an interrupted copy, at the cost of reading its ends."""
+"""Detect a stored file that is missing or cut short, as after an interrupted copy, by reading only its ends."""
 
 import logging
 import pickle
@@ -18,10 +18,12 @@ _UNREADABLE = (ValueError, EOFError, RuntimeError, OSError, zipfile.BadZipFile, 
 
 
 class Damaged(UserError, StorageFailed):
-    """Only the user can put it right, and no configuration is to blame: it stops a search, and fails no trial."""
+    """A stored file is missing or damaged. No configuration is to blame, so it stops a search and fails no trial."""
 
 
 class Flaw(NamedTuple):
+    """A stored file that is missing, or else damaged."""
+
     path: Location
     missing: bool
 
@@ -30,6 +32,7 @@ class Flaw(NamedTuple):
 
     @property
     def brief(self) -> str:
+        """The flaw in words, without the file's folder."""
         return f"{self.path.name} is {self._state}"
 
     @property
@@ -37,12 +40,13 @@ class Flaw(NamedTuple):
         return "missing" if self.missing else "damaged"
 
     def error(self, remedy: str) -> Damaged:
+        """Return the error that reports this flaw, and says what to do."""
         return Damaged(f"{self}. {remedy}")
 
 
 @contextmanager
 def reading(path: Location, remedy: str) -> Iterator[None]:
-    """Around the one call that parses `path`. A disk that fails, or a file that is forbidden, is not damage."""
+    """Turn a failure to parse `path` into `Damaged`. A disk that fails, or a file that is forbidden, is not damage."""
     try:
         yield
     except (UserError, StorageFailed):
@@ -55,27 +59,29 @@ def reading(path: Location, remedy: str) -> Iterator[None]:
 
 
 def flaws(folder: Location, names: Iterable[str]) -> list[Flaw]:
-    """Those of these files that are not whole. An object of S3 is whole if it is there."""
-    found = []
-    for path in (folder / name for name in names):
+    """Return a flaw for each of these files that is not whole. An object in S3 is whole if it is there."""
+    flawed = []
+    for name in names:
+        path = folder / name
         if not path.exists():
-            found.append(Flaw(path, missing=True))
+            flawed.append(Flaw(path, missing=True))
         elif isinstance(path, Path):
             try:
                 with reading(path, ""):
                     _open(path)
             except Damaged:
-                found.append(Flaw(path, missing=not path.exists()))
-    return found
+                flawed.append(Flaw(path, missing=not path.exists()))
+    return flawed
 
 
 def require(folder: Location, names: Iterable[str], remedy: str) -> None:
-    if found := flaws(folder, names):
-        raise found[0].error(remedy)
+    """Raise `Damaged` unless all of these files are whole."""
+    if flawed := flaws(folder, names):
+        raise flawed[0].error(remedy)
 
 
 def _open(path: Path) -> None:
-    """Each of these formats states its length first, or keeps its index last."""
+    """Open a file far enough to see that it is whole. Each format states its length first, or has its index last."""
     if path.suffix == ".json":
         read_json(path)
     elif path.suffix in (".pt", ".npz"):
@@ -96,7 +102,7 @@ def _open(path: Path) -> None:
 
 
 def _sizes(path: Path) -> dict[str, int]:
-    return {"": path.stat().st_size} if path.is_file() else {each.name: each.size for each in entries(path)}
+    return {"": path.stat().st_size} if path.is_file() else {file.name: file.size for file in entries(path)}
 
 
 def _seal_of(path: Path) -> Path:
@@ -104,24 +110,27 @@ def _seal_of(path: Path) -> Path:
 
 
 def seal(path: Path, draft: Path | None = None) -> None:
-    """Note the size of a file or of a folder's files, perhaps still a `draft`: part of a text looks like a whole."""
+    """Record the size of a file, or of a folder's files, since part of a text looks like a whole one.
+
+    The sizes are taken from `draft` if `path` is still being written.
+    """
     write_json(_seal_of(path), _sizes(draft or path))
 
 
 def broken_seal(path: Path) -> list[Flaw]:
-    """The files that are not as they were sealed. What has no seal is trusted."""
-    if not path.exists() or flaws(_seal_of(path).parent, [_seal_of(path).name]):
+    """Return a flaw for each file whose size is not as `seal` recorded it. What has no seal is trusted."""
+    seal_file = _seal_of(path)
+    if not path.exists() or flaws(seal_file.parent, [seal_file.name]):
         return []
-    now = _sizes(path)
-    return [
-        Flaw(path / name, name not in now) for name, size in read_json(_seal_of(path)).items() if now.get(name) != size
-    ]
+    sizes = _sizes(path)
+    changed = [name for name, sealed_size in read_json(seal_file).items() if sizes.get(name) != sealed_size]
+    return [Flaw(path / name, missing=name not in sizes) for name in changed]
 
 
 def discard_if_broken(path: Path) -> None:
-    """For what the caller makes if it is not there."""
-    if found := broken_seal(path):
-        logging.getLogger("cohlab").warning(f"{found[0]}, so it is made again.")
+    """Remove a file or folder whose seal is broken, so that the caller makes it again."""
+    if flawed := broken_seal(path):
+        logging.getLogger("cohlab").warning(f"{flawed[0]}, so it is made again.")
         if path.is_dir():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)

@@ -5,7 +5,6 @@ Neither library is imported, since either takes longer than most of the commands
 
 import logging
 import re
-import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -19,34 +18,37 @@ from tempfile import TemporaryDirectory
 from cohlab.models.errors import UserError
 from cohlab.platform.store.damage import Flaw
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.storage import atomically, digest, home, naming_a_full_disk
+from cohlab.platform.store.storage import DRAFT, atomically, digest, home, naming_a_full_disk, sweep_drafts
 
-BUSY_SECONDS = 60
+MLFLOW_DATABASE = "mlflow.db"
+BUSY_SECONDS = 60  # how long to wait for another writer
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The revisions that the installed release of a library knows, read from its Alembic scripts."""
+    """The revisions of a database's schema that the installed library knows, read from its Alembic scripts."""
 
     library: str
     scripts: str  # their folder in the package
 
     @cached_property
-    def _revisions(self) -> tuple[set[str], set[str]]:
+    def _text_of_scripts(self) -> str:
         spec = find_spec(self.library.lower())
         assert spec and spec.origin  # noqa: PT018
-        text = "\n".join(each.read_text("utf-8") for each in (Path(spec.origin).parent / self.scripts).glob("*.py"))
-        every, older = (
-            set(re.findall(rf"^{key}\b.*?[\"']([\w.]+)", text, re.M)) for key in ("revision", "down_revision")
-        )
-        return every, older
+        return "\n".join(path.read_text("utf-8") for path in (Path(spec.origin).parent / self.scripts).glob("*.py"))
+
+    def _values_of(self, variable: str) -> list[str]:
+        """Return the revisions that the scripts assign to a variable."""
+        return re.findall(rf"^{variable}\b.*?[\"']([\w.]+)", self._text_of_scripts, re.M)
 
     def is_older(self, revision: str) -> bool:
-        return revision in self._revisions[1]
+        """Return whether the library has a revision that follows this one."""
+        return revision in self._values_of("down_revision")
 
     def refuse_newer(self, path: Path, revision: str) -> None:
-        if revision not in self._revisions[0]:
+        """Raise a `UserError` if the library does not know this revision."""
+        if revision not in self._values_of("revision"):
             raise UserError(
                 f"{path} was written by a newer {self.library} (schema {revision}), and is left as it is. "
                 f"Upgrade {self.library}, or set COHLAB_HOME to another folder."
@@ -59,7 +61,7 @@ OPTUNA = Schema("Optuna", "storages/_rdb/alembic/versions")
 
 @contextmanager
 def opened(path: Path, remedy: str) -> Iterator[sqlite3.Connection]:
-    """A connection to a file that is there and of its full length. Outside a `BEGIN`, each statement commits."""
+    """Connect to a database that is there and of its full length. Outside a `BEGIN`, each statement commits."""
     if not path.exists():
         raise Flaw(path, missing=True).error(remedy)
     try:
@@ -67,7 +69,7 @@ def opened(path: Path, remedy: str) -> Iterator[sqlite3.Connection]:
         address = f"{path.as_uri()}?mode=rw"
         with closing(sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS, isolation_level=None)) as database:
             # SQLite misses whole pages itself, but takes no bytes at all, or part of a last page, for a database.
-            if "alembic_version" not in tables(database) or path.stat().st_size % _one(database, "PRAGMA page_size"):
+            if "alembic_version" not in tables(database) or path.stat().st_size % _page_size(database):
                 raise Flaw(path, missing=False).error(remedy)
             yield database
     except sqlite3.Error as error:
@@ -77,21 +79,23 @@ def opened(path: Path, remedy: str) -> Iterator[sqlite3.Connection]:
             raise StorageFailed(f"{path} cannot be used: {error}.") from error
 
 
-def _one(database: sqlite3.Connection, query: str) -> int:
-    return database.execute(query).fetchone()[0]
+def _page_size(database: sqlite3.Connection) -> int:
+    return database.execute("PRAGMA page_size").fetchone()[0]
 
 
 def tables(database: sqlite3.Connection) -> set[str]:
+    """Return the names of the database's tables."""
     return {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
 def revision_of(database: sqlite3.Connection) -> str:
-    """Empty if the database was left before it got one."""
-    return "".join(each for (each,) in database.execute("SELECT version_num FROM alembic_version LIMIT 1"))
+    """Return the revision of the database's schema, or "" if its creation was cut short before it got one."""
+    row = database.execute("SELECT version_num FROM alembic_version").fetchone()
+    return row[0] if row else ""
 
 
 def checked_revision(path: Path, schema: Schema, remedy: str) -> str:
-    """That of a database of which every page is sound, and which the library can open or upgrade."""
+    """Return the revision of a database, having checked every page, and that the library can open or upgrade it."""
     with opened(path, remedy) as database:
         if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",) or not (revision := revision_of(database)):
             raise Flaw(path, missing=False).error(remedy)
@@ -100,11 +104,13 @@ def checked_revision(path: Path, schema: Schema, remedy: str) -> str:
 
 
 def backup_path(path: Path, why: str) -> Path:
+    """Return a new path in backups/ for a copy of this file of the home."""
     name = "-".join(path.relative_to(home()).with_suffix("").parts)
     return home() / "backups" / f"{name}-{why}-{datetime.now():%Y%m%d-%H%M%S}{path.suffix}"
 
 
 def copy_database(database: sqlite3.Connection, target: Path) -> None:
+    """Write a consistent copy of an open database."""
     with atomically(target) as draft, closing(sqlite3.connect(draft)) as copy:
         database.backup(copy)
 
@@ -118,21 +124,23 @@ def bring_up_to_date(path: Path, schema: Schema, upgrade: Callable[[Path], objec
         return
     with opened(path, remedy) as database, naming_a_full_disk(path.parent):
         database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")  # held until it closes
-        if not schema.is_older(revision := revision_of(database)):
+        revision = revision_of(database)
+        if not schema.is_older(revision):  # another command has upgraded it meanwhile
             return
-        copy_database(database, backup := backup_path(path, f"schema-{revision}"))
+        backup = backup_path(path, f"schema-{revision}")
+        copy_database(database, backup)
         logging.getLogger("cohlab").info(f"Upgrading {path} for this {schema.library}. Its backup is {backup}.")
-        prefix = f".draft-{digest(str(path.relative_to(home())))}-"
-        for left_by_a_kill in backup.parent.glob(f"{prefix}*"):
-            shutil.rmtree(left_by_a_kill)
-        with TemporaryDirectory(prefix=prefix, dir=backup.parent) as scratch:
-            copy_database(database, draft := Path(scratch, path.name))
+        scratch_name = digest(str(path.relative_to(home())))
+        sweep_drafts(backup.parent, scratch_name)
+        with TemporaryDirectory(prefix=DRAFT, suffix=f"-{scratch_name}", dir=backup.parent) as scratch:
+            copy = Path(scratch, path.name)
+            copy_database(database, copy)
             try:
-                upgrade(draft)
+                upgrade(copy)
             except Exception as error:
                 cause = str(error).strip().partition("\n")[0]
                 raise StorageFailed(
                     f"{schema.library} could not upgrade {path}, which is unchanged: {cause}"
                 ) from error
-            with closing(sqlite3.connect(draft)) as upgraded:
+            with closing(sqlite3.connect(copy)) as upgraded:
                 upgraded.backup(database)

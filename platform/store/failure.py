@@ -5,11 +5,11 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OF_THE_DISK = (errno.EIO, errno.ESTALE, errno.EROFS, errno.EACCES, errno.ENOTCONN)
+_DISK_ERRORS = (errno.EIO, errno.ESTALE, errno.EROFS, errno.EACCES, errno.ENOTCONN)
 
 
 class RunFailed(RuntimeError):
-    """Commands print the message alone and exit 1."""
+    """Work that did not succeed. Commands print the message alone and exit 1."""
 
 
 class StorageFailed(RunFailed):
@@ -18,11 +18,11 @@ class StorageFailed(RunFailed):
 
 @contextmanager
 def naming_a_broken_disk() -> Iterator[None]:
-    """A mount that has gone stale or read-only on one node would otherwise fail trial after trial."""
+    """Turn a disk's errors into `StorageFailed`. A stale or read-only mount would otherwise fail trial after trial."""
     try:
         yield
     except OSError as error:
-        if error.errno not in _OF_THE_DISK:
+        if error.errno not in _DISK_ERRORS:
             raise
         raise StorageFailed(
             f"A disk or shared folder failed on {socket.gethostname()}: {error}. "
@@ -31,6 +31,7 @@ def naming_a_broken_disk() -> Iterator[None]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch has a class for a GPU's memory, and only a message for the CPU's."""
-    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    return named or (isinstance(error, RuntimeError) and "can't allocate memory" in str(error))
+    """Return whether the error says that a GPU or the machine ran out of memory."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and "can't allocate memory" in str(error)  # torch's, on the CPU

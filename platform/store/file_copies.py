@@ -14,7 +14,7 @@ from filelock import FileLock
 from cohlab.models.loading.file_contents import FILES, Kind, TrackedFile, members
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.store.s3 import S3Path
-from cohlab.platform.store.storage import Location, atomically, copy_from, entries, home, remove_folder, storage
+from cohlab.platform.store.storage import DRAFT, Location, atomically, copy_from, entries, home, remove_folder, storage
 from cohlab.platform.store.usage import use
 
 
@@ -37,13 +37,15 @@ def _copy_in_home(file: TrackedFile, write: Callable[[Path], None]) -> Path:
 
 
 def _publish(file: TrackedFile, copy: Path, root: Location) -> None:
+    """Put into the shared storage whatever it lacks of the content."""
     folder = root / FILES / file.hash
     sizes = {entry.name: entry.size for entry in entries(folder)}
     for member in members(copy, file.kind):
         name = member.relative_to(copy.parent).as_posix()
         if sizes.get(name) == member.stat().st_size:
             continue
-        if isinstance(target := folder / name, S3Path):
+        target = folder / name
+        if isinstance(target, S3Path):
             target.upload(member)
         else:
             with atomically(target) as draft:
@@ -51,6 +53,7 @@ def _publish(file: TrackedFile, copy: Path, root: Location) -> None:
 
 
 def _send(file: TrackedFile) -> tuple[Any, ...]:
+    """Pickle a tracked file, once its content is where other nodes can fetch it."""
     copy, root = keep(file), storage()
     if root != home():
         _publish(file, copy, root)
@@ -58,12 +61,13 @@ def _send(file: TrackedFile) -> tuple[Any, ...]:
 
 
 def _receive(path: str, content_hash: str, kind: Kind, senders_copy: Path, root: Location) -> TrackedFile:
+    """Unpickle a tracked file. Its content is fetched unless this node can see the sender's copy."""
     file = TrackedFile(path, content_hash, kind)
 
     def fetch(draft: Path) -> None:
         folder = root / FILES / content_hash
         for name in (Path(entry.name) for entry in entries(folder)):
-            if name.parts[0] == file.stored_path.name and not name.name.startswith(".draft-"):
+            if name.parts[0] == file.stored_path.name and not name.name.startswith(DRAFT):
                 target = draft.joinpath(*name.parts[1:])
                 target.parent.mkdir(parents=True, exist_ok=True)
                 copy_from(folder / name.as_posix(), target)

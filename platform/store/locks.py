@@ -12,19 +12,20 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.s3 import S3Path, Version
+from cohlab.platform.store.s3 import S3Path, Version, require_conditional_writes
 from cohlab.platform.store.storage import Location, naming_a_full_disk
 
 NAME = "lock"
-BEAT_SECONDS = 5.0
-MISSED_BEATS = 4
-POLLS_A_BEAT = 20
+BEAT_SECONDS = 5.0  # between two renewals of a lease
+MISSED_BEATS = 4  # after which its holder counts as dead
+POLLS_PER_BEAT = 5
 
 
 @contextmanager
 def locked(folder: Location, wait: bool = True) -> Iterator[bool]:
-    """Yields whether the lock was taken, as it always is if the caller will `wait`."""
-    with _lease(folder / NAME, wait) if isinstance(folder, S3Path) else _file_lock(folder, wait) as taken:
+    """Hold the folder's lock within the block. Yields whether it was taken, as it always is if the caller waits."""
+    lock = _lease(folder, wait) if isinstance(folder, S3Path) else _file_lock(folder, wait)
+    with lock as taken:
         yield taken
 
 
@@ -41,46 +42,69 @@ def _file_lock(folder: Path, wait: bool) -> Iterator[bool]:
 
 
 @contextmanager
-def _lease(path: S3Path, wait: bool) -> Iterator[bool]:
-    """S3 has no locks, so the holder keeps rewriting an object, and one that stops changing is taken over.
-
-    Each write is on condition that the object is still as it was read, so of two that ask, one gets it.
-    """
-    name, released, beats = uuid4().hex.encode(), Event(), count()
-
-    def own() -> Version | None:
-        found = _read(path)
-        return found if found and found.data.startswith(name) else None
-
-    def beat() -> bool:
-        """Whether the lease is still this one's. A write whose answer was lost is refused when it is sent again."""
-        found = own()
-        return bool(found and (path.write_if_still(found, b"%s %d" % (name, next(beats))) or own()))
-
-    def renew() -> None:
-        while not released.wait(BEAT_SECONDS):
-            with suppress(StorageFailed):  # the holder's own next write will say so
-                if not beat():
-                    logging.getLogger("cohlab").warning(f"This process stalled, and another has taken over {path}.")
-                    return
-
-    while not own():
-        free, seen = _falls_free(path, wait)
-        if not free:
-            yield False
-            return
-        path.write_if_still(seen, name)
-        sleep(BEAT_SECONDS / POLLS_A_BEAT)  # on a server that ignores conditions, the last to write has it
-
-    renewing = Thread(target=renew, daemon=True)
-    renewing.start()
+def _lease(folder: S3Path, wait: bool) -> Iterator[bool]:
+    require_conditional_writes(folder)
+    lease = _Lease(folder / NAME)
+    if not lease.acquire(wait):
+        yield False
+        return
     try:
         yield True
     finally:
-        released.set()
-        renewing.join()
-        if beat():  # after which nobody takes it over for a while; few servers can delete on a condition
-            path.unlink(missing_ok=True)
+        lease.release()
+
+
+class _Lease:
+    """A lock in S3, which has none: its holder keeps rewriting an object, and one that stops changing is taken over.
+
+    Each write is on condition that the object is still as it was read, so of two that ask, one gets it.
+    """
+
+    def __init__(self, path: S3Path) -> None:
+        self._path = path
+        self._holder = uuid4().hex.encode()
+        self._beats = count()
+        self._ended = Event()
+        self._renewer = Thread(target=self._keep_renewing, daemon=True)
+
+    def acquire(self, wait: bool) -> bool:
+        """Take the lease. Returns False if it has a live holder and the caller will not `wait`."""
+        while not self._version_if_held():
+            is_free, last_seen = _watch_until_free(self._path, wait)
+            if not is_free:
+                return False
+            self._path.write_if_still(last_seen, self._holder)
+        self._renewer.start()
+        return True
+
+    def release(self) -> None:
+        """Give the lease up, unless another process has taken it over."""
+        self._ended.set()
+        self._renewer.join()
+        if self._renew():  # after which nobody takes it over for a while; few servers can delete on a condition
+            self._path.unlink(missing_ok=True)
+
+    def _version_if_held(self) -> Version | None:
+        version = _read(self._path)
+        return version if version and version.data.startswith(self._holder) else None
+
+    def _renew(self) -> bool:
+        """Rewrite the object, and return whether the lease is still this process's."""
+        version = self._version_if_held()
+        if not version:
+            return False
+        is_written = self._path.write_if_still(version, b"%s %d" % (self._holder, next(self._beats)))
+        # A write whose answer was lost is refused when it is sent again, though it took effect.
+        return is_written or self._version_if_held() is not None
+
+    def _keep_renewing(self) -> None:
+        while not self._ended.wait(BEAT_SECONDS):
+            with suppress(StorageFailed):  # the holder's next write will report it
+                if not self._renew():
+                    logging.getLogger("cohlab").warning(
+                        f"This process stalled, and another has taken over {self._path}."
+                    )
+                    return
 
 
 def _read(path: S3Path) -> Version | None:
@@ -90,13 +114,18 @@ def _read(path: S3Path) -> Version | None:
         return None
 
 
-def _falls_free(path: S3Path, wait: bool) -> tuple[bool, Version | None]:
-    """With what was last seen. Only this process's clock is read, so the nodes' clocks need not agree."""
-    seen, since = _read(path), monotonic()
-    while seen and monotonic() - since < BEAT_SECONDS * MISSED_BEATS:
-        sleep(BEAT_SECONDS / 5)
-        if (now := _read(path)) != seen:
-            if now and not wait:
-                return False, now
-            seen, since = now, monotonic()
-    return True, seen
+def _watch_until_free(path: S3Path, wait: bool) -> tuple[bool, Version | None]:
+    """Watch a lease until it is gone or no longer renewed. Returns whether it is free, and what was last seen.
+
+    Without `wait`, the first sign of a live holder ends the watch. Only this process's clock is read, so the nodes'
+    clocks need not agree.
+    """
+    last_seen, seen_at = _read(path), monotonic()
+    while last_seen and monotonic() - seen_at < BEAT_SECONDS * MISSED_BEATS:
+        sleep(BEAT_SECONDS / POLLS_PER_BEAT)
+        version = _read(path)
+        if version != last_seen:
+            if version and not wait:
+                return False, version
+            last_seen, seen_at = version, monotonic()
+    return True, last_seen

@@ -24,22 +24,24 @@ IN_HOME = "$COHLAB_HOME/"  # starts a stored path that follows the home when it 
 DRAFT = ".draft-"  # starts the name of a file or folder that is not whole yet
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_FULL_BYTES = 1 << 16
+_FULL_BYTES = 1 << 16  # a disk with less than this free counts as full
 
 
 class StoredFile(NamedTuple):
+    """A file in a listing."""
+
     name: str  # below the folder that was listed, with slashes
     size: int
     modified: float
 
 
 def home() -> Path:
-    """This machine's state: studies, the MLflow database, inputs, and its copies of corpora."""
+    """Return the folder of this machine's state: studies, the MLflow database, inputs, and its copies of corpora."""
     return Path(os.environ.get("COHLAB_HOME") or "~/.cohlab").expanduser().resolve()
 
 
 def storage() -> Location:
-    """Where all nodes find prepared corpora and runs: `COHLAB_STORAGE`, or else the home folder."""
+    """Return where all nodes find prepared corpora and outcomes: `COHLAB_STORAGE`, or else the home folder."""
     setting = os.environ.get("COHLAB_STORAGE", "").strip()
     if "://" not in setting:
         return Path(setting).expanduser().resolve() if setting else home()
@@ -55,19 +57,19 @@ def storage() -> Location:
 
 
 def digest(value: Any) -> str:
-    """A short stable key for anything that JSON can hold."""
+    """Return a short stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 @contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
-    """Libraries report a full disk in ways of their own, so after any error the disk itself is asked."""
+    """Turn any error into `StorageFailed` if the disk of `folder` is full. Libraries report that in many ways."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        existing = next(each for each in (folder, *folder.parents) if each.exists())
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
         if getattr(error, "errno", None) not in _NO_ROOM and shutil.disk_usage(existing).free >= _FULL_BYTES:
             raise
         raise StorageFailed(
@@ -124,6 +126,7 @@ def sweep_drafts(
 
 
 def write_bytes(path: Location, data: bytes) -> None:
+    """Write a file whole or not at all."""
     if isinstance(path, S3Path):
         path.write_bytes(data)
         return
@@ -132,14 +135,17 @@ def write_bytes(path: Location, data: bytes) -> None:
 
 
 def write_json(path: Location, value: Any) -> None:
+    """Write a JSON file whole or not at all."""
     write_bytes(path, json.dumps(value, indent=1).encode())
 
 
 def read_json(path: Location) -> Any:
+    """Return the content of a JSON file."""
     return json.loads(path.read_bytes())
 
 
 def copy_from(source: Location, target: Path) -> None:
+    """Copy a file from a disk or from S3 to this machine."""
     if isinstance(source, S3Path):
         source.download(target)
     else:
@@ -147,24 +153,28 @@ def copy_from(source: Location, target: Path) -> None:
 
 
 def entries(folder: Location) -> list[StoredFile]:
-    """Every file below `folder`, which need not exist."""
+    """Return every file below `folder`, which need not exist."""
     if isinstance(folder, S3Path):
-        return [StoredFile(*each) for each in folder.walk()]
-    found = []
-    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
-        with suppress(FileNotFoundError):  # a draft that has just been renamed
-            status = path.stat()
-            found.append(StoredFile(path.relative_to(folder).as_posix(), status.st_size, status.st_mtime))
-    return found
+        return [StoredFile(*entry) for entry in folder.walk()]
+    files = []
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            path = Path(parent, name)
+            with suppress(FileNotFoundError):  # a draft that has just been renamed
+                status = path.stat()
+                files.append(StoredFile(path.relative_to(folder).as_posix(), status.st_size, status.st_mtime))
+    return files
 
 
 def remove_folder(folder: Location) -> None:
+    """Remove a folder with all that it holds, if it exists."""
     if isinstance(folder, S3Path):
         folder.rmtree()
     else:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def check_format(what: str, found: object, supported: int) -> None:
-    if found != supported:
-        raise UserError(f"{what} has format version {found}; this cohlab reads {supported}. Upgrade cohlab.")
+def check_format(what: str, version: object, supported: int) -> None:
+    """Raise a `UserError` unless the stored thing that `what` names has the `supported` format version."""
+    if version != supported:
+        raise UserError(f"{what} has format version {version}; this cohlab reads {supported}. Upgrade cohlab.")

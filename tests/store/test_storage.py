@@ -147,7 +147,7 @@ def test_of_two_that_find_the_lock_free_one_gets_it(in_s3, dead_holder, monkeypa
     """The second writes only when the first is inside, as a slow network could have it."""
     if dead_holder:
         write_bytes(in_s3 / locks.NAME, b"a holder that stopped")
-    look, both, inside, leave = locks._falls_free, Barrier(2), Event(), Event()
+    look, both, inside, leave = locks._watch_until_free, Barrier(2), Event(), Event()
 
     def looking_together(path, wait):
         found = look(path, wait)
@@ -163,7 +163,7 @@ def test_of_two_that_find_the_lock_free_one_gets_it(in_s3, dead_holder, monkeypa
             leave.set()
             return taken
 
-    monkeypatch.setattr(locks, "_falls_free", looking_together)
+    monkeypatch.setattr(locks, "_watch_until_free", looking_together)
     with ThreadPoolExecutor() as pool:
         assert sorted(each.result() for each in [pool.submit(contend), pool.submit(contend)]) == [False, True]
 
