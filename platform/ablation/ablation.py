@@ -1,173 +1,238 @@
-"""Run a design: its variants on the same seeds, in parallel and round by round, logged as nested runs."""
+"""An ablation: a design's variants, trained on the same seeds and compared with the baseline."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from math import inf
 from time import monotonic
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables
 from cohlab.platform.ablation.design import Design, against_baseline
+from cohlab.platform.ablation.paired_result import unchanged
+from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
+from cohlab.platform.ablation.searches import search_spaces, tuned_job, variant_search
+from cohlab.platform.ablation.trainings import OutOfTime, Trainings, scored_job
+from cohlab.platform.ablation.tuned_baseline import first_fresh_seed, unseen_documents
 from cohlab.platform.config.ablation_settings import AblationSettings
-from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.execution.jobs import Watch, run_jobs
-from cohlab.platform.execution.resources import Resources
+from cohlab.platform.config.progress import Update
+from cohlab.platform.config.requests import Request
 from cohlab.platform.reports.ablation_table import AblationTable, Stopped
+from cohlab.platform.reports.notices import warn
+from cohlab.platform.runtime.plan import DryRunResult, Plan
+from cohlab.platform.runtime.runtime import Runtime, make_job, objective
+from cohlab.platform.search.dry_run import add_search
+from cohlab.platform.search.folds import TINY_DEV, choose_folds
+from cohlab.platform.search.search import Search
+from cohlab.platform.search.stored_study import Winner
 from cohlab.platform.stats.looks import FIRST_LOOK
+from cohlab.platform.stats.power import seeds_for_significance
 from cohlab.platform.stats.verdicts import OPEN
+from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.tracking.tracker import Run, metric_name
-from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.outcomes import Outcome
 
-Progress = Callable[[int, int, str], None]  # runs done, runs so far planned, detail
-
-
-class _OutOfTime(BaseException):
-    """Not an `Exception`, which would count as the failure of the job that it interrupts."""
+logger = logging.getLogger("cohlab")
 
 
-@dataclass(frozen=True)
-class Ablated:
-    table: AblationTable
-    variants: list[VariantResults]
-    trainings: int
+class Ablation:
+    """The jobs of a design, the rounds of seeds in which they train, and the MLflow run that holds their table.
 
-
-def first_seeds(settings: AblationSettings) -> int:
-    return FIRST_LOOK if settings.seeds == "auto" else settings.seeds
-
-
-def run_design(
-    design: Design,
-    jobs: Sequence[Job],
-    settings: AblationSettings,
-    resources: Resources,
-    parent: Run,
-    watch: Progress = lambda done, total, detail: None,
-    judged: NDArray[np.bool_] | None = None,
-) -> Ablated:
-    """`jobs` has one job for each variant. A repeated call replays the rounds from the stored outcomes.
-
-    `judged` says which rows of the split count, if not all do.
+    A fixed number of seeds is one round. The rounds follow from the scores alone, so a repeated command replays them
+    from the stored outcomes. Every list here has an entry for each variant, the baseline first.
     """
-    names, metric = [each.name for each in design.variants], jobs[0].metric
-    groups = [parent.child(name, job, kind="variant") for name, job in zip(names, jobs, strict=True)]
-    runs = _Runs(names, jobs, groups, settings.part, resources, watch, judged)
-    families = [
-        Family(each, [first_seeds(settings)] * len(each), settings.within, settings.most_seeds)
-        for each in (against_baseline(names), design.effects)
-    ]
-    deadline, in_time = monotonic() + (settings.seconds or inf), True
-    variants = runs.up_to(seeds_by_variant(families), inf)  # without the first round there would be no table
-    while (following := [each.next_round(score_tables(variants, metric)) for each in families]) != families:
-        try:
-            variants, families = runs.up_to(seeds_by_variant(following), deadline), following
-        except _OutOfTime:
-            in_time = False
-            break
 
-    on_folds = settings.folds and settings.judged_split == "dev"
-    split = f"{settings.folds} folds of train" if on_folds else settings.judged_split
-    table = analyse(variants, families[0], families[1], metric, split, jobs[0].corpus.name)
-    factors = design.numeric_factors([each.corpus.manifest["documents"]["train"] for each in jobs])
-    table = replace(table, curves=curves(factors, score_tables(variants, metric), settings.seeds == "auto"))
-    if settings.seeds == "auto":
-        table = replace(table, stopped=_stopped(table) if in_time else "time")
-    for group, row in zip(groups, table.rows, strict=True):
-        figures = {metric_name(settings.part, metric): row.mean, "std": row.std, "delta": row.delta, "p": row.p}
-        group.log_metrics({name: value for name, value in figures.items() if value is not None})
-        group.set_tags({"verdict": row.verdict})
-        group.end("failed" if row.error else "complete", row.error)
-    if means := {group: row.mean for group, row in zip(groups, table.rows, strict=True) if row.mean is not None}:
-        parent.name_best(max(means, key=means.__getitem__))
-    return Ablated(table, variants, len(runs.trained))
+    def __init__(self, runtime: Runtime[AblationSettings], design: Design, winner: Winner | None) -> None:
+        """Prepare each variant's corpus and make its job; nothing trains yet. `winner` is that of `baseline=`."""
+        self.runtime = runtime
+        self.design = design
+        self.names = [variant.name for variant in design.variants]
+        self.settings = _with_defaults(runtime.request, design)
+        design.check_trainings((self.settings.most_seeds or self.first_round_seeds) + (self.settings.trials or 0))
+        spaces = search_spaces(runtime, design) if self.settings.trials else []
+
+        # The corpora share their tokenized input, and so the documents of dev and test.
+        self.data = [runtime.prepare(variant.data.values()) for variant in design.variants]
+        jobs = [
+            make_job(variant.model, variant.config, data, self.settings)
+            for variant, data in zip(design.variants, self.data, strict=True)
+        ]
+        if design.can_fold(self.settings.judged_split):
+            self.settings = replace(self.settings, folds=choose_folds(self.settings.folds, jobs))
+        self.jobs = [replace(job, folds=self.settings.folds or None) for job in jobs]
+        self.metric = self.jobs[0].metric
+        self.searches: list[Search] = [
+            variant_search(self.names[variant], self.jobs[variant], space, self.data[variant], self.settings)
+            for variant, space in enumerate(spaces)
+        ]
+
+        # What was chosen on some seeds and documents is judged on others.
+        self.first_seed = first_fresh_seed(self.settings, winner)
+        self.judged_documents = unseen_documents(self.jobs[0].corpus, self.settings, winner) if winner else None
+        corpus_warnings = dict.fromkeys(warning for data in self.data for warning in data.corpus.warnings)
+        self.warnings = [*warn(self._design_warnings()), *corpus_warnings]  # the latter were logged when prepared
+
+        # The state of the latest round: the seeds of each row and of each factorial effect, and their results.
+        self.families = [
+            Family(contrasts, [self.first_round_seeds] * len(contrasts), self.settings.within, self.settings.most_seeds)
+            for contrasts in (against_baseline(self.names), design.effects)
+        ]
+        self.results: list[VariantResults] = []
+        self._deadline = inf
+        self._ran_out_of_time = False
+
+    @property
+    def first_round_seeds(self) -> int:
+        """The number of seeds on which every variant trains."""
+        return FIRST_LOOK if self.settings.seeds == "auto" else self.settings.seeds
+
+    def jobs_of_round(self, families: Sequence[Family]) -> list[list[Job]]:
+        """Return each variant's jobs, one for each seed. Both the dry run and the training take them from here."""
+        return [
+            replace(self.jobs[variant], seed=self.first_seed).seeded(seeds)
+            for variant, seeds in seeds_by_variant(families).items()
+        ]
+
+    def dry_run(self) -> DryRunResult:
+        """List what `tune_variants` and `train_first_round` would train, and forecast the time."""
+        if self.settings.seeds == "auto":
+            logger.info("This is the first round; how many follow depends on its results")
+        plan = Plan(self.runtime.resources)
+        for variant, search in enumerate(self.searches):
+            self.jobs[variant] = add_search(plan, search, prefix=f"{self.names[variant]}, ")
+        for name, seed_jobs in zip(self.names, self.jobs_of_round(self.families), strict=True):
+            for job in seed_jobs:
+                scored = scored_job(job, self.settings.part)
+                if scored != job:
+                    plan.add(f"{name}, folds", job, "dev")
+                plan.add(name, scored, self.settings.part)
+        return plan.result()
+
+    @cached_property
+    def run(self) -> Run:
+        """The ablation's MLflow run. With `study=`, a later command extends the same one."""
+        study = self.settings.study
+        models = ",".join(dict.fromkeys(job.model for job in self.jobs))
+        name = study or f"ablation of {models} on {self.data[0].corpus.name}"
+        run = self.runtime.tracker.open(name, kind="ablation", key=f"ablation {study}" if study else None)
+        run.log_dict({"settings": self.settings.values(), "data": self.data[0].settings}, "settings.json")
+        return run
+
+    @cached_property
+    def variant_runs(self) -> list[Run]:
+        """The MLflow run of each variant, under `run`. It shows the tuned settings, so read it only after tuning."""
+        return [
+            self.run.child(name, replace(job, seed=self.first_seed), kind="variant")
+            for name, job in zip(self.names, self.jobs, strict=True)
+        ]
+
+    @cached_property
+    def trainings(self) -> Trainings:
+        """The jobs that have ended, over all rounds."""
+        resources = self.runtime.resources
+        return Trainings(self.names, self.variant_runs, self.settings.part, resources, self.judged_documents)
+
+    def tune_variants(self) -> None:
+        """Run each variant's search, and let its winner take the variant's place."""
+        self.jobs = [tuned_job(search, self.runtime.resources, self.run) for search in self.searches]
+
+    def train_first_round(self, update: Update) -> None:
+        """Train every variant on the same seeds. This counts toward `time=`, but always ends: the table needs it."""
+        trainings = self.trainings  # opens the MLflow runs, which is not part of `time=`
+        self._deadline = monotonic() + (self.settings.seconds or inf)
+        self.results = trainings.run(self.jobs_of_round(self.families), update)
+
+    def add_seeds_until_settled(self, update: Update) -> None:
+        """Give the open comparisons more seeds, round by round, until none would gain by them or the time is up."""
+        while True:
+            scores = score_tables(self.results, self.metric)
+            next_families = [family.next_round(scores) for family in self.families]
+            if next_families == self.families:
+                return
+            try:
+                self.results = self.trainings.run(self.jobs_of_round(next_families), update, self._deadline)
+            except OutOfTime:
+                self._ran_out_of_time = True
+                return
+            self.families = next_families
+
+    def table(self) -> AblationTable:
+        """Return the table of the last round that was completed."""
+        settings = self.settings
+        split: str = settings.judged_split
+        if settings.folds and split == "dev":
+            split = f"{settings.folds} folds of train"
+        rows, effects = self.families
+        table = analyse(self.results, rows, effects, self.metric, split, self.jobs[0].corpus.name)
+
+        sequential = settings.seeds == "auto"
+        factors = self.design.numeric_factors([job.corpus.manifest["documents"]["train"] for job in self.jobs])
+        return replace(
+            table,
+            curves=curves(factors, score_tables(self.results, self.metric), sequential),
+            stopped=self._why_seeds_stopped(table) if sequential else None,
+            warnings=self.warnings + warn(unchanged(table)),
+        )
+
+    def record(self, table: AblationTable) -> None:
+        """Log the table to MLflow, and end the runs. Raise `RunFailed` if the baseline has no result."""
+        means: dict[Run, float] = {}
+        for run, row in zip(self.variant_runs, table.rows, strict=True):
+            mean_name = metric_name(self.settings.part, self.metric)
+            figures = {mean_name: row.mean, "std": row.std, "delta": row.delta, "p": row.p}
+            run.log_metrics({name: value for name, value in figures.items() if value is not None})
+            run.set_tags({"verdict": row.verdict})
+            run.end("failed" if row.error else "complete", row.error)
+            if row.mean is not None:
+                means[run] = row.mean
+        if means:
+            self.run.name_best(max(means, key=lambda run: means[run]))
+        record(self.run, table, self.results, [self.first_seed] * len(self.jobs))
+        if table.rows[0].error:
+            raise RunFailed(f"There is nothing to compare with, since {table.failures[0]}")
+        self.run.end("complete")
+
+    def _why_seeds_stopped(self, table: AblationTable) -> Stopped:
+        if self._ran_out_of_time:
+            return "time"
+        open_rows = [row for row in (*table.rows, *table.effects) if row.verdict == OPEN]
+        if not open_rows:
+            return "settled"
+        return "documents" if all(row.limited_by_documents for row in open_rows) else "max_seeds"
+
+    def _design_warnings(self) -> list[str]:
+        """Return what the table's reader must know of how it was made."""
+        settings = self.settings
+        warnings = []
+        seeds_needed = seeds_for_significance(len(self.names) - 1)
+        if settings.seeds != "auto" and settings.seeds < seeds_needed:
+            warnings.append(
+                f"{settings.seeds} seeds are too few for a distribution-free test to reach significance; that takes "
+                f"{seeds_needed} here. Only large effects can show, and the verdicts assume that the seeds' scores are "
+                "about normally distributed."
+            )
+        dev_documents = self.data[0].corpus.manifest["documents"]["dev"]
+        if settings.judged_split == "dev" and not settings.folds and dev_documents < TINY_DEV:
+            warnings.append(f"{dev_documents} dev documents are too few to show any but large effects.")
+        if settings.baseline and "," in settings.model and not settings.trials:
+            warnings.append("Only the first model was tuned, which favours it.")
+        judged = self.judged_documents
+        if judged is not None and not judged.all():
+            warnings.append(
+                f"{(~judged).sum():,} of {len(judged):,} documents are left out, since the study '{settings.baseline}' "
+                "trained on them or chose its winner by them."
+            )
+        return warnings
 
 
-def _stopped(table: AblationTable) -> Stopped:
-    still_open = [each for each in (*table.rows, *table.effects) if each.verdict == OPEN]
-    if not still_open:
-        return "settled"
-    return "documents" if all(each.limited_by_documents for each in still_open) else "max_seeds"
-
-
-@dataclass
-class _Runs:
-    """The runs of one ablation so far."""
-
-    names: Sequence[str]
-    jobs: Sequence[Job]
-    groups: Sequence[Run]
-    part: outcomes.Part
-    resources: Resources
-    watch: Progress
-    judged: NDArray[np.bool_] | None
-    ended: dict[Job, tuple[Outcome, Results | str]] = field(default_factory=dict)
-    logged: set[tuple[int, Job]] = field(default_factory=set)
-    trained: set[str] = field(default_factory=set)
-
-    def up_to(self, seeds: dict[int, int], deadline: float) -> list[VariantResults]:
-        """Each variant's results on its number of `seeds`. What is stored is read even after the `deadline`."""
-        wanted = {at: self.jobs[at].seeded(count) for at, count in seeds.items()}
-        owners: dict[Job, list[int]] = {}  # variants may coincide
-        for at, own in wanted.items():
-            for job in own:
-                owners.setdefault(job, []).append(at)
-
-        new = [job for job in owners if job not in self.ended]
-
-        def look_at_clock(*_: object) -> None:
-            if monotonic() > deadline and not all(map(self._is_stored, new)):
-                raise _OutOfTime
-
-        look_at_clock()
-        for job in owners.keys() & self.ended.keys():
-            self._log(job, owners[job])
-        with closing(_outcomes(new, self.part, self.resources, look_at_clock if deadline < inf else None)) as ending:
-            for job, outcome in ending:
-                self.ended[job] = outcome, outcome.error or self._results(outcome.job)
-                self.trained |= set() if outcome.reused else {outcome.job.key}
-                self._log(job, owners[job])
-                failed = sum(isinstance(each, str) for _, each in self.ended.values())
-                self.watch(len(self.ended), len(owners), f"{failed} failed" if failed else "")
-        return [VariantResults(self.names[at], [self.ended[job][1] for job in own]) for at, own in wanted.items()]
-
-    def _results(self, job: Job) -> Results:
-        results = outcomes.results(job, self.part)
-        return results if self.judged is None else results.where(self.judged[results.column("row")])
-
-    def _is_stored(self, job: Job) -> bool:
-        if job.folds and self.part == "test":
-            if outcomes.must_train(job, []):
-                return False
-            job = job.on_all_of_train(outcomes.history(job)[-1].best_number)
-        return not outcomes.missing(job, [self.part])
-
-    def _log(self, job: Job, variants: Sequence[int]) -> None:
-        outcome, _ = self.ended[job]
-        for at in variants:
-            if (at, job) not in self.logged:
-                self.logged.add((at, job))
-                run = self.groups[at].child(f"{self.names[at]} / seed {job.seed}", outcome.job)
-                run.log_outcome(outcome, self.part)
-
-
-def _outcomes(
-    jobs: list[Job], split: outcomes.Part, resources: Resources, watch: Watch | None
-) -> Generator[tuple[Job, Outcome], None, None]:
-    """Each job with its outcome. For test, a cross-validation only finds how long to train on all of train."""
-    if split != "test" or not any(each.folds for each in jobs):
-        yield from ((each.job, each) for each in run_jobs(jobs, resources, [split], watch=watch))
-        return
-    origins: dict[Job, list[Job]] = {}
-    for each in run_jobs(jobs, resources, [], watch=watch):
-        if each.error:
-            yield each.job, each
-        else:
-            origins.setdefault(each.job.on_all_of_train(each.history[-1].best_number), []).append(each.job)
-    for each in run_jobs(list(origins), resources, [split], watch=watch):
-        yield from ((job, each) for job in origins[each.job])
+def _with_defaults(request: Request[AblationSettings], design: Design) -> AblationSettings:
+    """Fill in the objective, the split, and enough seeds for this many comparisons."""
+    settings = request.settings
+    defaults: dict[str, Any] = {"metric": objective(design.variants[0].model, settings), "split": settings.judged_split}
+    if "seeds" not in request.given and settings.seeds != "auto":
+        defaults["seeds"] = max(settings.seeds, seeds_for_significance(len(design.variants) - 1))
+    if settings.split is None and settings.judged_split == "test":
+        logger.info("Tuning sees train and dev, so the variants are judged on test, and on seeds that it did not use.")
+    return settings.from_values(settings.values() | defaults)

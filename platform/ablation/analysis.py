@@ -1,4 +1,4 @@
-"""From per-document results to the rows of an ablation's table."""
+"""Turn per-document results into the rows of an ablation's table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from cohlab.platform.ablation.design import Contrast, Factor
+from cohlab.platform.ablation.design import Contrast, NumericFactor
 from cohlab.platform.ablation.rounds import Family, ScoreTables
 from cohlab.platform.evaluation.metrics import SCALES, Results
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable, Curve, LengthGroup, Point
@@ -20,52 +20,64 @@ FEWEST_IN_A_GROUP = 5  # documents
 
 @dataclass(frozen=True)
 class VariantResults:
-    """Of one variant: each seed's results, or why that seed has none."""
+    """One variant's results on each seed, or the reason why that seed has none."""
 
     name: str
     seeds: Sequence[Results | str]
 
     @property
     def errors(self) -> list[str]:
-        return [each for each in self.seeds if isinstance(each, str)]
+        """The reasons of the seeds that failed."""
+        return [seed for seed in self.seeds if isinstance(seed, str)]
 
     @property
     def results(self) -> list[Results]:
-        return [each for each in self.seeds if isinstance(each, Results)]
+        """The results of the seeds that finished."""
+        return [seed for seed in self.seeds if isinstance(seed, Results)]
 
 
 def score_tables(variants: Sequence[VariantResults], metric: str) -> ScoreTables:
-    """Gather the metric's parts. A variant with a failed run is left out: its other seeds' mean would flatter it."""
+    """Gather one metric's scores. A variant with a failed seed is left out: the others' mean would flatter it."""
     complete = {index: variant.results for index, variant in enumerate(variants) if not variant.errors}
     if not complete:
         return ScoreTables({}, np.zeros(0), SCALES[metric], np.zeros(0, np.int64))
-    numerators = {index: np.array([run.ratio(metric)[0] for run in runs]) for index, runs in complete.items()}
-    any_run = next(iter(complete.values()))[0]
-    return ScoreTables(numerators, any_run.ratio(metric)[1], SCALES[metric], any_run.groups())
+    numerators = {index: np.array([seed.ratio(metric)[0] for seed in seeds]) for index, seeds in complete.items()}
+    any_seed = next(iter(complete.values()))[0]
+    return ScoreTables(numerators, any_seed.ratio(metric)[1], SCALES[metric], any_seed.groups())
 
 
 def analyse(
     variants: Sequence[VariantResults], rows: Family, effects: Family, metric: str, split: str, corpus: str
 ) -> AblationTable:
-    """Make the table. `rows` compares each variant with the first."""
+    """Return the table. `rows` compares each variant with the first, and `effects` are those of a factorial design."""
     scores = score_tables(variants, metric)
-    sizes = next((variant.results[0].column("sentences") for variant in variants if not variant.errors), np.zeros(0))
+    complete = [variant for variant in variants if not variant.errors]
+    sizes = complete[0].results[0].column("sentences") if complete else np.zeros(0, np.int64)
     baseline = AblationRow(variants[0].name, "baseline", delta=0.0, ci=[0.0, 0.0], p=1.0)
-    counts = [len(variants[0].seeds), *rows.seeds]
+    seed_counts = [len(variants[0].seeds), *rows.seeds]
     variant_rows = []
     for index, row in enumerate([baseline, *_rows(rows, rows.judged(scores))]):
-        if errors := variants[index].errors:
-            verdict = f"failed ({len(errors)} of {len(variants[index].seeds)} runs)"
-            variant_rows.append(AblationRow(row.variant, verdict, error=errors[0]))
+        variant = variants[index]
+        if variant.errors:
+            verdict = f"failed ({len(variant.errors)} of {len(variant.seeds)} seeds)"
+            variant_rows.append(AblationRow(row.variant, verdict, error=variant.errors[0]))
         else:
-            variant_rows.append(_with_scores(row, scores, index, counts[index]))
-    effect_rows, by_length = _rows(effects, effects.judged(scores)), _by_length(rows, scores, sizes)
+            variant_rows.append(_with_scores(row, scores, index, seed_counts[index]))
     return AblationTable(
-        metric, split, corpus, counts[0], len(sizes), variant_rows, effect_rows, by_length, rows.within
+        metric=metric,
+        split=split,
+        corpus=corpus,
+        seeds=seed_counts[0],
+        documents=len(sizes),
+        rows=variant_rows,
+        effects=_rows(effects, effects.judged(scores)),
+        by_length=_by_length(rows, scores, sizes),
+        within=rows.within,
     )
 
 
 def _with_scores(row: AblationRow, scores: ScoreTables, variant: int, seeds: int) -> AblationRow:
+    """Add the variant's own mean and standard deviation, over its first `seeds`, to its row."""
     table = scores.numerators[variant][:seeds]
     by_seed = table.sum(axis=1) / scores.denominators.sum()
     return replace(
@@ -82,10 +94,12 @@ def _by_length(family: Family, scores: ScoreTables, sizes: NDArray[np.int64]) ->
     """Compare the variants within each range of lengths. All these comparisons are corrected together."""
     ranges = {}
     for low, high in pairwise(LENGTH_EDGES):
-        if (chosen := (sizes >= low) & (sizes < high)).sum() >= FEWEST_IN_A_GROUP:
+        chosen = (sizes >= low) & (sizes < high)
+        if chosen.sum() >= FEWEST_IN_A_GROUP:
             ranges[f"{low}+" if high == LENGTH_EDGES[-1] else f"{low}-{high - 1}"] = chosen
     differences = [difference for chosen in ranges.values() for difference in family.differences(scores.where(chosen))]
-    findings, count = judge(differences, family.within), len(family.contrasts)
+    findings = judge(differences, family.within)
+    count = len(family.contrasts)
     return [
         LengthGroup(label, int(chosen.sum()), _rows(family, findings[place * count : (place + 1) * count]))
         for place, (label, chosen) in enumerate(ranges.items())
@@ -98,7 +112,7 @@ def _rows(family: Family, findings: Sequence[Finding | None]) -> list[AblationRo
 
 def _row(name: str, finding: Finding | None) -> AblationRow:
     if finding is None:
-        return AblationRow(name, "not compared: a run failed")
+        return AblationRow(name, "not compared: a training failed")
     return AblationRow(
         name,
         finding.verdict,
@@ -112,14 +126,15 @@ def _row(name: str, finding: Finding | None) -> AblationRow:
     )
 
 
-def curves(factors: Sequence[Factor], scores: ScoreTables, sequential: bool) -> list[Curve]:
+def curves(factors: Sequence[NumericFactor], scores: ScoreTables, sequential: bool) -> list[Curve]:
     """Return the score at each level of each numeric factor, with its own interval over seeds and documents."""
     factor_curves = []
     for factor in factors:
         points = []
         for variant, level in sorted(factor.levels.items(), key=lambda item: item[1]):
             seeds = len(scores.numerators.get(variant, ()))
-            if score := scores.estimate(Contrast("", {variant: 1}), seeds, sequential):
+            score = scores.estimate(Contrast("", {variant: 1}), seeds, sequential)
+            if score:
                 points.append(Point(level, score.value, score.interval(), baseline=variant == 0))
         if len(points) > 1:
             factor_curves.append(Curve(factor.name, points))

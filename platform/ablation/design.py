@@ -1,4 +1,4 @@
-"""Which variants an ablation runs. A variant is the baseline with named fields changed."""
+"""Which variants an ablation trains. A variant is the baseline with some fields changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,35 +12,48 @@ from cohlab.platform.config.grammar import format_value
 from cohlab.platform.corpus.settings import DataConfig
 
 MAX_VARIANTS = 256
-MAX_RUNS = 5000
+MAX_TRAININGS = 5000
 DATA = "data."  # starts the name of a factor that is not a field of the model
 
 Factors = Mapping[str, Sequence[Any]]  # each field's levels
+Changes = Mapping[str, Any]  # the fields in which a variant differs from the baseline
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One row of an ablation: a model, its configuration and its data settings."""
+
     name: str
     model: str
     config: Config
     data: DataConfig = field(default_factory=DataConfig)
 
-    def level(self, name: str) -> Any:
-        """Of a model's field, or of `data.FIELD`."""
-        return getattr(self.data, name.removeprefix(DATA)) if name.startswith(DATA) else getattr(self.config, name)
+    def level(self, factor: str) -> Any:
+        """Return the variant's value of a model's field, or of `data.FIELD`."""
+        if factor.startswith(DATA):
+            return getattr(self.data, factor.removeprefix(DATA))
+        return getattr(self.config, factor)
+
+    def changed(self, changes: Changes, name: str | None = None) -> "Variant":
+        """Return a copy with these changes, which are checked. By default it is named after them."""
+        data_changes = {key.removeprefix(DATA): value for key, value in changes.items() if key.startswith(DATA)}
+        model_changes = {key: value for key, value in changes.items() if not key.startswith(DATA)}
+        config = self.config.from_values(self.config.values() | model_changes, "model.")
+        data = DataConfig.from_values(self.data.values() | data_changes, DATA)
+        return Variant(name or _label(changes), self.model, config, data)
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """A weighted sum of the variants' scores."""
+    """A weighted sum of the variants' scores, such as one variant minus the baseline."""
 
     name: str
     weights: dict[int, float]  # by index of the variant
 
 
 @dataclass(frozen=True)
-class Factor:
-    """A numeric one, with all else as in the baseline."""
+class NumericFactor:
+    """The variants that differ from the baseline in one number alone. Their scores make a curve."""
 
     name: str
     levels: dict[int, float]  # by index of the variant
@@ -48,95 +61,114 @@ class Factor:
 
 @dataclass(frozen=True)
 class Design:
+    """The variants of an ablation, and the effects that are estimated from them."""
+
     variants: list[Variant]  # the baseline first
     fields: frozenset[str] = frozenset()  # those that tell the variants apart
-    effects: list[Contrast] = field(default_factory=list)
+    effects: list[Contrast] = field(default_factory=list)  # of a factorial design
 
     def __post_init__(self) -> None:
         if len(self.variants) < 2:
             raise UserError("The design has no variant but the baseline. Give other levels, as model.dropout=0,0.5.")
-        _check_size(len(self.variants))
+        _check_variants(len(self.variants))
 
-    def numeric_factors(self, training_documents: Sequence[int]) -> list[Factor]:
-        """`data.limit` is counted in the documents that each variant really had, so that no limit is a level too."""
-        found = []
+    def check_trainings(self, per_variant: int) -> None:
+        """Raise a `UserError` if this many trainings of each variant are too many in all."""
+        total = len(self.variants) * per_variant
+        if total > MAX_TRAININGS:
+            raise UserError(
+                f"The design needs {total:,} trainings; the limit is {MAX_TRAININGS:,}. Use fewer variants or seeds."
+            )
+
+    def can_fold(self, judged_split: str) -> bool:
+        """Return whether the variants would still be scored on the same documents with cross-validation."""
+        parts_of_train = {(variant.data.limit, variant.data.categories) for variant in self.variants}
+        return len(parts_of_train) == 1 or judged_split == "test"
+
+    def numeric_factors(self, train_sizes: Sequence[int]) -> list[NumericFactor]:
+        """Return the factors with two or more numeric levels.
+
+        The level of `data.limit` is the number of documents that a variant trained on, so no limit is a level too.
+        """
+        baseline = self.variants[0]
+        factors = []
         for name in sorted(self.fields):
-            others = self.fields - {name}
-            levels = {
-                at: training_documents[at] if name == f"{DATA}limit" else each.level(name)
-                for at, each in enumerate(self.variants)
-                if all(each.level(other) == self.variants[0].level(other) for other in others)
-            }
-            found.append(Factor(name, {at: each for at, each in levels.items() if type(each) in (int, float)}))
-        return [each for each in found if len(each.levels) > 1]
-
-    def check_runs(self, each: int) -> None:
-        if (total := len(self.variants) * each) > MAX_RUNS:
-            raise UserError(f"The design needs {total:,} runs; the limit is {MAX_RUNS:,}. Use fewer variants or seeds.")
+            levels = {}
+            for index, variant in enumerate(self.variants):
+                level = train_sizes[index] if name == f"{DATA}limit" else variant.level(name)
+                otherwise_same = all(variant.level(other) == baseline.level(other) for other in self.fields - {name})
+                if otherwise_same and type(level) in (int, float):  # not `isinstance`, which takes in bool
+                    levels[index] = level
+            if len(levels) > 1:
+                factors.append(NumericFactor(name, levels))
+        return factors
 
 
 def against_baseline(names: Sequence[str]) -> list[Contrast]:
-    return [Contrast(name, {at: 1, 0: -1}) for at, name in enumerate(names) if at]
+    """Return each variant minus the baseline, which is the first."""
+    return [Contrast(name, {variant: 1, 0: -1}) for variant, name in enumerate(names[1:], start=1)]
 
 
-def _check_size(count: int) -> None:
+def leave_one_out(baseline: Variant, factors: Factors, named_variants: Mapping[str, Changes]) -> Design:
+    """Change one factor at a time. The `named_variants` follow, and may change several."""
+    levels = _other_levels(baseline, factors)
+    variants = [baseline.changed({name: level}) for name in levels for level in levels[name]]
+    variants += [baseline.changed(changes, name) for name, changes in named_variants.items()]
+    different = [variant for variant in variants if replace(variant, name=baseline.name) != baseline]
+    return Design([baseline, *different], frozenset(levels).union(*named_variants.values()))
+
+
+def factorial(baseline: Variant, factors: Factors) -> Design:
+    """Train every combination of levels, and estimate main effects and two-way interactions."""
+    levels = _other_levels(baseline, factors)
+    _check_variants(prod(1 + len(others) for others in levels.values()))
+    cells: list[Changes] = [{}]
+    for name, others in levels.items():
+        choices = [{}, *({name: level} for level in others)]  # the first keeps the baseline's level
+        cells = [{**cell, **choice} for cell in cells for choice in choices]
+    variants = [baseline.changed(cell) if cell else baseline for cell in cells]
+    return Design(variants, frozenset(levels), list(_effects(cells, levels)))
+
+
+def _check_variants(count: int) -> None:
     if count > MAX_VARIANTS:
         raise UserError(f"The design has {count:,} variants; the limit is {MAX_VARIANTS}. Use fewer factors or levels.")
 
 
-def _label(changes: Mapping[str, Any], joint: str = ", ") -> str:
-    return joint.join(f"{name}={format_value(value)}" for name, value in changes.items())
-
-
-def _changed(baseline: Variant, changes: Mapping[str, Any], name: str | None = None) -> Variant:
-    of_data = {key.removeprefix(DATA): value for key, value in changes.items() if key.startswith(DATA)}
-    of_model = {key: value for key, value in changes.items() if not key.startswith(DATA)}
-    config = baseline.config.from_values(baseline.config.values() | of_model, "model.")
-    data = DataConfig.from_values(baseline.data.values() | of_data, DATA)
-    return Variant(name or _label(changes), baseline.model, config, data)
+def _label(changes: Changes, separator: str = ", ") -> str:
+    return separator.join(f"{name}={format_value(value)}" for name, value in changes.items())
 
 
 def _other_levels(baseline: Variant, factors: Factors) -> dict[str, list[Any]]:
-    """Checked, without repeats, and without the baseline's own: that is the baseline's row."""
-    found = {}
+    """Return each factor's levels, checked and without repeats. The baseline's level is left out: it has its row."""
+    other_levels = {}
     for name, levels in factors.items():
-        checked = dict.fromkeys(_changed(baseline, {name: each}).level(name) for each in levels)
-        if others := [each for each in checked if each != baseline.level(name)]:
-            found[name] = others
-    return found
+        checked = dict.fromkeys(baseline.changed({name: level}).level(name) for level in levels)
+        others = [level for level in checked if level != baseline.level(name)]
+        if others:
+            other_levels[name] = others
+    return other_levels
 
 
-def leave_one_out(baseline: Variant, factors: Factors, named: Mapping[str, Mapping[str, Any]]) -> Design:
-    """One field changed at a time; then the `named` variants, which may change several."""
-    levels = _other_levels(baseline, factors)
-    variants = [_changed(baseline, {name: each}) for name in levels for each in levels[name]]
-    variants += [_changed(baseline, changes, name) for name, changes in named.items()]
-    fields = frozenset(levels).union(*named.values())
-    return Design([baseline, *(each for each in variants if replace(each, name=baseline.name) != baseline)], fields)
-
-
-def factorial(baseline: Variant, factors: Factors) -> Design:
-    """Every combination, with main effects and two-way interactions."""
-    levels = _other_levels(baseline, factors)
-    _check_size(prod(1 + len(each) for each in levels.values()))
-    choices = [[{}, *({name: each} for each in others)] for name, others in levels.items()]
-    cells = [{key: value for part in parts for key, value in part.items()} for parts in product(*choices)]
-    variants = [_changed(baseline, cell) if cell else baseline for cell in cells]
-    return Design(variants, frozenset(levels), list(_effects(cells, levels)))
-
-
-def _effects(cells: Sequence[Mapping[str, Any]], levels: Factors) -> Iterator[Contrast]:
-    """A main effect is a level against the baseline's, averaged over the other factors.
-
-    An interaction is how much one such difference changes with another.
-    """
+def _effects(cells: Sequence[Changes], levels: Factors) -> Iterator[Contrast]:
+    """Yield the main effects, then the two-way interactions."""
     for order in (1, 2):
         for names in combinations(levels, order):
-            for chosen in product(*(levels[name] for name in names)):
-                wanted = dict(zip(names, chosen, strict=True))
-                signs = {
-                    index: prod(1 if name in cell else -1 for name in wanted)
-                    for index, cell in enumerate(cells)
-                    if all(cell.get(name, level) == level for name, level in wanted.items())
-                }
-                yield Contrast(_label(wanted, " x "), {at: sign * 2**order / len(signs) for at, sign in signs.items()})
+            for chosen_levels in product(*(levels[name] for name in names)):
+                yield _effect(cells, dict(zip(names, chosen_levels, strict=True)))
+
+
+def _effect(cells: Sequence[Changes], changes: Changes) -> Contrast:
+    """Return the main effect of one change, or the interaction of two.
+
+    A main effect is a level minus the baseline's level, averaged over the other factors. An interaction is how much
+    one such difference changes with the other.
+    """
+    signs = {}
+    for variant, cell in enumerate(cells):
+        has_no_third_level = all(cell.get(name, level) == level for name, level in changes.items())
+        if has_no_third_level:
+            signs[variant] = prod(1 if name in cell else -1 for name in changes)
+    cells_in_one_difference = 2 ** len(changes)
+    weights = {variant: sign * cells_in_one_difference / len(signs) for variant, sign in signs.items()}
+    return Contrast(_label(changes, " x "), weights)

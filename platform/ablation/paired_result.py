@@ -10,6 +10,8 @@ from cohlab.platform.reports.tables import Block
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class PairedResult(TableResult):
+    """A table of paired differences from a baseline."""
+
     run: str
     metric: str
     split: str
@@ -24,6 +26,7 @@ class PairedResult(TableResult):
 
     @classmethod
     def of(cls, table: AblationTable, run: str, **more: Any) -> Self:
+        """Return the result that shows `table`. `more` holds the JSON keys that a subclass adds."""
         keys = {key: value for key, value in asdict(table).items() if key in cls.__dataclass_fields__}
         blocks: list[Block] = [*table.sections(), *table.notes, "", f"Open the report: cohlab ui run={run}"]
         return cls(**keys, **more, run=run, table=table, blocks=blocks, records=keys["rows"])

@@ -1,4 +1,4 @@
-"""`seeds=auto`: which comparisons get more seeds, round by round. It follows from the scores alone."""
+"""Families of comparisons, and which of them get more seeds in the next round of `seeds=auto`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from cohlab.platform.stats.verdicts import OPEN, Finding, judge
 
 @dataclass(frozen=True)
 class ScoreTables:
-    """The parts of one metric, for each variant of which no run failed."""
+    """One metric's numerators and denominators, for each variant with no failed training."""
 
     numerators: Mapping[int, NDArray[np.float64]]  # [seeds, documents], by index of the variant
     denominators: NDArray[np.float64]  # [documents]
@@ -24,11 +24,12 @@ class ScoreTables:
     groups: NDArray[np.int64]  # [documents]; those with one number are not independent
 
     def where(self, chosen: NDArray[np.bool_]) -> "ScoreTables":
+        """Return the scores of the `chosen` documents."""
         numerators = {variant: table[:, chosen] for variant, table in self.numerators.items()}
         return ScoreTables(numerators, self.denominators[chosen], self.scale, self.groups[chosen])
 
     def estimate(self, contrast: Contrast, seeds: int, sequential: bool) -> Estimate | None:
-        """Return the contrast's value on the first `seeds`; None if a run of one of its variants failed."""
+        """Return the contrast's value on the first `seeds`; None if a training of one of its variants failed."""
         if not contrast.weights.keys() <= self.numerators.keys():
             return None
         parts = [weight * self.numerators[variant][:seeds] for variant, weight in contrast.weights.items()]
@@ -46,30 +47,31 @@ class Family:
     most_seeds: int | None = None  # None: the number was fixed beforehand
 
     def differences(self, scores: ScoreTables) -> list[Estimate | None]:
+        """Return each comparison's estimate; None where a training failed."""
         sequential = self.most_seeds is not None
         pairs = zip(self.contrasts, self.seeds, strict=True)
         return [scores.estimate(contrast, seeds, sequential) for contrast, seeds in pairs]
 
     def judged(self, scores: ScoreTables) -> list[Finding | None]:
+        """Return each comparison's corrected interval, p-value and verdict; None where a training failed."""
         return judge(self.differences(scores), self.within)
 
     def next_round(self, scores: ScoreTables) -> "Family":
         """Return the family with more seeds for each comparison that they could settle."""
         if self.most_seeds is None:
             return self
-        seeds = [
-            min(next_look(had), self.most_seeds)
-            if finding and finding.verdict == OPEN and not is_limited_by_documents(finding)
-            else had
-            for finding, had in zip(self.judged(scores), self.seeds, strict=True)
-        ]
+        seeds = list(self.seeds)
+        for index, finding in enumerate(self.judged(scores)):
+            if finding and finding.verdict == OPEN and not is_limited_by_documents(finding):
+                seeds[index] = min(next_look(seeds[index]), self.most_seeds)
         return replace(self, seeds=seeds)
 
 
 def seeds_by_variant(families: Sequence[Family]) -> dict[int, int]:
-    """A variant runs on as many seeds as the most demanding of its comparisons."""
+    """Return each variant's number of seeds, in order: the most that any of its comparisons has."""
     most: dict[int, int] = {}
     for family in families:
         for contrast, seeds in zip(family.contrasts, family.seeds, strict=True):
-            most |= {variant: max(seeds, most.get(variant, 0)) for variant in contrast.weights}
+            for variant in contrast.weights:
+                most[variant] = max(seeds, most.get(variant, 0))
     return dict(sorted(most.items()))

@@ -7,7 +7,7 @@ from cohlab.models.config import Config
 from cohlab.platform.config import command_settings
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.data_factors import factor_options, parse_data_factor
-from cohlab.platform.config.reproduction_settings import ReproductionSettings
+from cohlab.platform.config.reproduction_settings import ReproductionData, ReproductionSettings
 from cohlab.platform.config.requests import Keys
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
@@ -67,7 +67,7 @@ COMMANDS = {
         Command(
             "reproduce",
             "Run every row of a paper's table, and show the published scores beside ours.",
-            Keys(ReproductionSettings, DataConfig),
+            Keys(ReproductionSettings, ReproductionData),
         ),
         Command(
             "explain",

@@ -32,6 +32,8 @@ class PaperRow:
 
 @dataclass(frozen=True)
 class Paper:
+    """A published table, and how to train its rows."""
+
     title: str
     metrics: list[str]  # the first is the objective
     seeds: int
@@ -40,43 +42,46 @@ class Paper:
     sizes: dict[str, dict[str, str]] = field(default_factory=dict)  # `keys` for each row that has them, and a `note`
     giveaways: str | None = None  # a pattern for the sentences that `stripped=true` removes
     by_length: dict[str, Any] = field(default_factory=dict)  # a published curve; with one, scores are weighted too
-    own_permutations: bool = False  # whether its corpora bring the rivals of their test documents
+    own_permutations: bool = False  # whether its corpora bring the permutations of their test documents
 
     @classmethod
     def named(cls, name: str) -> "Paper":
+        """Read the paper's file."""
         content = yaml.safe_load((FOLDER / f"{name}.yaml").read_bytes())
-        entries = [PaperRow(key, **each) for key, each in content.pop("rows").items()]
+        entries = [PaperRow(row_name, **fields) for row_name, fields in content.pop("rows").items()]
         return cls(entries=entries, **content)
 
     def chosen(self, listed: str | None) -> list[PaperRow]:
-        """In the table's order."""
-        known = [each.name for each in self.entries]
+        """Return the rows that `rows=` lists, or else all, in the table's order."""
+        known = [entry.name for entry in self.entries]
         wanted = known if listed is None else listed.lower().strip("[]").replace(",", " ").split()
         for name in wanted:
             if name not in known:
                 raise unknown("row", name, known)
         if not wanted:
             raise UserError(f"rows= names no row. Choose from: {', '.join(known)}.")
-        return [each for each in self.entries if each.name in wanted]
+        return [entry for entry in self.entries if entry.name in wanted]
 
     def counterpart(self, corpus: Corpus) -> str | None:
-        """The paper's corpus whose scores stand beside those of `corpus`."""
+        """Return the name of the paper's corpus whose scores stand beside those of `corpus`."""
         if len(self.corpora) == 1:
             return next(iter(self.corpora))
         return next((name for name in self.corpora if name in corpus.name.lower()), None)
 
     def mismatch(self, corpus: Corpus) -> str | None:
-        """How `corpus` is seen to differ from the paper's."""
-        if (name := self.counterpart(corpus)) is None:
+        """Return how `corpus` differs from the paper's, or None if no difference shows."""
+        name = self.counterpart(corpus)
+        if name is None:
             return f"the paper used {' and '.join(self.corpora)}"
-        ours, theirs = corpus.manifest["documents"]["test"], self.corpora[name]
-        if abs(ours - theirs) > SAME_SIZE * theirs:
-            return f"it has {ours:,} test documents, and the paper's {name} has {theirs:,}"
+        test_size = corpus.manifest["documents"]["test"]
+        published_size = self.corpora[name]
+        if abs(test_size - published_size) > SAME_SIZE * published_size:
+            return f"it has {test_size:,} test documents, and the paper's {name} has {published_size:,}"
         test = corpus.split("test")
         if self.own_permutations and not any(test.column("permutations").to_pylist()):
             return "it lacks the published permutations of its test documents"
         if self.by_length:
             counts = np.bincount(test.sizes, minlength=max(PAPER_LENGTHS) + 1)
-            if sum(abs(counts[size] - count) for size, count in PAPER_LENGTHS.items()) > SAME_SIZE * theirs:
+            if sum(abs(counts[size] - count) for size, count in PAPER_LENGTHS.items()) > SAME_SIZE * published_size:
                 return "its test documents differ from the paper's in their numbers of sentences"
         return None

@@ -1,15 +1,33 @@
-"""From per-document results to a table of published scores and ours."""
+"""The table of a reproduction: the published scores beside ours."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.report import estimate, length_weights
+from cohlab.platform.evaluation.report import PAPER_LENGTHS, estimate
 from cohlab.platform.reports.tables import Section
 from cohlab.platform.stats.intervals import ALPHA
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 from cohlab.platform.stats.verdicts import judge_one, shown_interval
+
+# The published scores of "Context is Key" cover all 110,615 of its test abstracts, of which 4,737 are longer than any
+# in `PAPER_LENGTHS`. Long abstracts score lowest, so a weighting that left them out would favour us.
+LONG = max(PAPER_LENGTHS) + 1  # sentences; documents of this many or more are one stratum
+PAPER_STRATA = PAPER_LENGTHS | {LONG: 4737}
+
+
+def stratum_weights(results: Results) -> NDArray[np.float64] | None:
+    """Return document weights that give each stratum of lengths its share in the paper; None if a stratum is empty."""
+    strata = np.minimum(results.column("sentences"), LONG).tolist()
+    counts = Counter(strata)
+    if not PAPER_STRATA.keys() <= counts.keys():
+        return None
+    return np.array([PAPER_STRATA.get(stratum, 0) / counts[stratum] for stratum in strata])
 
 
 @dataclass(frozen=True)
@@ -35,15 +53,17 @@ class ComparedScore:
         within: float = DEFAULT_WITHIN,
         comparisons: int = 1,
     ) -> "ComparedScore":
+        """Compare the mean over `seeds` with the `published` score; with `weigh`, at the paper's document lengths."""
         alpha = ALPHA / comparisons
-        ours = estimate(seeds, metric)
-        score = cls(published, ours.value, ours.interval(alpha))
-        if weigh and (weights := length_weights(seeds[0])) is not None:
-            ours = estimate(seeds, metric, weights)
-            score = replace(score, weighted=ours.value, weighted_ci=ours.interval(alpha))
+        mean = estimate(seeds, metric)
+        score = cls(published, mean.value, mean.interval(alpha))
+        weights = stratum_weights(seeds[0]) if weigh else None
+        if weights is not None:
+            mean = estimate(seeds, metric, weights)
+            score = replace(score, weighted=mean.value, weighted_ci=mean.interval(alpha))
         if published is None:
             return score
-        finding = judge_one(ours.minus(published), within, comparisons, of_methods=False)
+        finding = judge_one(mean.minus(published), within, comparisons, of_methods=False)
         return replace(
             score, difference=finding.difference.value, difference_ci=finding.interval, verdict=finding.verdict
         )
@@ -51,10 +71,12 @@ class ComparedScore:
 
 @dataclass(frozen=True)
 class ReproducedRow:
+    """One row of the paper, or one of our own, on one corpus."""
+
     model: str  # the row's name
     label: str | None  # in the paper; None for a row of our own
     data: str
-    keys: str  # with which `cohlab train` makes one of its runs
+    keys: str  # with which `cohlab train` trains one of its seeds
     seeds: int
     metrics: dict[str, ComparedScore]  # the objective first
     note: str = ""
@@ -62,11 +84,14 @@ class ReproducedRow:
     by_length: list[dict[str, Any]] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
+        """Return the row's JSON keys. Those of the objective's score are repeated at the top level."""
         return asdict(self) | asdict(next(iter(self.metrics.values())))
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class ReproductionTable:
+    """The rows and notes that `reproduce` shows, in every format."""
+
     caption: str
     rows: list[ReproducedRow]
     mismatches: dict[str, str | None]  # for each corpus, how it differs from the paper's
@@ -98,13 +123,14 @@ class Reproduction:
 
     @property
     def notes(self) -> list[str]:
+        """The lines under the table."""
         corpora = [f"{name} is not the paper's corpus: {how}." for name, how in self.mismatches.items() if how]
-        about = dict.fromkeys(f"* {each.model}: {each.note}" for each in self.rows if each.note)
-        errors = dict.fromkeys(f"{each.model} has no result: {each.error}" for each in self.rows if each.error)
-        return [*corpora, *self.remarks, *about, *errors]
+        footnotes = dict.fromkeys(f"* {row.model}: {row.note}" for row in self.rows if row.note)
+        errors = dict.fromkeys(f"{row.model} has no result: {row.error}" for row in self.rows if row.error)
+        return [*corpora, *self.remarks, *footnotes, *errors]
 
     def records(self) -> list[list[Any]]:
-        """Unrounded, under a header."""
+        """Return a header and the unrounded rows, for CSV."""
         header = ["row", "in_the_paper", "corpus", "is_the_papers_corpus", "metric", "seeds", "published", "ours"]
         header += ["ci_low", "ci_high", "weighted", "difference", "note", "error"]
         header += ["difference_ci_low", "difference_ci_high", "verdict"]

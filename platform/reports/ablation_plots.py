@@ -1,4 +1,4 @@
-"""An ablation's differences with their intervals: overall, by paragraph length, and along numeric factors."""
+"""An ablation's differences with their intervals: overall, by document length, and along numeric factors."""
 
 from math import ceil
 
@@ -16,6 +16,7 @@ LEVELS_LABELLED = 8
 
 
 def ablation_figures(table: AblationTable) -> dict[str, Figure | None]:
+    """Return each plot by its file name, or None for one that this table has no data for."""
     return {
         "forest.png": _forest(table),
         "curves.png": _curves(table) if table.curves else None,
@@ -35,8 +36,9 @@ def _short(name: str, most: int = 50) -> str:
 
 
 def _forest(table: AblationTable) -> Figure:
+    """Draw a forest plot: each variant's and effect's difference from the baseline, with its interval."""
     rows = table.rows[1:]
-    labels = [_short(each.variant) for each in rows] + [f"effect: {_short(each.variant)}" for each in table.effects]
+    labels = [_short(row.variant) for row in rows] + [f"effect: {_short(row.variant)}" for row in table.effects]
     figure = Figure((8.5, min(120, 1.3 + 0.33 * len(labels))), layout="constrained")
     axes = figure.subplots()
     for place, row in enumerate(rows + table.effects):
@@ -59,6 +61,7 @@ def _forest(table: AblationTable) -> Figure:
 
 
 def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` panels of this height in inches, three to a row."""
     count = min(PANELS, count)
     columns = min(3, count)
     figure = Figure((max(7, 3.2 * columns), 0.8 + height * ceil(count / columns)), layout="constrained")
@@ -69,35 +72,39 @@ def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
 
 
 def _curves(table: AblationTable) -> Figure:
+    """Draw the score against each numeric factor."""
     figure, panels = _panels(len(table.curves), 3)
     for axes, curve in zip(panels, table.curves, strict=False):
-        levels, colour = [each.level for each in curve.points], COLOURS["helps"]
+        levels = [point.level for point in curve.points]
+        colour = COLOURS["helps"]
         if 0 < LOGARITHMIC * levels[0] <= levels[-1]:
             axes.set_xscale("log")
             axes.minorticks_off()
-        low, high = zip(*(each.ci for each in curve.points), strict=True)
+        low, high = zip(*(point.ci for point in curve.points), strict=True)
         axes.fill_between(levels, low, high, color=colour, alpha=0.2, linewidth=0)
-        axes.plot(levels, [each.mean for each in curve.points], "o-", color=colour)
-        for each in curve.points:
-            if each.baseline:
-                axes.plot(each.level, each.mean, "o", markersize=12, fillstyle="none", color="black")
+        axes.plot(levels, [point.mean for point in curve.points], "o-", color=colour)
+        for point in curve.points:
+            if point.baseline:
+                axes.plot(point.level, point.mean, "o", markersize=12, fillstyle="none", color="black")
         if len(levels) <= LEVELS_LABELLED:
-            axes.set_xticks(levels, [f"{each:,}" if isinstance(each, int) else f"{each:g}" for each in levels])
+            axes.set_xticks(levels, [f"{level:,}" if isinstance(level, int) else f"{level:g}" for level in levels])
         axes.set_xlabel(curve.factor, parse_math=False)
     figure.supylabel(f"{table.metric}, with 95% interval", size=10)
-    figure.suptitle(f"{table.caption}\nThe baseline is ringed", parse_math=False, size=11)
+    figure.suptitle(f"{table.caption}\nThe baseline is circled", parse_math=False, size=11)
     return figure
 
 
 def _by_length(table: AblationTable) -> Figure:
+    """Draw each variant's difference from the baseline against the length of the documents."""
     figure, panels = _panels(len(table.rows) - 1, 2.2)
-    for at, axes in enumerate(panels):
+    for index, axes in enumerate(panels):
         for place, group in enumerate(table.by_length):
-            if (row := group.rows[at]).delta is not None:
+            row = group.rows[index]
+            if row.delta is not None:
                 axes.errorbar(place, row.delta, yerr=_errors(row), fmt="o", color=UNDECIDED, capsize=3)
         axes.axhline(0, color="black", linewidth=0.8)
-        axes.set_xticks(range(len(table.by_length)), [each.sentences for each in table.by_length])
-        axes.set_title(_short(table.rows[at + 1].variant, 40), size=9, parse_math=False)
+        axes.set_xticks(range(len(table.by_length)), [group.sentences for group in table.by_length])
+        axes.set_title(_short(table.rows[index + 1].variant, 40), size=9, parse_math=False)
     figure.supxlabel("sentences", size=10)
     figure.supylabel("difference, 95% interval (Bonferroni)", size=10)
     figure.suptitle(f"By length: {table.caption}", parse_math=False, size=11)

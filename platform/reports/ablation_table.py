@@ -14,6 +14,8 @@ NAMES_SHOWN = 4
 
 @dataclass(frozen=True)
 class AblationRow:
+    """One variant, or one effect of a factorial design, compared with the baseline."""
+
     variant: str
     verdict: str
     mean: float | None = None
@@ -30,6 +32,8 @@ class AblationRow:
     identical: bool = False  # to the baseline, on every seed and document
 
     def cells(self, within: float, comparisons: int) -> dict[str, str]:
+        """Return the row as text, by column. With several `comparisons` the headers name the correction."""
+
         def shown(value: float | None, spec: str) -> str:
             return "" if value is None else format(value, spec)
 
@@ -51,6 +55,8 @@ class AblationRow:
 
 @dataclass(frozen=True)
 class LengthGroup:
+    """The comparisons on the documents of one range of lengths."""
+
     sentences: str
     documents: int
     rows: list[AblationRow]  # without the baseline's
@@ -58,6 +64,8 @@ class LengthGroup:
 
 @dataclass(frozen=True)
 class Point:
+    """The score at one level of a numeric factor."""
+
     level: float
     mean: float
     ci: list[float]
@@ -66,12 +74,16 @@ class Point:
 
 @dataclass(frozen=True)
 class Curve:
+    """The score as a function of one numeric factor."""
+
     factor: str
     points: list[Point]  # by rising level
 
 
 @dataclass(frozen=True)
 class AblationTable:
+    """The result of `ablate` or `compare`. Its fields are the keys of table.json."""
+
     metric: str
     split: str
     corpus: str
@@ -88,10 +100,17 @@ class AblationTable:
 
     @property
     def caption(self) -> str:
-        seeds = "one run each" if self.seeds == 1 else f"{'up to ' if self.stopped else ''}{self.seeds} seeds"
+        """What was measured, on which documents, and on how many seeds."""
+        if self.seeds == 1:
+            seeds = "one run each"
+        elif self.stopped:
+            seeds = f"up to {self.seeds} seeds"
+        else:
+            seeds = f"{self.seeds} seeds"
         return f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
 
     def sections(self) -> list[Section]:
+        """Return the table of variants, then that of a factorial design's effects."""
         hidden = set() if self.stopped else {"seeds"}
         comparisons = len(self.rows) - 1
         if self.seeds == 1:
@@ -111,30 +130,41 @@ class AblationTable:
 
     @property
     def failures(self) -> list[str]:
-        return [f"{each.variant} failed: {each.error}" for each in self.rows if each.error]
+        """A line for each variant that failed, with the reason."""
+        return [f"{row.variant} failed: {row.error}" for row in self.rows if row.error]
 
     @property
     def notes(self) -> list[str]:
-        return [*self.failures, *(f"Warning: {each}" for each in self.warnings), *self._advice(), self._legend()]
+        """The lines under the table."""
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return [*self.failures, *warnings, *self._advice(), self._legend()]
 
     def _advice(self) -> list[str]:
-        named = [(each.variant, each) for each in self.rows]
-        named += [(f"The effect {each.variant}", each) for each in self.effects]
-        lines = [f"{name} would take about {self._amount(row.needs)}." for name, row in named if row.needs]
-        if self.seeds > 1 and (limited := [name for name, row in named if row.limited_by_documents]):
-            remedy = "a larger test set" if self.split == "test" else "a larger dev set"
-            remedy = f"folds=3, which scores all of train, or {remedy}" if self.split == "dev" else remedy
-            remedy = "a larger corpus" if "folds" in self.split else remedy
-            lines.append(f"The documents are the limit for {_some(limited)}: more seeds will not help. Try {remedy}.")
+        """Return what it would take to settle the open rows."""
+        named_rows = [(row.variant, row) for row in self.rows]
+        named_rows += [(f"The effect {row.variant}", row) for row in self.effects]
+        lines = [f"{name} would take about {self._sample_size(row.needs)}." for name, row in named_rows if row.needs]
+        limited = [name for name, row in named_rows if row.limited_by_documents]
+        if self.seeds > 1 and limited:
+            lines.append(
+                f"The documents are the limit for {_first_names(limited)}: more seeds will not help. "
+                f"Try {self._more_documents()}."
+            )
         if self.stopped in ("max_seeds", "time"):
             lines.append(f"Seeds were added until {self.stopped}= was reached. Raise it to go on from here.")
         if self.over_seeds:
             lines.append(self.over_seeds)
         return lines
 
-    def _amount(self, needs: dict[str, int]) -> str:
-        same = needs["documents"] == self.documents
-        documents = "these documents" if same else f"{needs['documents']:,} documents"
+    def _more_documents(self) -> str:
+        if self.split == "test":
+            return "a larger test set"
+        if self.split == "dev":
+            return "folds=3, which scores all of train, or a larger dev set"
+        return "a larger corpus"
+
+    def _sample_size(self, needs: dict[str, int]) -> str:
+        documents = "these documents" if needs["documents"] == self.documents else f"{needs['documents']:,} documents"
         return documents if self.seeds == 1 else f"{needs['seeds']:,} seeds on {documents}"
 
     def _legend(self) -> str:
@@ -150,23 +180,24 @@ class AblationTable:
         if len(self.rows) > 2:
             parts.append("Intervals and p are corrected for all the comparisons of their table.")
         if self.stopped:
-            parts.append("They allow for the looks between rounds of seeds, and a delta is on its own row's seeds.")
+            parts.append("They are corrected for sequential testing, and each delta is paired on its own row's seeds.")
         return " ".join([*parts, "MDE: minimum detectable effect at 80% power."])
 
     @property
     def summary(self) -> str:
-        """In one line."""
-        counts = Counter(each.verdict.partition(" (")[0] for each in self.rows[1:])
-        parts = [
-            f"{verdict}: {_some([f'{row.variant} ({row.delta:+.3f})' for row in self.rows if row.verdict == verdict])}"
-            for verdict in (*OF_METHODS, *OF_SCORES)
-            if counts.pop(verdict, 0)
-        ]
+        """The verdicts in one line: the rows that differ from the baseline by name, and the others by their number."""
+        counts = Counter(row.verdict.partition(" (")[0] for row in self.rows[1:])
+        parts = []
+        for verdict in (*OF_METHODS, *OF_SCORES):
+            if counts.pop(verdict, 0):
+                names = [f"{row.variant} ({row.delta:+.3f})" for row in self.rows if row.verdict == verdict]
+                parts.append(f"{verdict}: {_first_names(names)}")
         parts += [f"{count} {'open' if verdict == OPEN else verdict}" for verdict, count in counts.items()]
-        return " ".join(f"{self.metric}: {'; '.join(parts)}".split())
+        line = f"{self.metric}: {'; '.join(parts)}"
+        return " ".join(line.split())  # a variant's name may hold a line break
 
     def records(self) -> list[list[Any]]:
-        """Unrounded, under a header."""
+        """Return a header and the unrounded rows, for CSV."""
         header = ["variant", "kind", "metric", "corpus", "split", "mean", "std", "delta", "ci_low", "ci_high", "p"]
         header += ["verdict", "detectable", "within", "seeds_used", "needs_seeds", "needs_documents"]
         records: list[list[Any]] = [header]
@@ -178,6 +209,9 @@ class AblationTable:
         return records
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+def _first_names(names: Sequence[str]) -> str:
+    """List the first few names, and count the rest."""
+    listed = ", ".join(names[:NAMES_SHOWN])
+    if len(names) > NAMES_SHOWN:
+        return f"{listed} and {len(names) - NAMES_SHOWN} more"
+    return listed

@@ -1,55 +1,70 @@
 """What `prepare` prints: what was read, what was skipped and why, and the lengths."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.reports.tables import Block, Section
 
 FILES_SHOWN = 20
 LONG = 15  # documents of this many sentences or more share a row
-BAR = 30
+BAR_WIDTH = 30  # characters
 
 
 def corpus_blocks(corpus: Corpus, cached: bool) -> Iterator[Block]:
-    facts = corpus.manifest
-    files = [[each["file"], each["format"], each["split"], each["records"]] for each in facts["read"]]
-    if len(files) > FILES_SHOWN:
-        rest = files[FILES_SHOWN:]
-        files[FILES_SHOWN:] = [[f"{len(rest):,} more", None, None, sum(each[3] for each in rest)]]
-    yield Section("Read", ["file", "format", "split", "records"], files)
-    if facts["ignored"]:
-        yield (f"Files passed over ({len(facts['ignored']):,}): {', '.join(facts['ignored'][:FILES_SHOWN])}\n")
-    reasons = facts["skipped"] | facts["left_out"]
-    if reasons:
-        rows = [
-            [why, count, next(iter(facts["skipped_examples"].get(why, [])), None)] for why, count in reasons.items()
-        ]
-        yield Section("Skipped", ["reason", "records", "for example"], rows)
+    """Yield the tables and lines that describe a prepared corpus. It is `cached` if it was prepared before."""
+    manifest = corpus.manifest
+    yield _files_read(manifest)
+    if manifest["ignored"]:
+        yield f"Files passed over ({len(manifest['ignored']):,}): {', '.join(manifest['ignored'][:FILES_SHOWN])}\n"
+    if manifest["skipped"] or manifest["left_out"]:
+        yield _skipped(manifest)
+    yield _lengths(manifest)
 
-    lengths: Counter[int] = Counter()
-    for size, count in facts["lengths"].items():
-        lengths[min(int(size), LONG)] += count
-    rows = [
-        [
-            f"{size}+" if size == LONG else str(size),
-            count,
-            ("#" * round(BAR * count / max(lengths.values()))).ljust(BAR, "·"),
-        ]
-        for size, count in sorted(lengths.items())
-    ]
-    yield Section("Lengths", ["sentences", "documents", ""], rows)
-
-    yield ("Documents: " + ", ".join(f"{count:,} {split}" for split, count in facts["documents"].items()))
-    if (groups := facts.get("groups")) and groups["count"]:
+    yield "Documents: " + ", ".join(f"{count:,} {split}" for split, count in manifest["documents"].items())
+    groups = manifest.get("groups")
+    if groups and groups["count"]:
         yield (
             f"Groups: {groups['documents']:,} documents are in {groups['count']:,} groups or sets of near copies "
             f"(the largest has {groups['largest']:,}); each stays in one split and one fold"
         )
-    yield (f"Sentences: {facts['sentences']:,}; {facts['truncated']:,} cut to {corpus.featurizer['max_tokens']} tokens")
-    tokens, types = facts["coverage"]["tokens"], facts["coverage"]["types"]
+    max_tokens = corpus.featurizer["max_tokens"]
+    yield f"Sentences: {manifest['sentences']:,}; {manifest['truncated']:,} cut to {max_tokens} tokens"
+    coverage = manifest["coverage"]
     yield (
-        f"Vocabulary: {facts['vocabulary']:,} words; vectors cover {tokens:.1%} of train's tokens, {types:.1%} of types"
+        f"Vocabulary: {manifest['vocabulary']:,} words; "
+        f"vectors cover {coverage['tokens']:.1%} of train's tokens, {coverage['types']:.1%} of types"
     )
-    yield from (f"Warning: {each}" for each in corpus.warnings)
-    yield (f"{'Already prepared' if cached else 'Prepared'}: {corpus.path}")
+    for warning in corpus.warnings:
+        yield f"Warning: {warning}"
+    yield f"{'Already prepared' if cached else 'Prepared'}: {corpus.path}"
+
+
+def _files_read(manifest: Mapping[str, Any]) -> Section:
+    header = ["file", "format", "split", "records"]
+    rows = [[file[column] for column in header] for file in manifest["read"][:FILES_SHOWN]]
+    other_files = manifest["read"][FILES_SHOWN:]
+    if other_files:
+        rows.append([f"{len(other_files):,} more", None, None, sum(file["records"] for file in other_files)])
+    return Section("Read", header, rows)
+
+
+def _skipped(manifest: Mapping[str, Any]) -> Section:
+    rows = []
+    for reason, count in (manifest["skipped"] | manifest["left_out"]).items():
+        examples = manifest["skipped_examples"].get(reason)
+        rows.append([reason, count, examples[0] if examples else None])
+    return Section("Skipped", ["reason", "records", "for example"], rows)
+
+
+def _lengths(manifest: Mapping[str, Any]) -> Section:
+    """Return a histogram of the documents' numbers of sentences."""
+    counts: Counter[int] = Counter()
+    for size, count in manifest["lengths"].items():
+        counts[min(int(size), LONG)] += count
+    rows = []
+    for size, count in sorted(counts.items()):
+        bar = "#" * round(BAR_WIDTH * count / max(counts.values()))
+        rows.append([f"{size}+" if size == LONG else str(size), count, bar.ljust(BAR_WIDTH, "·")])
+    return Section("Lengths", ["sentences", "documents", ""], rows)

@@ -9,7 +9,7 @@ from io import StringIO
 
 from cohlab.platform.reports.tables import Block, PaperTable
 
-LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -43,11 +43,12 @@ img { display: block; max-width: 100%; margin: 1em 0; background: #fff; border-r
 
 
 def markdown_text(text: str) -> str:
-    # Entities rather than backslashes, which some renderers do not honour within a table.
-    return re.sub(r"[\\`*|<>&~$\n]|(?<!\w)_|_(?!\w)|\](?=\S)", lambda found: f"&#{ord(found[0])};", text)
+    """Escape text for Markdown. This uses entities, since some renderers ignore backslashes within a table."""
+    return re.sub(r"[\\`*|<>&~$\n]|(?<!\w)_|_(?!\w)|\](?=\S)", lambda match: f"&#{ord(match[0])};", text)
 
 
 def markdown(table: PaperTable) -> str:
+    """Return the table and its notes as Markdown."""
     lines = []
     for caption, header, rows in table.sections():
         head, *body = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in (header, *rows))
@@ -59,64 +60,84 @@ def markdown(table: PaperTable) -> str:
             *body,
             "",
         ]
-    return "\n".join([*lines, *(f"{markdown_text(each)}\n" for each in table.notes)])
+    return "\n".join([*lines, *(f"{markdown_text(note)}\n" for note in table.notes)])
 
 
 def comma_separated(table: PaperTable) -> str:
-    """Unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return the unrounded table as CSV."""
     stream = StringIO()
-    csv.writer(stream).writerows(
-        [f"'{each}" if isinstance(each, str) and re.match(r"\s*[=+\-@]", each) else each for each in cells]
-        for cells in table.records()
-    )
+    writer = csv.writer(stream)
+    for record in table.records():
+        writer.writerow(map(_without_formula, record))
     return stream.getvalue()
 
 
+def _without_formula(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell):
+        return f"'{cell}"
+    return cell
+
+
+def _latex_text(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))
+
+
 def _latex_row(cells: Sequence[str]) -> str:
-    name, *figures = (each.translate(str.maketrans(LATEX)) for each in cells)
-    return " & ".join([name, *(re.sub(r"[+-](?=\d)", r"$\g<0>$", each) for each in figures)]) + r" \\"
+    """Return one row. The signs of its numbers are set in math mode, so that a minus is no hyphen."""
+    name, *figures = map(_latex_text, cells)
+    return " & ".join([name, *(re.sub(r"[+-](?=\d)", r"$\g<0>$", figure) for figure in figures)]) + r" \\"
 
 
 def latex(table: PaperTable) -> str:
+    """Return a booktabs table for each section, with the notes under it."""
     lines = [r"% Needs \usepackage{booktabs}"]
-    notes = [rf"\par\smallskip\parbox{{\linewidth}}{{{each.translate(str.maketrans(LATEX))}}}" for each in table.notes]
+    notes = [rf"\par\smallskip\parbox{{\linewidth}}{{{_latex_text(note)}}}" for note in table.notes]
     for caption, header, rows in table.sections():
         lines += [
             r"\begin{table*}",
             r"\centering\footnotesize",
-            rf"\caption{{{caption.translate(str.maketrans(LATEX))}}}",
-        ]
-        lines += [
+            rf"\caption{{{_latex_text(caption)}}}",
             rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
             r"\toprule",
             _latex_row(header),
             r"\midrule",
+            *map(_latex_row, rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            *notes,
+            r"\end{table*}",
+            "",
         ]
-        lines += [*map(_latex_row, rows), r"\bottomrule", r"\end{tabular}", *notes, r"\end{table*}", ""]
     return "\n".join(lines)
 
 
+def _html_row(tag: str, cells: Sequence[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
 def html_blocks(blocks: Sequence[Block]) -> str:
+    """Return tables and paragraphs as a piece of HTML."""
     parts = []
     for block in blocks:
         if isinstance(block, str):
             parts.append(f"<p>{escape(block)}</p>")
             continue
         parts.append(f'<div class="table"><table><caption><span>{escape(block.caption)}</span></caption>')
-        for tag, cells in (("th", block.header), *(("td", row) for row in block.cells())):
-            parts.append("<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>")
+        parts.append(_html_row("th", block.header))
+        parts += [_html_row("td", row) for row in block.cells()]
         parts.append("</table></div>")
     return "\n".join(parts)
 
 
 def html(table: PaperTable, pictures: Mapping[str, bytes], lead: str | None = None) -> str:
-    """One file that needs no other: `pictures` are PNGs by description. A `lead` opens it, under a heading."""
+    """Return a self-contained page. `pictures` are PNGs by their description, and a `lead` opens it in bold."""
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(table.caption)}</title><style>{STYLE}</style>",
         f"<h2>{escape(table.caption)}</h2><p><b>{escape(lead)}</b></p>" if lead else "",
-        html_blocks([*table.sections(), *(each for each in table.notes if each != lead)]),
+        html_blocks([*table.sections(), *(note for note in table.notes if note != lead)]),
     ]
     parts += [
         f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
@@ -126,7 +147,7 @@ def html(table: PaperTable, pictures: Mapping[str, bytes], lead: str | None = No
 
 
 def plain(blocks: Sequence[Block], width: int) -> str:
-    """For a terminal. Markup is off, so users' text stays text."""
+    """Return tables and lines for a terminal. Rich's markup is off, so users' text stays text."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -1,4 +1,4 @@
-"""Scores by paragraph length: Figures 1 to 3 of "Context is Key"."""
+"""Scores by document length: Figures 1 to 3 of "Context is Key"."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +11,7 @@ FEW = 10  # lengths with fewer documents are drawn hollow
 
 
 def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tuple[str, Figure]]:
+    """Yield a file name and a plot for each metric of one model."""
     for metric, title in TITLES.items():
         figure = Figure((6, 3.8))
         axes = figure.add_axes((0.135, 0.125, 0.84, 0.79))  # fitting the margins would draw it twice
@@ -31,15 +32,18 @@ def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tupl
 def comparison_figures(
     curves: Mapping[str, list[dict[str, Any]]], published: Mapping[str, Any], corpus: str
 ) -> Iterator[tuple[str, Figure]]:
-    """A line for each model. `published` has a `name`, and for some metrics the score at each length."""
+    """Yield a file name and a plot for each metric, with a line for each model.
+
+    `published` has a `name`, and for some metrics the score at each length.
+    """
     for number, (metric, title) in enumerate(TITLES.items(), 1):
         figure = Figure((7.5, 4.2), layout="constrained")
         axes = figure.subplots()
         for name, rows in curves.items():
             shown = [row for row in rows if row["documents"] >= FEW] or rows
             axes.plot([row["sentences"] for row in shown], [row[metric] for row in shown], ".-", label=name)
-        if theirs := published.get(metric):
-            axes.plot(list(theirs), list(theirs.values()), "k--", label=published["name"])
+        if metric in published:
+            axes.plot(list(published[metric]), list(published[metric].values()), "k--", label=published["name"])
         axes.set_title(f"Figure {number}. {title} on {corpus}", parse_math=False, size=11)
         axes.set(xlabel="sentences", ylabel=metric)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

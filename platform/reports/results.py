@@ -1,4 +1,4 @@
-"""What a workflow returns. The command line prints it, and Python gets it as it is."""
+"""What a command returns. The command line prints it, and Python gets it as it is."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-HIDDEN = {"json": False}
+HIDDEN = {"json": False}  # marks a field that is no JSON key
 LINES_SHOWN = 20
 
 
@@ -26,18 +26,18 @@ def _frame(rows: Sequence[dict[str, Any]]) -> "pd.DataFrame":
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
-    """A subclass's fields are its command's JSON keys, and hold plain data."""
+    """The result of a command. A subclass's fields are its command's JSON keys, and hold plain data."""
 
     blocks: Sequence[Block] = field(metadata=HIDDEN, compare=False)  # what a person is shown
     records: Sequence[dict[str, Any]] = field(metadata=HIDDEN, compare=False)  # the rows of its frame
 
     def to_dict(self) -> dict[str, Any]:
-        """What `format=json` prints."""
-        keys = (each.name for each in fields(self) if each.metadata != HIDDEN)
+        """Return what `format=json` prints."""
+        keys = (declared.name for declared in fields(self) if declared.metadata != HIDDEN)
         return json.loads(json.dumps({key: getattr(self, key) for key in keys}))
 
     def to_frame(self) -> "pd.DataFrame":
-        """Its rows, as a pandas DataFrame."""
+        """Return its rows as a pandas DataFrame."""
         return _frame(self.records)
 
     def __repr__(self) -> str:
@@ -49,27 +49,31 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TableResult(Result):
-    """One that ends in a table for a paper."""
+    """A result that is a table for a paper."""
 
     table: PaperTable = field(metadata=HIDDEN, compare=False)
 
     def to_latex(self) -> str:
-        """The table for a paper. It needs booktabs."""
+        """Return the table as LaTeX, which needs booktabs."""
         return formats.latex(self.table)
 
     def to_markdown(self) -> str:
-        """The table in Markdown."""
+        """Return the table as Markdown."""
         return formats.markdown(self.table)
 
 
 class Lines(Generic[T]):
-    """A dataclass for each record of the input. The command line prints `stream` as it comes; Python keeps them all."""
+    """The result of `order` or `score`: a dataclass for each text.
+
+    The command line prints `stream` as it comes; Python keeps them all.
+    """
 
     def __init__(self, stream: Iterable[T]) -> None:
         self.stream = stream
 
     @cached_property
     def all(self) -> list[Any]:
+        """Every line. The first use reads the whole input."""
         return list(self.stream)
 
     def __iter__(self) -> Iterator[T]:
@@ -82,17 +86,17 @@ class Lines(Generic[T]):
         return self.all[index]
 
     def to_dict(self) -> list[dict[str, Any]]:
-        """The lines that `format=json` prints."""
-        return [asdict(each) for each in self.all]
+        """Return the lines that `format=json` prints."""
+        return [asdict(line) for line in self.all]
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each text."""
+        """Return a pandas DataFrame with a row for each text."""
         return _frame(self.to_dict())
 
     def __repr__(self) -> str:
         return repr(self.all)
 
     def _repr_html_(self) -> str:
-        rows = [asdict(each) for each in self.all[:LINES_SHOWN]]
+        rows = [asdict(line) for line in self.all[:LINES_SHOWN]]
         caption = f"{len(rows):,} of {len(self):,} texts"
         return formats.html_blocks([Section(caption, list(rows[0]) if rows else [], [[*row.values()] for row in rows])])

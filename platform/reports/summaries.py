@@ -10,6 +10,7 @@ COEFFICIENTS = {"spearman": "ci", "kendall": "kendall_ci"}  # and the keys of th
 
 
 def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = None, dev_name: str = "dev") -> Section:
+    """Return each metric with its interval, from an `evaluation.report.report`, and the `dev` scores beside it."""
     columns: dict[str, Any] = {dev_name: dev} if dev else {}
     columns[split] = report["metrics"]
     columns["95% interval"] = {name: f"[{low:.3f}, {high:.3f}]" for name, (low, high) in report["intervals"].items()}
@@ -23,17 +24,22 @@ def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = No
 
 
 def score_records(split: str, report: dict[str, Any], dev: dict[str, float] | None = None) -> list[dict[str, Any]]:
-    return [
-        {"metric": metric, **({"dev": dev[metric]} if dev else {}), split: report["metrics"][metric]}
-        | {"ci_low": low, "ci_high": high}
-        for metric, (low, high) in report["intervals"].items()
-    ]
+    """Return the same scores as rows for a DataFrame."""
+    records = []
+    for metric, (low, high) in report["intervals"].items():
+        record: dict[str, Any] = {"metric": metric}
+        if dev:
+            record["dev"] = dev[metric]
+        records.append(record | {split: report["metrics"][metric], "ci_low": low, "ci_high": high})
+    return records
 
 
 def agreement(correlation: dict[str, Any]) -> Section:
-    def cells(found: dict[str, Any]) -> Iterator[Any]:
+    """Return how well the model's score, and length alone, correlate with people's ratings."""
+
+    def cells(measure: dict[str, Any]) -> Iterator[Any]:
         for name, interval in COEFFICIENTS.items():
-            yield from (found[name], "[{:.3f}, {:.3f}]".format(*found[interval]))
+            yield from (measure[name], "[{:.3f}, {:.3f}]".format(*measure[interval]))
 
     caption = f"Correlation with {correlation['rating']} on {correlation['documents']:,} documents"
     if correlation["group"]:
@@ -43,20 +49,24 @@ def agreement(correlation: dict[str, Any]) -> Section:
 
 
 def agreement_records(split: str, correlation: dict[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"metric": prefix + name, split: found[name], "ci_low": found[interval][0], "ci_high": found[interval][1]}
-        for prefix, found in (("", correlation), ("length_", correlation["length"]))
-        for name, interval in COEFFICIENTS.items()
-    ]
+    """Return the same correlations as rows for a DataFrame."""
+    records = []
+    for prefix, measure in (("", correlation), ("length_", correlation["length"])):
+        for name, interval in COEFFICIENTS.items():
+            low, high = measure[interval]
+            records.append({"metric": prefix + name, split: measure[name], "ci_low": low, "ci_high": high})
+    return records
 
 
 def harder(rows: list[dict[str, Any]]) -> Section:
+    """Return the accuracy on each of the harder tests of discrimination."""
     shown = [row | {"interval": row["interval"] and "[{:.3f}, {:.3f}]".format(*row["interval"])} for row in rows]
     header = ["test", "accuracy", "95% interval", "documents", "pairs", "too short"]
     return Section("Harder tests of discrimination", header, [list(row.values()) for row in shown])
 
 
 def breakdown(report: dict[str, Any]) -> Iterator[Section]:
+    """Yield the scores by document length, and by category if the documents have any."""
     commonest = sorted(report["by_category"], key=lambda row: -row["documents"])
     for title, rows in (("length", report["by_length"]), ("category", commonest)):
         if rows:

@@ -5,19 +5,22 @@ from typing import Any, NamedTuple, Protocol
 
 
 class Section(NamedTuple):
+    """One table with its caption."""
+
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
     def cells(self) -> list[list[str]]:
-        return [[cell(each) for each in row] for row in self.rows]
+        """Return the rows as text."""
+        return [[cell(value) for value in row] for row in self.rows]
 
 
 Block = Section | str
 
 
 class PaperTable(Protocol):
-    """What can be written in each of the `formats`."""
+    """A table that formats.py can write: `sections` are rounded for reading, and `records` are unrounded, for CSV."""
 
     @property
     def caption(self) -> str: ...
@@ -31,6 +34,7 @@ class PaperTable(Protocol):
 
 
 def cell(value: Any) -> str:
+    """Format a score or a count for a table."""
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -41,9 +45,7 @@ def cell(value: Any) -> str:
 
 
 def short(value: Any) -> str:
-    """A setting or a cost, which may be of any size."""
-    return (
-        f"{value:.3g}"
-        if isinstance(value, float) and abs(value) < 1000
-        else cell(round(value) if isinstance(value, float) else value)
-    )
+    """Format a setting or a cost, which may be of any size, in about three significant digits."""
+    if not isinstance(value, float):
+        return cell(value)
+    return f"{value:.3g}" if abs(value) < 1000 else cell(round(value))

@@ -5,9 +5,9 @@ import pytest
 from cohlab.models.errors import UserError
 from cohlab.platform.ablation import analysis
 from cohlab.platform.ablation.design import against_baseline
-from cohlab.platform.ablation.planning import check_paired, plan_design
+from cohlab.platform.ablation.planning import plan_design
 from cohlab.platform.ablation.rounds import Family
-from cohlab.platform.ablation.tuning import spaces
+from cohlab.platform.ablation.searches import variant_space
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.grammar import Choice
@@ -24,9 +24,7 @@ def design(values, **settings):
 
 def typed(given):
     request = KEYS.request(given)
-    found = plan_design(request.settings, request.model, request.data)
-    check_paired(found, request.settings)
-    return found
+    return plan_design(request.settings, request.model, request.data)
 
 
 def names(found):
@@ -79,8 +77,9 @@ def test_a_typo_in_a_factors_when_is_an_error_and_drops_no_row(when, message, mo
 @pytest.mark.parametrize("factor", ["similarity", "shared_filters"])
 @pytest.mark.parametrize("encoder", ["cnn", "lstm"])
 def test_tuned_variants_keep_the_baselines_encoder(encoder, factor):
-    found = spaces(design({"encoder": encoder}, factors=factor), AblationSettings(trials=2), "tau", typed=set())
-    assert [("encoder" in each.dimensions, each.base.encoder) for each in found] == [(False, encoder)] * 2
+    ablated = design({"encoder": encoder}, factors=factor)
+    spaces = [variant_space(variant, "tau", None, ablated.fields) for variant in ablated.variants]
+    assert [("encoder" in space.dimensions, space.base.encoder) for space in spaces] == [(False, encoder)] * 2
 
 
 def test_models_take_the_values_that_they_have_fields_for():
@@ -107,12 +106,12 @@ def test_main_effects_and_interactions():
     assert [(each.sentences, each.documents) for each in table.by_length] == [("2-3", 200), ("8-10", 200)]
 
 
-def test_a_failed_run_is_never_averaged_away():
+def test_a_failed_seed_is_never_averaged_away():
     partly = [*scores(0.9, 1)[:4], "out of memory"]
     table = analyse(design({"filters": Choice((1, 2))}), [scores(0.5, 0), partly, scores(0.6, 2)])
     failed, fine = table.rows[1:]
     assert (failed.verdict, failed.error, failed.mean, failed.p) == (
-        "failed (1 of 5 runs)",
+        "failed (1 of 5 seeds)",
         "out of memory",
         None,
         None,

@@ -83,8 +83,25 @@ def test_a_variants_search_records_its_model_and_data(ablate, cli, data, tmp_pat
     search = tracker.client.search_runs([tracker.experiment], searches)[0]
     tracker.client.download_artifacts(search.info.run_id, "study.json", str(tmp_path))
     assert json.loads((tmp_path / "study.json").read_text())["settings"]["model"] == "linear"
-    assert winner_of(search.info.run_name)["data"]["source"] == str(data["first"])
+    assert winner_of(search.info.run_name).data["source"] == str(data["first"])
     assert ablate(f"baseline={search.info.run_name}", *FACTOR)["corpus"] == table["corpus"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "jobs"),
+    [
+        (["folds=0", "seed=10"], 4),
+        (["folds=2", "split=test", "seed=20"], 8),  # each seed's cross-validation, then all of train
+        (["folds=0", "seed=30", "seeds=auto", "max_seeds=3"], 6),
+    ],
+)
+def test_a_dry_run_counts_what_the_command_then_trains(ablate, data, keys, jobs):
+    seeds = [] if "seeds=auto" in keys else ["seeds=2"]
+    words = [*LINEAR, f"data={data['first']}", *SMALL, "model.token_count=true,false", *seeds, *keys]
+    before = ablate(*words, "dry_run=true")
+    assert (len(before["runs"]), before["trainings"], ablate(*words)["trainings"]) == (jobs, jobs, jobs)
+    after = ablate(*words, "dry_run=true")
+    assert (len(after["runs"]), after["trainings"], ablate(*words)["trainings"]) == (jobs, 0, 0)
 
 
 def test_folds_take_the_place_of_a_tiny_dev(ablate, data):

@@ -62,7 +62,7 @@ def test_rows_and_nested_runs(ablated):
     assert (rows[2]["delta"], rows[2]["p"]) == (0, 1)  # every document is short enough for exhaustive search
     assert rows[3]["ci"][0] < rows[3]["delta"] == pytest.approx(rows[3]["mean"] - rows[0]["mean"])
     assert rows[3]["delta"] < -0.1
-    assert (rows[4]["verdict"], rows[4]["mean"]) == ("failed (3 of 3 runs)", None)
+    assert (rows[4]["verdict"], rows[4]["mean"]) == ("failed (3 of 3 seeds)", None)
 
     tracker = Tracker()
 
@@ -82,9 +82,10 @@ def test_more_seeds_train_only_the_new_ones(ablated, cli, words, session_home):
     before = weights()
     plan = json.loads(cli("ablate", *words, "seeds=4", "dry_run=true")[1])
     assert weights() == before
-    assert (len(plan["runs"]), plan["trainings"]) == (20, 3 + 4)  # the failed runs are tried again
+    assert (len(plan["runs"]), plan["trainings"]) == (20, 3 + 4)  # the failed trainings are tried again
     assert 0 < plan["seconds"] <= plan["at_most"]
     more = json.loads(cli("ablate", *words, "seeds=4")[1])
+    assert more["trainings"] == plan["trainings"]
     assert more["rows"][0]["seeds"][:3] == ablated["rows"][0]["seeds"]
     assert before.items() <= weights().items()
     assert len(weights()) == len(before) + 3  # none for the variant that changes only decoding

@@ -9,7 +9,7 @@ import toy
 
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.text import parser
-from cohlab.platform.experiments.stripping import stripped_copy
+from cohlab.platform.experiments.stripped_corpus import stripped_copy
 from cohlab.platform.tracking.tracker import Tracker
 
 SLUG = "BC-Toy|A Headline"
@@ -45,6 +45,7 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
     assert (row["model"], row["published"], row["metrics"]["pmr"]["published"]) == ("cbow", 0.399, 0.179)
     assert row["ci"][0] < row["ours"] == pytest.approx(0.399 + row["difference"])
     assert "not the paper's corpus" in found["notes"][0]
+    assert any(note.startswith("Scores are not weighted") for note in found["notes"])
     assert f"'{SLUG}' marks the first sentence only" in found["warnings"][0]
     assert f"Warning: {found['warnings'][0]}" in found["notes"]
 
@@ -78,6 +79,12 @@ def test_a_stripped_copy_keeps_the_splits(toy_corpus):
     folder = stripped_copy(Corpus(toy_corpus), "(?i)first")
     kept = [json.loads(line)["sentences"] for line in (folder / "dev.jsonl").read_text().splitlines()]
     assert kept == [each[1:] for each in toy.texts(60, seed=1)]
+
+
+def test_the_help_says_that_the_default_corpora_are_the_papers(cli):
+    (line,) = (line for line in cli("reproduce", "--help")[1].splitlines() if line.startswith("  data="))
+    assert line.split()[0] == "data=null"
+    assert "the paper's own corpora" in line
 
 
 @pytest.mark.parametrize(

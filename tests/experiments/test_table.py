@@ -9,13 +9,12 @@ import pytest
 from scipy import stats
 
 from cohlab.models.loading.registry import model_type
-from cohlab.platform.commands.reproduce import ROW_KEYS
 from cohlab.platform.config.requests import split_arguments
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 from cohlab.platform.experiments.paper import Paper
-from cohlab.platform.experiments.reproduction import Task, rows_of
-from cohlab.platform.experiments.table import ComparedScore
+from cohlab.platform.experiments.reproduction import ROW_KEYS, Task, rows_of
+from cohlab.platform.experiments.table import PAPER_STRATA, ComparedScore
 from cohlab.platform.runtime import runtime
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.training.outcomes import Outcome
@@ -42,7 +41,7 @@ def test_every_row_has_valid_keys(name, size):
         arguments = ROW_KEYS.request(
             split_arguments(f"model={entry.model} {entry.keys} {getattr(entry, size)}".split())
         )
-        values = runtime.model_values(entry.model, arguments)
+        values = runtime.typed_fields(entry.model, arguments)
         assert values.items() <= model_type(entry.model).config_type.from_values(values).values().items()
 
 
@@ -76,13 +75,26 @@ def test_seeds_that_disagree_widen_the_interval_up_to_the_metrics_bound():
     assert (apart.ci[1], apart.difference) == (1, None)
 
 
-def test_weighting_the_published_curve_gives_the_papers_score_for_those_lengths():
-    curve = Paper.named("context").by_length["tau"]
-    sizes = [*curve, *[10] * 30, 25]
-    score = ComparedScore.of([results([curve.get(size, -1.0) for size in sizes], sizes)], "tau", 0.714, weigh=True)
-    assert score.weighted == pytest.approx(np.average(list(curve.values()), weights=list(PAPER_LENGTHS.values())))
-    assert score.difference == pytest.approx(0.723 - 0.714, abs=5e-4)
-    assert score.ours < 0.6
+def test_a_model_as_good_as_the_papers_at_every_length_gains_nothing_by_weighting():
+    paper = Paper.named("context")
+    assert sum(PAPER_STRATA.values()) == paper.corpora["arxiv"]
+    curve = paper.by_length["tau"]
+    long_tau = 0.52  # for 11 or more sentences; with the published curve, this gives the published 0.714
+
+    def scored(sizes):
+        return results([curve.get(size, long_tau) for size in sizes], sizes)
+
+    papers_sizes = np.repeat(list(PAPER_STRATA), list(PAPER_STRATA.values()))
+    on_the_papers_corpus = ComparedScore.of([scored(papers_sizes)], "tau", 0.714, False)
+    on_longer_documents = ComparedScore.of([scored([*curve, *[10] * 30, 11, 14, 25])], "tau", 0.714, weigh=True)
+    assert on_longer_documents.ours < 0.6
+    assert on_longer_documents.weighted == pytest.approx(on_the_papers_corpus.ours)
+    assert on_longer_documents.difference == pytest.approx(0, abs=1e-3)
+
+
+def test_scores_are_not_weighted_without_long_documents():
+    sizes = list(PAPER_LENGTHS)
+    assert ComparedScore.of([results([0.5] * len(sizes), sizes)], "tau", 0.714, weigh=True).weighted is None
 
 
 def test_a_corpus_of_the_papers_size_is_not_yet_the_papers():

@@ -10,7 +10,7 @@ def test_a_full_disk_stops_the_ablation_and_is_no_variants_failure(released, loc
     searches = []
 
     def on_a_full_disk(trials, resources):
-        searches.append(trials.study.name)
+        searches.append(trials.name)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(tuner, "run_trials", on_a_full_disk)

@@ -1,8 +1,8 @@
-"""Judge a tuned baseline only on documents and seeds that its study never saw."""
+"""`baseline=STUDY`: start from a study's winner, and judge it only on documents and seeds that the study never saw."""
 
 import shlex
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.document_hashes import seen_before, selection_hashes
 from cohlab.platform.corpus.leaks.removal import Removal
 from cohlab.platform.corpus.pieces import pieces_of
@@ -18,20 +19,30 @@ from cohlab.platform.corpus.records import Split
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records
 from cohlab.platform.execution.preparing import prepare
+from cohlab.platform.search.stored_study import Winner
 
 FEWEST_DOCUMENTS = 2  # for an interval
 
 
-def first_seed(settings: AblationSettings, winner: Mapping[str, Any] | None) -> int:
+def with_keys_of_study(request: Request[AblationSettings], winner: Winner) -> Request[AblationSettings]:
+    """Return the request with the study's model, metric and `init=`, except where the user typed others."""
+    study_keys: dict[str, Any] = {"model": winner.model, "metric": winner.metric, "init": winner.init}
+    not_typed = {key: value for key, value in study_keys.items() if key not in request.given}
+    return replace(request, settings=replace(request.settings, **not_typed))
+
+
+def first_fresh_seed(settings: AblationSettings, winner: Winner | None) -> int:
     """Return the first seed that no choice was made on. A seed that is lucky on dev is lucky on test too."""
     seed = settings.seed + 1 if settings.trials else settings.seed
-    return max(seed, winner["fresh_seed"]) if winner else seed
+    return max(seed, winner.fresh_seed) if winner else seed
 
 
-def unseen_documents(corpus: Corpus, settings: AblationSettings, winner: Mapping[str, Any]) -> NDArray[np.bool_]:
+def unseen_documents(corpus: Corpus, settings: AblationSettings, winner: Winner) -> NDArray[np.bool_]:
     """Return, for each row of the split that is judged, whether the study neither trained nor chose on it."""
-    split: Split = "test" if settings.judged_split == "test" else "train" if settings.folds else "dev"
-    if corpus.fingerprint == winner["corpus"]:
+    split: Split = settings.judged_split
+    if split == "dev" and settings.folds:
+        split = "train"
+    if corpus.fingerprint == winner.corpus:
         unseen = np.full(corpus.manifest["documents"][split], split == "test")
     else:
         unseen = ~_were_seen(corpus, split, _corpus_of(settings.baseline, winner))
@@ -45,7 +56,7 @@ def unseen_documents(corpus: Corpus, settings: AblationSettings, winner: Mapping
 
 
 def _were_seen(corpus: Corpus, split: Split, studied: Corpus) -> NDArray[np.bool_]:
-    """Tell which documents of the split are in the train or dev of `studied`, as they are or as near copies.
+    """Return which documents of the split are in the train or dev of `studied`, as they are or as near copies.
 
     The two corpora may have lost different leaks, so each side first loses those that the other has lost.
     """
@@ -57,12 +68,13 @@ def _were_seen(corpus: Corpus, split: Split, studied: Corpus) -> NDArray[np.bool
     return seen_before([removed_there.apply(record.text) for record in prepared_records(corpus, split)], seen)
 
 
-def _corpus_of(study: str | None, winner: Mapping[str, Any]) -> Corpus:
+def _corpus_of(study: str | None, winner: Winner) -> Corpus:
     """Return the study's corpus, prepared again if it has been removed and its input still gives it."""
-    if winner["data"] and not prepared_corpus(winner["corpus"]):
+    if winner.data and not prepared_corpus(winner.corpus):
         with suppress(UserError):
-            prepare(DataConfig.within(winner["data"]))
-    if corpus := prepared_corpus(winner["corpus"]):
+            prepare(DataConfig.within(winner.data))
+    corpus = prepared_corpus(winner.corpus)
+    if corpus:
         return corpus
     raise UserError(
         f"The corpus of the study '{study}' is gone, so the documents that it saw cannot be left out. "

@@ -10,7 +10,10 @@ from cohlab.platform.store.storage import atomically, digest, home
 
 
 def stripped_copy(corpus: Corpus, giveaways: str) -> Path:
-    """A folder for `data=`, with the same splits. The corpus's own permutations no longer fit, and are left out."""
+    """Write the corpus without the sentences that match `giveaways`, and return its folder, for `data=`.
+
+    The splits stay. The corpus's own permutations no longer fit, and are left out.
+    """
     folder = home() / "inputs" / digest([corpus.fingerprint, giveaways]) / f"{corpus.name}, stripped".replace("/", "-")
     if not folder.exists():
         pattern = re.compile(giveaways)
@@ -20,6 +23,6 @@ def stripped_copy(corpus: Corpus, giveaways: str) -> Path:
                 with (draft / f"{split}.jsonl").open("w", encoding="utf-8") as file:
                     for batch in corpus.split(split).table.select(["id", "sentences"]).to_batches():
                         for row in batch.to_pylist():
-                            kept = [each for each in row["sentences"] if not pattern.search(each)]
+                            kept = [sentence for sentence in row["sentences"] if not pattern.search(sentence)]
                             print(json.dumps(row | {"sentences": kept}), file=file)
     return folder

@@ -1,0 +1,60 @@
+"""`trials=`: a search for each variant, so that none wins by settings that were chosen for it alone."""
+
+import logging
+from collections.abc import Set
+
+from cohlab.platform.ablation.design import Design, Variant
+from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.config.model_yaml import fields_written_by_user, space_entries
+from cohlab.platform.config.search_settings import SearchSettings
+from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.runtime.runtime import Runtime, objective
+from cohlab.platform.runtime.training_data import TrainingData
+from cohlab.platform.search.search import Search
+from cohlab.platform.search.space import Space
+from cohlab.platform.search.study import NoTrialFinished, Study
+from cohlab.platform.store.storage import digest
+from cohlab.platform.tracking.tracker import Run
+from cohlab.platform.training.job import Job
+
+
+def search_spaces(runtime: Runtime[AblationSettings], design: Design) -> list[Space]:
+    """Return each variant's space. The fields that tell the variants apart, and those that were typed, stay fixed."""
+    settings = runtime.settings
+    metric = objective(design.variants[0].model, settings)
+    fixed_fields = design.fields.union(runtime.request.model)
+    spaces = [variant_space(variant, metric, settings.space, fixed_fields) for variant in design.variants]
+    if runtime.starting_model:
+        users_fields = fields_written_by_user(settings.model, settings.space)
+        return [space.for_fine_tuning(runtime.starting_model, users_fields) for space in spaces]
+    return spaces
+
+
+def variant_space(variant: Variant, metric: str, space_file: str | None, fixed_fields: Set[str]) -> Space:
+    """Return the space of `space_file`, or else the model's own, with `fixed_fields` held at the variant's values."""
+    fixed = {name: value for name, value in variant.config.values().items() if name in fixed_fields}
+    return Space.build(variant.config, metric, space_entries(variant.model, space_file), fixed)
+
+
+def variant_search(name: str, job: Job, space: Space, data: TrainingData, settings: AblationSettings) -> Search:
+    """Describe one variant's search. Its study is named by its content, so a repeated command finds it again."""
+    study = f"search for {name} {digest([job.key, space.describe(), settings.trials])[:8]}"
+    shared_keys = {key: getattr(settings, key) for key in (*TrainSettings.options(), "trials", "space")}
+    search_settings = SearchSettings(**shared_keys | {"model": job.model, "study": study, "gain": False})
+    return Search(template=job, space=space, settings=search_settings, data=data.settings)
+
+
+def tuned_job(search: Search, resources: Resources, parent: Run) -> Job:
+    """Run the search under the MLflow run `parent`, and return its winner.
+
+    If no trial finishes, return the default configuration. It will fail again, and its row then shows why.
+    """
+    settings = search.settings
+    logging.getLogger("cohlab").info(f"Searching {settings.trials} trials, in the study '{settings.study}'")
+    try:
+        with Study.open(search, resources, parent.tracker, under=parent) as study:
+            study.run_trials()
+            return study.select_winner()
+    except NoTrialFinished:
+        return search.trial_job(search.space.default())
