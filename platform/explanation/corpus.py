@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import chain, cycle, islice
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,35 +23,51 @@ HOSTS = 4  # other texts in which each sentence is tried
 LONGEST_GROUP = 9  # longer texts are grouped with these
 
 
+class WordUse(NamedTuple):
+    """A word's effect, and the given place of its sentence. Both are shares of the way from first to last."""
+
+    effect: float
+    place: float
+
+
 def cues(explanations: Sequence[Explanation]) -> dict[str, list[dict[str, Any]]]:
-    """The words of the strongest mean effect, as a share of the way from first to last.
+    """Return the words with the strongest mean effect, as a share of the way from the first place to the last.
 
     They are ranked by the end of the interval that is nearer to zero, so that a rare word needs a steady effect.
-    The intervals allow for the words being picked from many.
+    The intervals are corrected for selecting these words from many.
     """
-    uses: dict[str, list[tuple[float, float]]] = defaultdict(list)  # a mean effect and given place for each text
-    for each in explanations:
-        own, last = defaultdict(list), len(each.sentences) - 1
-        for index, sentence in enumerate(each.sentences):
-            for word in sentence.words:
-                own[word.word.lower()].append((word.effect / last, index / last))
-        for name, found in own.items():
-            uses[name].append((fmean(effect for effect, _ in found), fmean(place for _, place in found)))
+    uses: dict[str, list[WordUse]] = defaultdict(list)  # one for each text that has the word
+    for explanation in explanations:
+        for word, use in _word_uses(explanation).items():
+            uses[word].append(use)
     words = [word for word in uses if len(uses[word]) >= FEWEST_USES]
-    effects = [_mean_effect([effect for effect, _ in uses[word]]) for word in words]
+    effects = [_mean_effect([use.effect for use in uses[word]]) for word in words]
     rows: list[dict[str, Any]] = [
         {
             "word": words[index],
             "effect": effects[index].value,
             "interval": interval,
             "documents": effects[index].documents,
-            "given_place": fmean(place for _, place in uses[words[index]]),
+            "given_place": fmean(use.place for use in uses[words[index]]),
         }
         for index, interval in discoveries(effects).items()
     ]
     earlier = sorted((row for row in rows if row["interval"][1] < 0), key=lambda row: row["interval"][1])
     later = sorted((row for row in rows if row["interval"][0] > 0), key=lambda row: -row["interval"][0])
     return {"earlier": earlier[:CUES], "later": later[:CUES]}
+
+
+def _word_uses(explanation: Explanation) -> dict[str, WordUse]:
+    """Return each word's mean use in one text."""
+    last_place = len(explanation.sentences) - 1
+    occurrences: dict[str, list[WordUse]] = defaultdict(list)
+    for place, sentence in enumerate(explanation.sentences):
+        for word in sentence.words:
+            occurrences[word.word.lower()].append(WordUse(word.effect / last_place, place / last_place))
+    return {
+        word: WordUse(fmean(use.effect for use in uses), fmean(use.place for use in uses))
+        for word, uses in occurrences.items()
+    }
 
 
 def _mean_effect(effects: list[float]) -> Estimate:
@@ -65,20 +81,22 @@ def order_out_of_context(probe: Probe, sentences: Sequence[str], others: Sequenc
     The hosts are as long as the text, and all its sentences meet the same ones. So a model that places each sentence
     by itself gives its usual order.
     """
-    size, random = len(sentences), np.random.default_rng(Copy.of(sentences).seed)
-    nearest = np.lexsort((random.random(len(others)), np.abs([len(each) - size for each in others])))
+    size = len(sentences)
+    random = np.random.default_rng(Copy.of(sentences).seed)
+    nearest = np.lexsort((random.random(len(others)), np.abs([len(other) - size for other in others])))
     supply = cycle(chain.from_iterable(random.permutation(np.array(others[row], object)) for row in nearest))
     hosts = [Copy.of(list(islice(supply, size))) for _ in range(HOSTS)]
-    visits = [host.having(0, each) for host in hosts for each in sentences]
+    visits = [host.having(0, sentence) for host in hosts for sentence in sentences]
     scores = probe.place_scores(visits, [0] * len(visits), np.repeat(probe.orders(hosts), size, axis=0))
-    places = np.sum([expected_places(each, temperature(each)) for each in np.split(scores, HOSTS)], axis=0)
+    scores_by_host = np.split(scores, HOSTS)
+    places = np.sum([expected_places(in_host, temperature(in_host)) for in_host in scores_by_host], axis=0)
     return np.lexsort((random.random(size), places)).tolist()  # a tie must not fall back on the given order
 
 
 def context_by_length(
     probe: Probe, texts: Sequence[Sequence[str]], tick: Callable[[], None] = lambda: None
 ) -> list[dict[str, Any]]:
-    """Tau in and out of context, taking the given orders as true: for each length, then for all."""
+    """Return Kendall's tau in and out of context, for each length and then for all. The given orders count as true."""
     groups: dict[int, list[tuple[float, float, float]]] = defaultdict(list)
     for row, sentences in enumerate(texts):
         text = Copy.of(sentences)
@@ -87,30 +105,31 @@ def context_by_length(
         moved = fmean(map(bool, influences(probe, text, order)))
         groups[min(len(order), LONGEST_GROUP)].append((_tau(order), _tau(alone), moved))
         tick()
-    named = {f"{size}{'+' * (size == LONGEST_GROUP)}": groups[size] for size in sorted(groups)}
+    named_groups = {f"{size}+" if size == LONGEST_GROUP else str(size): groups[size] for size in sorted(groups)}
+    named_groups["all"] = list(chain(*groups.values()))
     rows = []
-    for name, group in (named | {"all": list(chain(*groups.values()))}).items():
-        within, outside, shares = np.transpose(group)
+    for name, group in named_groups.items():
+        in_context, out_of_context, moved_shares = np.transpose(group)
         rows.append(
             {
                 "sentences": name,
                 "documents": len(group),
-                "tau": float(within.mean()),
-                "tau_out_of_context": float(outside.mean()),
-                "gain": float((within - outside).mean()),
-                "interval": _interval(within - outside, np.ones(len(group)), CORRELATION),
-                "moved": float(shares.mean()),
+                "tau": float(in_context.mean()),
+                "tau_out_of_context": float(out_of_context.mean()),
+                "gain": float((in_context - out_of_context).mean()),
+                "interval": _interval(in_context - out_of_context, np.ones(len(group)), CORRELATION),
+                "moved": float(moved_shares.mean()),
             }
         )
     return rows
 
 
 def faithfulness(explanations: Sequence[Explanation]) -> dict[str, Any] | None:
-    """The mean places that a sentence moves without its `top` words and without `random` ones; None with no words."""
-    removals = [each.removal for each in explanations if each.removal.sentences]
+    """Return how many places a sentence moves without its `top` words and without `random` ones; None with no words."""
+    removals = [explanation.removal for explanation in explanations if explanation.removal.sentences]
     if not removals:
         return None
-    counts, top, random = np.transpose([(each.sentences, each.top, each.random) for each in removals])
+    counts, top, random = np.transpose([(removal.sentences, removal.top, removal.random) for removal in removals])
     places_moved = Scale(0, max(len(explanation.sentences) for explanation in explanations) - 1)
     return {
         "sentences": int(counts.sum()),

@@ -1,4 +1,4 @@
-"""Copies of a text differ in one sentence, so most of what a sentence encoder would be given are repeats."""
+"""Encode each distinct sentence of a batch once. Copies of a text differ in one sentence, so most are repeats."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,37 +14,37 @@ from cohlab.models.parts.encoders import Encoder
 
 
 def encode_repeats_once(model: Model[Any], batch: Batch, sentences: Sequence[str]) -> Any:
-    """`model.encode(batch)`, where `sentences` [S] is the batch's text.
+    """Return `model.encode(batch)`, where `sentences` [S] is the batch's text.
 
     This is for cohlab's own encoders, which are known to read each sentence by itself. Any other gets the whole batch.
     """
     encoders = [
-        each
-        for each in model.modules()
-        if isinstance(each, Encoder) and each.alone and type(each).__module__.startswith("cohlab.models.")
+        module
+        for module in model.modules()
+        if isinstance(module, Encoder) and module.alone and type(module).__module__.startswith("cohlab.models.")
     ]
     if not encoders or "parses" in model.reads(model.config):
         return model.encode(batch)
-    firsts: dict[str, int] = {}
-    origins = torch.tensor([firsts.setdefault(each, row) for row, each in enumerate(sentences)])
+    first_rows: dict[str, int] = {}
+    origins = torch.tensor([first_rows.setdefault(sentence, row) for row, sentence in enumerate(sentences)])
     rows, inverse = origins.to(batch.sizes.device).unique(return_inverse=True)
     distinct = _only(batch, rows)
 
-    def before(encoder: Encoder, given: tuple[Any, ...]) -> tuple[Any, ...]:
+    def give_distinct(encoder: Encoder, given: tuple[Any, ...]) -> tuple[Any, ...]:
         return (distinct,) if len(given) == 1 and given[0] is batch else given
 
-    def after(encoder: Encoder, given: tuple[Any, ...], result: Tensor) -> Tensor:
+    def restore_repeats(encoder: Encoder, given: tuple[Any, ...], result: Tensor) -> Tensor:
         return result[inverse] if given and given[0] is distinct else result
 
     with ExitStack() as hooks:
-        for each in encoders:
-            hooks.enter_context(each.register_forward_pre_hook(before))
-            hooks.enter_context(each.register_forward_hook(after))
+        for encoder in encoders:
+            hooks.enter_context(encoder.register_forward_pre_hook(give_distinct))
+            hooks.enter_context(encoder.register_forward_hook(restore_repeats))
         return model.encode(batch)
 
 
 def _only(batch: Batch, rows: Tensor) -> Batch:
-    """The sentences of these rising `rows`, each a document."""
+    """Return a batch of the sentences in these ascending `rows`, each as a document of its own."""
     kept = torch.zeros_like(batch.lengths, dtype=torch.bool).index_fill(0, rows, True)
     return Batch(
         batch.tokens[kept.repeat_interleave(batch.lengths)],

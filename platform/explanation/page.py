@@ -15,35 +15,40 @@ NAMED = 3  # words in each direction, under a sentence
 
 
 def render(findings: ModelExplanation, chosen: Sample, shown: int, warnings: Sequence[str] = (), **about: Any) -> str:
-    """`about` holds the `model`, `run`, `source` and `method` that the page names."""
+    """Return the page. `about` holds the `model`, `run`, `source` and `method` that the page names."""
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.globals.update(pieces=_pieces, strongest=_strongest)
     environment.filters.update(signed=signed, interval=interval)
     return environment.get_template("page.html").render(
-        found=findings, sample=chosen, shown=shown, warnings=warnings, **about
+        findings=findings, sample=chosen, shown=shown, warnings=warnings, **about
     )
 
 
 def signed(value: float, digits: int = 3) -> str:
+    """Format a number with its sign."""
     return f"{value:+z.{digits}f}"
 
 
 def interval(bounds: list[float] | None) -> str:
+    """Format an interval with its signs, or a dash for none."""
     return "-" if bounds is None else f"[{signed(bounds[0])}, {signed(bounds[1])}]"
 
 
 def _pieces(sentence: Sentence, text: Explanation) -> Iterator[tuple[str, float, float]]:
-    """The sentence's text in pieces, each with its effect and the strength of its colour, which is 0 for none."""
-    full, end = max([FULL_COLOUR, *(abs(word.effect) for each in text.sentences for word in each.words)]), 0
+    """Yield the sentence's text in pieces, each with its effect and the strength of its colour, which is 0 for none."""
+    effects = [abs(word.effect) for any_sentence in text.sentences for word in any_sentence.words]
+    full_colour = max([FULL_COLOUR, *effects])
+    end = 0
     for word in sentence.words:
         if abs(word.effect) >= FAINTEST:
             yield sentence.text[end : word.start], 0, 0
-            yield word.word, word.effect, abs(word.effect) / full
+            yield word.word, word.effect, abs(word.effect) / full_colour
             end = word.start + len(word.word)
     yield sentence.text[end:], 0, 0
 
 
 def _strongest(sentence: Sentence, direction: int) -> list[Word]:
+    """Return the words that move the sentence furthest: earlier for a `direction` of -1, later for 1."""
     words = (word for word in sentence.words if word.effect * direction >= FAINTEST)
     return sorted(words, key=lambda word: -abs(word.effect))[:NAMED]

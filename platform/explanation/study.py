@@ -1,4 +1,4 @@
-"""From records to all that `explain` reports."""
+"""The explanation of a model: a sample of texts, each one explained, and what they show together."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -22,6 +22,8 @@ LIMITS = {"sentences": 40, "words": 1000, "characters": 20_000}
 
 @dataclass(frozen=True)
 class Sample:
+    """The texts that were drawn to be explained."""
+
     texts: list[tuple[str, list[str]]]  # ids and sentences, in the input's order
     eligible: int  # how many they were drawn from
     skipped: dict[str, int]  # by reason
@@ -30,6 +32,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class ModelExplanation:
+    """All that `explain` reports."""
+
     faithfulness: dict[str, Any] | None
     cues: dict[str, list[dict[str, Any]]] | None  # these two need `corpus.FEWEST_TEXTS`
     context: list[dict[str, Any]] | None
@@ -37,35 +41,42 @@ class ModelExplanation:
 
 
 def sample(records: Iterable[Record], most: int, skip_long: bool = False) -> Sample:
-    """All the texts, or a seeded random `most` of them. Nothing else is held in memory."""
-    kept: list[tuple[int, str, list[str]]] = []
-    random, eligible, skipped = Random(0), 0, Counter[str]()
+    """Return all the texts, or a seeded random `most` of them. Nothing else is held in memory."""
+    kept: list[tuple[int, str, list[str]]] = []  # a reservoir sample of (position, id, sentences)
+    random = Random(0)
+    eligible = 0
+    skipped: Counter[str] = Counter()
     for record in records:
-        if excess := _excess(record):
+        unit = _exceeded_limit(record)
+        if unit:
             if not skip_long:
-                limit = f"{record.where} has over {LIMITS[excess]:,} {excess}, the most that can be explained"
-                raise UserError(f"{limit}. Divide it, or pass over such texts with data.on_error=skip.")
-            skipped[f"over {LIMITS[excess]:,} {excess}"] += 1
-        elif len(sentences := sentences_of(record)) < 2:
+                raise UserError(
+                    f"{record.where} has over {LIMITS[unit]:,} {unit}, the most that can be explained. "
+                    "Divide it, or pass over such texts with data.on_error=skip."
+                )
+            skipped[f"over {LIMITS[unit]:,} {unit}"] += 1
+            continue
+        sentences = sentences_of(record)
+        if len(sentences) < 2:
             skipped["under two sentences"] += 1
-        else:
-            if eligible < most:
-                kept.append((eligible, record.id, sentences))
-            elif (place := random.randint(0, eligible)) < most:
-                kept[place] = (eligible, record.id, sentences)
-            eligible += 1
+            continue
+        if eligible < most:
+            kept.append((eligible, record.id, sentences))
+        elif (slot := random.randint(0, eligible)) < most:
+            kept[slot] = (eligible, record.id, sentences)
+        eligible += 1
     if not kept:
         reasons = "".join(f" Skipped {number:,}: {reason}." for reason, number in skipped.items())
         raise UserError(f"There is no text of two or more sentences to explain.{reasons}")
     return Sample([(name, sentences) for _, name, sentences in sorted(kept)], eligible, dict(skipped))
 
 
-def _excess(record: Record) -> str | None:
-    """The first limit that the text is past."""
+def _exceeded_limit(record: Record) -> str | None:
+    """Return the first of the `LIMITS` that the text exceeds, or None."""
     parts = [record.text] if isinstance(record.text, str) else record.text
     if sum(map(len, parts)) > LIMITS["characters"]:
         return "characters"
-    if sum(len(WORD.findall(each)) for each in parts) > LIMITS["words"]:
+    if sum(len(WORD.findall(part)) for part in parts) > LIMITS["words"]:
         return "words"
     return "sentences" if len(sentences_of(record)) > LIMITS["sentences"] else None
 
@@ -77,23 +88,25 @@ def explain(
     most: int | None = None,
     watch: Callable[[int, int], None] = lambda done, total: None,
 ) -> ModelExplanation:
-    """Words are weighed in at `most` this many of the texts.
+    """Explain a model on a sample. Word effects are computed for at most `most` of its texts.
 
-    Context costs much less. It is measured on all that the model was not trained on, since it reports a tau.
+    Context costs much less. It reports a tau, so it is measured on all the texts that the model was not trained on.
     """
-    probe, size = Probe(predictor), len(chosen.texts)
+    probe = Probe(predictor)
+    size = len(chosen.texts)
     rows = sorted(Random(0).sample(range(size), min(size, most or size)))
     unseen = [sentences for row, (_, sentences) in enumerate(chosen.texts) if row not in chosen.seen]
     has_context = len(unseen) >= corpus.FEWEST_TEXTS
     steps = len(rows) + len(unseen) if has_context else len(rows)
-    done, found = count(1), []
+    done = count(1)
 
     def tick() -> None:
         watch(next(done), steps)
 
+    explanations = []
     for row in rows:
-        found.append(explain_text(probe, *chosen.texts[row], method))
+        explanations.append(explain_text(probe, *chosen.texts[row], method))
         tick()
-    cues = corpus.cues(found) if len(found) >= corpus.FEWEST_TEXTS else None
+    cues = corpus.cues(explanations) if len(explanations) >= corpus.FEWEST_TEXTS else None
     context = corpus.context_by_length(probe, unseen, tick) if has_context else None
-    return ModelExplanation(corpus.faithfulness(found), cues, context, found)
+    return ModelExplanation(corpus.faithfulness(explanations), cues, context, explanations)
