@@ -1,7 +1,7 @@
 """The plots of a study.
 
-Optuna's own leave out pruned trials, which are most of a search, and every trial that lacks a
-conditional field. Here a pruned trial counts with the best score that it reached.
+Optuna's own leave out pruned trials, which are most of a search, and every trial that lacks a conditional field. Here
+a pruned trial counts with the best score that it reached.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from cohlab.platform.reports.tables import short
 
 MOST_TICKS = 8
+COST_RATIO_FOR_LOG_SCALE = 30
 
 
 class Point(NamedTuple):
@@ -30,8 +31,8 @@ class Point(NamedTuple):
     cost: float | None
 
 
-def _axes(width: float = 7, height: float = 3.6, **labels: str) -> tuple[Figure, Axes]:
-    """Fixed margins, since a constrained layout draws every figure twice."""
+def _new_figure(width: float = 7, height: float = 3.6, **labels: str) -> tuple[Figure, Axes]:
+    """Return a figure with fixed margins, since a constrained layout draws every figure twice."""
     figure = Figure((width, height))
     figure.subplots_adjust(0.85 / width, 0.6 / height, 1 - 0.2 / width, 1 - 0.4 / height)
     axes = figure.subplots()
@@ -40,7 +41,8 @@ def _axes(width: float = 7, height: float = 3.6, **labels: str) -> tuple[Figure,
 
 
 def learning_curves(curves: Mapping[str, Sequence[float]], objective: str) -> Figure:
-    figure, axes = _axes(title="Learning curves", xlabel="epoch", ylabel=objective)
+    """Plot each named job's score by epoch."""
+    figure, axes = _new_figure(title="Learning curves", xlabel="epoch", ylabel=objective)
     for name, scores in curves.items():
         axes.plot(range(1, len(scores) + 1), scores, ".-", label=name)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -49,74 +51,93 @@ def learning_curves(curves: Mapping[str, Sequence[float]], objective: str) -> Fi
 
 
 def history(points: Sequence[Point], objective: str) -> Figure:
-    figure, axes = _axes(title="Search history", xlabel="trial", ylabel=objective)
-    for complete, marker, label in ((False, "x", "pruned"), (True, "o", "complete")):
-        if own := [each for each in points if each.complete == complete]:
-            axes.plot([each.number for each in own], [each.score for each in own], marker, label=label)
-    best = np.maximum.accumulate([each.score for each in own])
-    axes.step([each.number for each in own], best, where="post", color="0.4", label="best so far")
+    """Plot each trial's score, and the best score of a complete trial so far."""
+    figure, axes = _new_figure(title="Search history", xlabel="trial", ylabel=objective)
+    pruned = [point for point in points if not point.complete]
+    complete = [point for point in points if point.complete]
+    for group, marker, label in ((pruned, "x", "pruned"), (complete, "o", "complete")):
+        if group:
+            axes.plot([point.number for point in group], [point.score for point in group], marker, label=label)
+    best_so_far = np.maximum.accumulate([point.score for point in complete])
+    axes.step([point.number for point in complete], best_so_far, where="post", color="0.4", label="best so far")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
     return figure
 
 
 def importance(
-    shares: Mapping[str, float], intervals: Mapping[str, list[float]], trials: int, untold: Sequence[str]
+    shares: Mapping[str, float], intervals: Mapping[str, list[float]], trials: int, rare_fields: Sequence[str]
 ) -> Figure:
-    label = "share of the scores' variance" + ", with 95% interval" * bool(intervals)
-    height = 1.3 + 0.3 * (len(shares) + len(untold))
-    figure, axes = _axes(7, height, title=f"What each field explains, in {trials} trials", xlabel=label)
+    """Plot each field's share of the scores' variance. The `rare_fields` get a note in place of a bar."""
+    label = "share of the scores' variance"
+    error_bars = None
+    if intervals:
+        label += ", with 95% interval"
+        error_bars = np.abs([np.subtract(intervals[field], share) for field, share in shares.items()]).T
+    rows = len(shares) + len(rare_fields)
+    figure, axes = _new_figure(7, 1.3 + 0.3 * rows, title=f"What each field explains, in {trials} trials", xlabel=label)
     figure.subplots_adjust(left=0.25)
-    errors = np.abs([np.subtract(intervals[name], share) for name, share in shares.items()]).T if intervals else None
-    axes.barh(list(shares), list(shares.values()), xerr=errors, capsize=3)
-    axes.bar_label(axes.barh(list(untold), 0), ["too few trials have it"] * len(untold), padding=4, color="gray")
-    axes.set(xlim=(0, 1), ylim=(len(shares) + len(untold) - 0.5, -0.5))
+    axes.barh(list(shares), list(shares.values()), xerr=error_bars, capsize=3)
+    empty_bars = axes.barh(list(rare_fields), 0)
+    axes.bar_label(empty_bars, ["too few trials have it"] * len(rare_fields), padding=4, color="gray")
+    axes.set(xlim=(0, 1), ylim=(rows - 0.5, -0.5))
     return figure
 
 
-def front(points: Sequence[Point], best: Sequence[int], objective: str, cost: str, limit: float | None) -> Figure:
-    """`best` are the numbers of the trials on the front, cheapest first."""
-    figure, axes = _axes(title="Score against cost", xlabel=cost, ylabel=objective)
-    known = {each.number: (each.cost, each.score) for each in points if each.cost is not None}
-    axes.plot(*zip(*known.values(), strict=True), "o", color="0.7", label="trials")
-    axes.step(*zip(*(known[each] for each in best), strict=True), "o-", where="post", label="the front")
-    for number in best:
-        axes.annotate(str(number), known[number], (4, -11), textcoords="offset points", size=8)
-    if limit is not None:
-        axes.axvline(limit, color="black", linestyle=":", label="max_cost")
-    if 0 < 30 * min(known.values())[0] < max(known.values())[0]:
+def front(
+    points: Sequence[Point], front_numbers: Sequence[int], objective: str, cost: str, max_cost: float | None
+) -> Figure:
+    """Plot score against cost. `front_numbers` are those of the trials on the Pareto front, cheapest first."""
+    figure, axes = _new_figure(title="Score against cost", xlabel=cost, ylabel=objective)
+    costs = {point.number: point.cost for point in points if point.cost is not None}
+    scores = {point.number: point.score for point in points if point.cost is not None}
+    axes.plot(list(costs.values()), list(scores.values()), "o", color="0.7", label="trials")
+    front_costs = [costs[number] for number in front_numbers]
+    front_scores = [scores[number] for number in front_numbers]
+    axes.step(front_costs, front_scores, "o-", where="post", label="Pareto front")
+    for number in front_numbers:
+        axes.annotate(str(number), (costs[number], scores[number]), (4, -11), textcoords="offset points", size=8)
+    if max_cost is not None:
+        axes.axvline(max_cost, color="black", linestyle=":", label="max_cost")
+    if 0 < COST_RATIO_FOR_LOG_SCALE * min(costs.values()) < max(costs.values()):
         axes.set_xscale("log")
     axes.legend(frameon=False)
     return figure
 
 
-def parallel(points: Sequence[Point], logarithmic: Mapping[str, bool], objective: str) -> Figure:
-    """`logarithmic` has each field."""
-    figure, axes = _axes(max(7, 1.2 * len(logarithmic) + 2), 4.2, title="Parallel coordinates")
+def parallel_coordinates(points: Sequence[Point], is_logarithmic: Mapping[str, bool], objective: str) -> Figure:
+    """Plot each trial as a line through its values, coloured by its score. `is_logarithmic` names every field."""
+    figure, axes = _new_figure(max(7, 1.2 * len(is_logarithmic) + 2), 4.2, title="Parallel coordinates")
     figure.subplots_adjust(left=0.08, bottom=0.18)
-    scores = [each.score for each in points]
+    scores = [point.score for point in points]
     colours = ScalarMappable(Normalize(min(scores), max(scores)), colormaps["viridis"])
-    heights = {
-        name: _heights({each.params[name] for each in points if name in each.params}, log)
-        for name, log in logarithmic.items()
-    }
-    for point in sorted(points, key=lambda each: each.score):
-        line = [own[point.params[name]] if name in point.params else np.nan for name, own in heights.items()]
+    heights = {}  # by field and value
+    for field, logarithmic in is_logarithmic.items():
+        heights[field] = _heights({point.params[field] for point in points if field in point.params}, logarithmic)
+
+    for point in sorted(points, key=lambda point: point.score):  # so that the best lie on top
+        line = [heights[field][point.params[field]] if field in point.params else np.nan for field in heights]
         axes.plot(line, ".-", color=colours.to_rgba(np.array(point.score)), alpha=0.8)
-    for place, own in enumerate(heights.values()):
-        axes.axvline(place, color="0.3", linewidth=0.8)
-        values = list(own)
-        for value in values if len(values) <= MOST_TICKS else (values[0], values[-1]):
-            axes.text(place, own[value], f" {short(value)}", size=8, va="bottom", parse_math=False)
+    for position, height_of in enumerate(heights.values()):
+        axes.axvline(position, color="0.3", linewidth=0.8)
+        ticks = list(height_of)
+        if len(ticks) > MOST_TICKS:
+            ticks = [ticks[0], ticks[-1]]
+        for value in ticks:
+            axes.text(position, height_of[value], f" {short(value)}", size=8, va="bottom", parse_math=False)
     axes.set_xticks(range(len(heights)), list(heights), rotation=20)
     axes.set(yticks=[], ylim=(-0.05, 1.08))
     figure.colorbar(colours, ax=axes, label=objective)
     return figure
 
 
-def _heights(values: set[Any], log: bool) -> dict[Any, float]:
-    """From 0 to 1, rising: numbers by their size, and anything else evenly."""
-    numeric = all(type(each) in (int, float) for each in values)
-    ordered = sorted(values, key=None if numeric else str)
-    places = (np.log(ordered) if log else np.array(ordered, float)) if numeric else np.arange(len(ordered))
-    return dict(zip(ordered, (places - places[:1]) / (np.ptp(places) or 1) if ordered else (), strict=True))
+def _heights(values: set[Any], logarithmic: bool) -> dict[Any, float]:
+    """Return a height from 0 to 1 for each value, in rising order: numbers by their size, and anything else evenly."""
+    if all(type(value) in (int, float) for value in values):
+        ordered = sorted(values)
+        positions = np.log(ordered) if logarithmic else np.array(ordered, float)
+    else:
+        ordered = sorted(values, key=str)
+        positions = np.arange(len(ordered), dtype=float)
+    heights = (positions - positions[0]) / (np.ptp(positions) or 1)
+    return dict(zip(ordered, heights, strict=True))

@@ -1,3 +1,3 @@
-"""Search spaces, and Ray Tune with Optuna."""
+"""Hyperparameter search. A `Search` says which jobs there are; a `Study` runs them and keeps the record."""
 
 import cohlab.platform.store  # noqa: F401

@@ -1,8 +1,9 @@
-"""What a search was worth: its winner against the model's default, on test, once the choice has been made."""
+"""The gain of a search: its winner's test score minus that of the model's default, over fresh seeds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -14,25 +15,38 @@ from cohlab.platform.stats.verdicts import NEGLIGIBLE, judge_one
 
 @dataclass(frozen=True)
 class Gain:
-    delta: float  # the winner minus the default
+    """The winner minus the default, with its 95% confidence interval and verdict. The fields are JSON keys."""
+
+    delta: float
     ci: list[float]
     p: float
     verdict: str
     documents: int
-    within: float  # the margin of `negligible`
-    seeds: int = 0  # none if the winner is the default
-    winner: float | None = None  # the means over those seeds
+    within: float  # a gain that is surely smaller than this is negligible
+    seeds: int = 0  # 0 if the winner is the default
+    winner: float | None = None  # the mean score over those seeds
     default: float | None = None
-    needs: dict[str, int] | None = None  # the `seeds` and `documents` that would settle an open verdict
+    needs: dict[str, int] | None = None  # the `seeds` and `documents` that would settle a verdict of "cannot tell"
 
 
-def gain(winner: Sequence[Results], default: Sequence[Results], metric: str, within: float) -> Gain:
-    """Compare the two on the same seeds. If the winner is the default, pass one list twice: the gain is exactly 0."""
+@dataclass(frozen=True)
+class Comparison:
+    """What the fresh seeds showed. If a training failed, there is a `warning` in place of what it was needed for."""
+
+    test_mean: dict[str, Any] | None  # the winner's test scores, as `evaluation.report.over_seeds` returns them
+    gain: Gain | None = None
+    warning: str | None = None
+
+
+def measure_gain(winner: Sequence[Results], default: Sequence[Results] | None, metric: str, within: float) -> Gain:
+    """Compare the two sides' results on the same seeds. `default` is None if it won, and the gain is then exactly 0."""
     documents = len(winner[0])
-    if winner is default:
-        return Gain(0.0, [0.0, 0.0], 1.0, NEGLIGIBLE, documents, within)
-    differences = np.subtract(*([results.ratio(metric)[0] for results in side] for side in (winner, default)))
+    if default is None:
+        return Gain(delta=0.0, ci=[0.0, 0.0], p=1.0, verdict=NEGLIGIBLE, documents=documents, within=within)
+    winner_numerators = [results.ratio(metric)[0] for results in winner]
+    default_numerators = [results.ratio(metric)[0] for results in default]
     _, denominators = winner[0].ratio(metric)
+    differences = np.subtract(winner_numerators, default_numerators)
     difference = Estimate.of(differences, denominators, SCALES[metric].of_contrast([1, -1]), winner[0].groups())
     finding = judge_one(difference, within)
     return Gain(

@@ -1,6 +1,6 @@
-"""Bound a study's disk use: it holds the weights of its best trials and of those that run, and lets the rest go.
+"""Bound a study's disk use: it keeps the weights of its best trials and of those that run, and lets the rest go.
 
-Weights are removed when their last holder lets go, so those that anything else uses stay. Results always do.
+Weights are removed when their last holder lets go, so those that anything else uses stay. Results always stay.
 """
 
 from collections.abc import Iterable
@@ -11,48 +11,63 @@ from cohlab.platform.store.storage import Location
 from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
 
-ACTORS_END_SECONDS = 5
+SECONDS_FOR_ACTORS_TO_END = 5
 
 
 class WeightRetention:
-    def __init__(self, study_key: str, count: int) -> None:
-        self.holder, self.count = holder_of(study_key), count
-        self._held: dict[str, Location] = {}
-        self.wanted: set[str] = set()  # the keys of jobs that stay whatever their rank
-        self._best: dict[str, tuple[float, ...]] = {}  # the ranks, by job key
+    """Holds the weights of a study's jobs. All but those of its `best_count` best trials are spare."""
+
+    def __init__(self, study_key: str, best_count: int) -> None:
+        self.holder = holder_of(study_key)
+        self.always_kept: set[str] = set()  # the keys of jobs that stay whatever their rank
+        self._best_count = best_count
+        self._held_folders: dict[str, Location] = {}  # by job key
+        self._best_ranks: dict[str, tuple[float, ...]] = {}  # by job key
 
     @property
-    def full(self) -> bool:
-        return len(self._best) >= self.count
+    def is_full(self) -> bool:
+        """Whether it has as many best trials as it keeps."""
+        return len(self._best_ranks) >= self._best_count
 
-    def recall(self, template: Job) -> None:
-        """Take over what earlier drivers of the study held."""
-        stored = inventory.stored_outcomes(template.root)
-        self._held |= {each.key: each.folder for each in stored if self.holder in each.holders}
+    def take_over(self, template: Job) -> None:
+        """Take over the weights that earlier commands held for this study, in the template's storage."""
+        for outcome in inventory.stored_outcomes(template.root):
+            if self.holder in outcome.holders:
+                self._held_folders[outcome.key] = outcome.folder
 
     def hold(self, job: Job) -> None:
-        if job.key not in self._held:
-            if outcomes.is_trained(job) and not inventory.holders(job.folder):
-                inventory.hold(job.folder)  # no study made them, so none may remove them
-            inventory.hold(job.folder, self.holder)
-            self._held[job.key] = job.folder
+        """Keep a job's weights until they are found spare. Call it before the job runs."""
+        if job.key in self._held_folders:
+            return
+        if outcomes.is_trained(job) and not inventory.holders(job.folder):
+            inventory.hold(job.folder)  # no study made these weights, so none may remove them
+        inventory.hold(job.folder, self.holder)
+        self._held_folders[job.key] = job.folder
 
     def rank(self, job: Job, rank: tuple[float, ...]) -> None:
-        """Of a complete trial; lower is better. Trials that share their weights take one place."""
-        self._best[job.key] = min(rank, self._best.get(job.key, rank))
-        if len(self._best) > self.count:
-            del self._best[max(self._best, key=self._best.__getitem__)]
+        """Note a complete trial's rank, where lower is better. Trials that share their weights take one place."""
+        ranks = self._best_ranks
+        ranks[job.key] = min(rank, ranks.get(job.key, rank))
+        if len(ranks) > self._best_count:
+            worst_key = max(ranks, key=lambda key: ranks[key])
+            del ranks[worst_key]
 
-    def settle(self, busy: Iterable[Job] = ()) -> bool:
-        """Let go of all but the best and the `busy`. False if some are still locked; the next call tries again."""
-        spare = self._held.keys() - self._best.keys() - self.wanted - {job.key for job in busy}
-        freed = [key for key in spare if inventory.let_go(self._held[key], self.holder)]
-        for key in freed:
-            del self._held[key]
-        return len(freed) == len(spare)
+    def remove_spare(self, busy: Iterable[Job] = ()) -> bool:
+        """Let go of all weights but the best and the `busy`. Return False if some are locked, and left for later."""
+        kept_keys = {*self._best_ranks, *self.always_kept, *(job.key for job in busy)}
+        all_removed = True
+        for key in self._held_folders.keys() - kept_keys:
+            if inventory.let_go(self._held_folders[key], self.holder):
+                del self._held_folders[key]
+            else:
+                all_removed = False
+        return all_removed
 
-    def settle_all(self) -> None:
-        """When no trial runs. Actors take a moment to end; a run that stays locked is another command's."""
-        deadline = monotonic() + ACTORS_END_SECONDS
-        while not self.settle() and monotonic() < deadline:
+    def remove_all_spare(self) -> None:
+        """Let go of the spare weights when no trial runs.
+
+        Actors take a moment to end, so this waits for their locks. A job that stays locked is another command's.
+        """
+        deadline = monotonic() + SECONDS_FOR_ACTORS_TO_END
+        while not self.remove_spare() and monotonic() < deadline:
             sleep(0.2)
