@@ -1,4 +1,4 @@
-"""Files on disk or in S3: listing them, opening them, and remembering what was learnt from them."""
+"""Files on disk or in S3: list them, open them, and cache what was learnt from them."""
 
 import bz2
 import gzip
@@ -24,11 +24,13 @@ from cohlab.platform.store.s3 import filesystem
 from cohlab.platform.store.storage import digest, home, read_json, write_json
 
 T = TypeVar("T")
-REMEMBER_FROM_BYTES = 2**20  # a smaller file is read about as fast as a note on it
+CACHE_FROM_BYTES = 2**20  # a smaller file is read about as fast as a cached result
 
 
 @dataclass(frozen=True)
 class File:
+    """A file on disk, or an object in S3."""
+
     name: str  # relative to what the user gave; the only part that messages show
     path: str
     size: int
@@ -37,10 +39,12 @@ class File:
     encoding: str | None = None  # of its text, if `data.encoding` names another than UTF-8
 
     def at(self, line: int) -> str:
+        """Return how messages name a line of this file."""
         return f"{self.name}, line {line}"
 
 
 def local_file(path: Path | str, name: str) -> File:
+    """Return the file at `path`, which messages will call `name`."""
     try:
         status = os.stat(path)
     except OSError as error:
@@ -49,46 +53,51 @@ def local_file(path: Path | str, name: str) -> File:
 
 
 def folder_files(folder: Path, prefix: str = "") -> list[File]:
-    """Every file below `folder`. Links are followed, and each folder is entered once."""
+    """Return every file below `folder`, with `prefix` before its name. Links are followed, to each folder once."""
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}.")
 
-    files, seen = [], set()
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        seen.add(os.path.realpath(parent))
-        folders[:] = [name for name in folders if name != ".git" and os.path.realpath(Path(parent, name)) not in seen]
-        below = prefix + "".join(f"{name}/" for name in Path(parent).relative_to(folder).parts)
-        files += [local_file(f"{parent}/{name}", below + name) for name in names]
+    files = []
+    entered = set()
+    for parent, folders, file_names in os.walk(folder, onerror=refuse, followlinks=True):
+        entered.add(os.path.realpath(parent))
+        folders[:] = [
+            name for name in folders if name != ".git" and os.path.realpath(Path(parent, name)) not in entered
+        ]
+        parent_name = prefix + "".join(f"{step}/" for step in Path(parent).relative_to(folder).parts)
+        files += [local_file(f"{parent}/{name}", parent_name + name) for name in file_names]
     return files
 
 
 def s3_files(url: str) -> tuple[str, list[File]]:
-    """The name of the folder that `url` gives, if any, and the objects of its key, prefix or pattern."""
+    """Return the folder's name (empty for a single key) and the objects of an S3 key, prefix or glob."""
     from pyarrow.fs import FileSelector
 
     address = urlsplit(url)
     bucket = address._replace(path="").geturl()
     path = unquote(address.netloc.rpartition("@")[2] + address.path).rstrip("/")
-    root = re.split(r"/[^/]*[*\[]", path)[0]
+    root = re.split(r"/[^/]*[*\[]", path)[0]  # up to the first step with a wildcard
     try:
-        found = [filesystem(bucket).get_file_info(root)]
-        if found[0].is_file:
-            root, folder = root.rpartition("/")[0], ""
+        root_info = filesystem(bucket).get_file_info(root)
+        if root_info.is_file:
+            folder = ""
+            root = root.rpartition("/")[0]
+            objects = [root_info]
         else:
             folder = root.rpartition("/")[2]
-            found = filesystem(bucket).get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
-            found = [each for each in found if each.is_file and (root == path or fnmatchcase(each.path, path))]
+            listed = filesystem(bucket).get_file_info(FileSelector(root, allow_not_found=True, recursive=True))
+            objects = [info for info in listed if info.is_file and (root == path or fnmatchcase(info.path, path))]
     except (OSError, ValueError) as error:
         cause = str(error).replace(bucket, "its URL")
         raise UserError(f"Cannot list s3://{path}: {cause}") from None
-    if not found:
+    if not objects:
         raise UserError(f"There is nothing at s3://{path}.")
-    return folder, [File(each.path[len(root) + 1 :], each.path, each.size, each.mtime_ns, bucket) for each in found]
+    return folder, [File(info.path[len(root) + 1 :], info.path, info.size, info.mtime_ns, bucket) for info in objects]
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def read_errors_explained(name: str) -> Iterator[None]:
     """Turn what the file system and the decompressors raise into a message about `name`."""
     try:
         yield
@@ -102,8 +111,8 @@ def explained(name: str) -> Iterator[None]:
 
 @contextmanager
 def open_stored(file: File) -> Iterator[BinaryIO]:
-    """The file's bytes as they are stored, seekable."""
-    with explained(file.name):
+    """Open the file's bytes as they are stored. The stream is seekable."""
+    with read_errors_explained(file.name):
         if file.bucket:
             with io.BufferedReader(filesystem(file.bucket).open_input_file(file.path), 2**20) as remote:
                 yield remote
@@ -127,67 +136,67 @@ _CODECS: dict[bytes, Callable[[BinaryIO], Any]] = {
 
 
 def _codec(stream: BinaryIO) -> Callable[[BinaryIO], Any] | None:
+    """Return the function that decompresses a stream, going by its first bytes, or None if it is not compressed."""
     start = stream.read(10)
     stream.seek(0)
     return next((opener for magic, opener in _CODECS.items() if re.match(magic, start)), None)
 
 
 def is_compressed(file: File) -> bool:
+    """Tell whether the file is compressed with gzip, bzip2, xz or Zstandard."""
     with open_stored(file) as stream:
         return _codec(stream) is not None
 
 
-class _Stretch(io.RawIOBase):
+class _ByteRange(io.RawIOBase):
     """The next `size` bytes of a stream."""
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
-        self.stream, self.left = stream, size
+        self.stream = stream
+        self.bytes_left = size
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.stream.read(min(len(buffer), self.left))
+        data = self.stream.read(min(len(buffer), self.bytes_left))
         buffer[: len(data)] = data
-        self.left -= len(data)
+        self.bytes_left -= len(data)
         return len(data)
 
 
 @contextmanager
 def open_content(file: File, start: int = 0, stop: int | None = None) -> Iterator[BinaryIO]:
-    """The file's bytes, decompressed if they are compressed; or a range of a file that is not."""
+    """Open the file's bytes, decompressed. Given `stop`, open that range of a file that is not compressed."""
     with open_stored(file) as stream:
         if stop is not None:
             stream.seek(start)
-            yield io.BufferedReader(_Stretch(stream, stop - start))
+            yield io.BufferedReader(_ByteRange(stream, stop - start))
         else:
             codec = _codec(stream)
             yield codec(stream) if codec else stream
 
 
-def remembered(what: str, file: File, work: Callable[[], T]) -> T:
-    """The result of `work`, kept under the home folder until the file's size or time changes."""
-    if file.size < REMEMBER_FROM_BYTES:
-        return work()
-    note = home() / "inputs" / "notes" / f"{digest([what, file.path, file.size, file.modified])}.json"
+def cached_result(purpose: str, file: File, compute: Callable[[], T]) -> T:
+    """Return the result of `compute`, kept as JSON under the home folder until the file's size or time changes."""
+    if file.size < CACHE_FROM_BYTES:
+        return compute()
+    note = home() / "inputs" / "notes" / f"{digest([purpose, file.path, file.size, file.modified])}.json"
     with suppress(OSError, ValueError):
         return read_json(note)
-    result = work()
+    result = compute()
     with suppress(OSError, StorageFailed):  # a read-only or full home costs time and nothing else
         write_json(note, result)
     return result
 
 
 def content_key(file: File) -> str:
-    """A hash of the file's bytes. An S3 object is not downloaded for it: key, size and time stand in."""
+    """Return a hash of the file's bytes. An S3 object is not downloaded for it: its key, size and time stand in."""
     if file.bucket:
         return digest([file.path, file.size, file.modified])
 
-    def work() -> str:
-        sha = hashlib.sha256()
-        with explained(file.name), open(file.path, "rb", buffering=0) as stream:
-            while chunk := stream.read(2**16):
-                sha.update(chunk)
-        return sha.hexdigest()
+    def hash_content() -> str:
+        with read_errors_explained(file.name), open(file.path, "rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
 
-    return remembered("sha256", file, work)
+    return cached_result("sha256", file, hash_content)

@@ -1,4 +1,4 @@
-"""A located corpus, and the pieces of it that are read in parallel."""
+"""A located corpus, and the parts of it that are read in parallel."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,7 +13,7 @@ PART_BYTES = 32 * 2**20
 
 
 class Format(StrEnum):
-    """The values are those of `data.format=`. formats.py has the reader of each."""
+    """A format that can be read. The values are those of `data.format=`; formats/registry.py has the readers."""
 
     PARQUET = "parquet"
     ARROW = "arrow"
@@ -54,16 +54,20 @@ class Span:
 
 
 class Cut(NamedTuple):
+    """One of the spans into which a file is cut."""
+
     span: Span
     size: int  # its share of the file's bytes
 
 
 @dataclass(frozen=True)
 class Part:
-    label: str
+    """A file, or a span of one, with all that is needed to read it by itself."""
+
+    label: str  # its name in messages and progress
     reader: Format
-    format: str  # in words, with all that was found of its layout
-    split: Split | None
+    format: str  # in words, with all that was detected of its layout
+    split: Split | None  # as the name of its file, folder or sheet says
     size: int  # bytes, as stored
     files: tuple[File, ...]  # one, except for a folder of permutations
     span: Span = Span()
@@ -71,22 +75,25 @@ class Part:
     separator: str | None = None  # between sentences
     further: tuple[str, ...] = ()  # columns whose cells each record is to carry
     split_field: str | None = None  # the column that gives each record its split
-    other_columns: tuple[str, ...] = ()  # those that are called as split columns are, but hold something else
+    other_columns: tuple[str, ...] = ()  # columns that are named like split columns, but hold something else
 
     @property
     def file(self) -> File:
+        """The part's first file, which is nearly always its only one."""
         return self.files[0]
 
     def default_id(self, number: int) -> str:
-        """The id of this part's `number`th record, counted from 1, if it has none of its own."""
+        """Return the id for this part's `number`th record, counted from 1, if the record gives none."""
         return f"{self.id_prefix}{self.span.records_before + number}"
 
 
 @dataclass(frozen=True)
 class Source:
+    """A corpus that has been located, but not yet read."""
+
     name: str
     parts: tuple[Part, ...]
-    ignored: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # the names of files that are not data
     warnings: tuple[str, ...] = ()  # of what may be missing or misread
 
     @property
@@ -95,13 +102,13 @@ class Source:
         return any(part.split or part.split_field for part in self.parts)
 
     def fingerprint(self) -> str:
-        """A key of the content, how it is read and its splits, the same wherever the files lie."""
-        return digest(
-            [
+        """Return a key of the content, how it is read and its splits. It is the same wherever the files lie."""
+        descriptions = []
+        for part in self.parts:
+            if part.span.start != 0:  # the file's first part stands for all of it
+                continue
+            for file in part.files:
                 # Only among permutations does a file's name say what it holds.
-                [part.split, part.format, content_key(file), len(part.files) > 1 and basename(file.name)]
-                for part in self.parts
-                if part.span.start == 0
-                for file in part.files
-            ]
-        )
+                name = basename(file.name) if len(part.files) > 1 else False
+                descriptions.append([part.split, part.format, content_key(file), name])
+        return digest(descriptions)

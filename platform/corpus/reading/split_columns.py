@@ -1,4 +1,4 @@
-"""Columns that say to which split a row belongs: their usual names, their usual values, and how one is recognised."""
+"""Columns that say to which split a row belongs: their usual names, their usual values, and how one is recognized."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _MOST_STRAY_VALUES = 2
 
 
 def may_hold_splits(plain_name: str) -> bool:
-    """Whether a column, named without case or punctuation, is called as split columns are."""
+    """Tell whether a column's name, without case or punctuation, is one that split columns have."""
     return bool(_NAME.fullmatch(plain_name))
 
 

@@ -138,7 +138,7 @@ def test_a_document_at_the_sentence_limit_is_read(read):
     ids=["path", "size"],
 )
 def test_a_refused_archive_leaves_nothing(read, home, monkeypatch, member, content, cause):
-    monkeypatch.setattr("cohlab.platform.corpus.reading.fetching.ALWAYS_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("cohlab.platform.corpus.reading.inputs.archives.ALWAYS_UNPACKED_BYTES", 1000)
     with zipfile.ZipFile(sink := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(member, content)
     with pytest.raises(UserError, match=cause):

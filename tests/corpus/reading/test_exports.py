@@ -13,7 +13,7 @@ import pytest
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading import MAX_RECORD_BYTES, locate, read_records
-from cohlab.platform.corpus.reading.formats import READERS
+from cohlab.platform.corpus.reading.formats.registry import READERS
 from cohlab.platform.corpus.reading.parts import Format
 from cohlab.platform.corpus.records import Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig

@@ -70,8 +70,8 @@ def archive(home, monkeypatch):
             pass
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for module in ("retries", "harvesting"):
-        monkeypatch.setattr(f"cohlab.platform.corpus.reading.{module}.sleep", archive.waits.append)
+    for module in ("retries", "harvest"):
+        monkeypatch.setattr(f"cohlab.platform.corpus.reading.inputs.{module}.sleep", archive.waits.append)
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         archive.url = f"http://127.0.0.1:{http.server_port}"
@@ -178,7 +178,7 @@ def crossref(start, stop, total):
 )
 def test_a_saved_page_that_says_there_is_more_gets_a_warning(save, monkeypatch, page, warning):
     logged = []
-    monkeypatch.setattr("cohlab.platform.corpus.reading.read.log.warning", logged.append)
+    monkeypatch.setattr("cohlab.platform.corpus.reading.reader.log.warning", logged.append)
     path = save("first", page(0, 2, 3))
     assert len(list(read_records(str(path), ReadConfig()))) == 2
     assert logged == list(locate(str(path)).warnings)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from cohlab.platform.corpus.reading.entries import entries
+from cohlab.platform.corpus.reading.exports.headings import without_headings
 from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
-from cohlab.platform.corpus.reading.headings import without_headings
+from cohlab.platform.corpus.reading.inputs.lines import read_entries
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
 
@@ -76,7 +76,7 @@ def read_bibtex(part: Part, text_field: str | None) -> Iterator[Item]:
     logging.getLogger("bibtexparser").setLevel(logging.ERROR)  # what it warns of is reported below, with its line
     field_name = (text_field or "abstract").lower()
     number = 0
-    for entry in entries(part.file, _ENTRY_START):
+    for entry in read_entries(part.file, _ENTRY_START):
         if isinstance(entry, Fault):
             yield entry
             continue

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
 from cohlab.platform.corpus.reading.fields import holds_text, make_record
-from cohlab.platform.corpus.reading.json_document import json_rows
+from cohlab.platform.corpus.reading.formats.json_document import json_rows
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Item
+from cohlab.platform.corpus.reading.formats.xml_elements import read_elements, text_of
 from cohlab.platform.corpus.reading.parts import Part
-from cohlab.platform.corpus.reading.xml_elements import elements, text_of
 from cohlab.platform.corpus.records import Record, Skipped
 
 _RECORD_TAGS = ("MedlineCitation", "BookDocument")  # not the whole article, whose list of references may be huge
@@ -12,7 +12,7 @@ _RECORD_TAGS = ("MedlineCitation", "BookDocument")  # not the whole article, who
 
 def read_pubmed_xml(part: Part, text_field: str | None) -> Iterator[Item]:
     """Yield a record for each citation: its abstract's sections, without their labels or any translation."""
-    for number, (line, citation) in enumerate(elements(part.file, _RECORD_TAGS), 1):
+    for number, (line, citation) in enumerate(read_elements(part.file, _RECORD_TAGS), 1):
         if text_field:
             sections = [element for element in citation.iter() if element.tag.lower() == text_field.lower()]
         else:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cohlab.platform.corpus.reading.entries import entries
+from cohlab.platform.corpus.reading.exports.headings import without_headings
 from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
-from cohlab.platform.corpus.reading.headings import without_headings
+from cohlab.platform.corpus.reading.inputs.lines import read_entries
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
 
@@ -68,7 +68,7 @@ class TaggedFormat:
         parser = self.make_parser(
             mapping=kept_tags, list_tags=list(text_tags), delimiter_tags_mapping={}, skip_unknown_tags=True
         )
-        for number, entry in enumerate(entries(part.file, self.record_start), 1):
+        for number, entry in enumerate(read_entries(part.file, self.record_start), 1):
             if isinstance(entry, Fault):
                 yield entry
                 continue
