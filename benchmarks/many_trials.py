@@ -24,8 +24,9 @@ from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
-from cohlab.platform.search.search import search
+from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
+from cohlab.platform.search.study import Study
 from cohlab.platform.store.storage import home
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
@@ -64,10 +65,13 @@ class Mark:
 def run_study(corpus: Path, epochs: int, watch: Any, **settings: Any) -> dict[str, int]:
     space = Space.build(model_type("cbow").config_type(), "tau", SPACE, TRIVIAL | {"epochs": epochs})
     job = Job("cbow", space.config(space.default()), corpus, "tau")
-    with Tracker.session() as tracker:
-        return search(
-            job, space, SearchSettings(**settings), Resources(), tracker, lambda unit: nullcontext(watch)
-        ).counts
+    search = Search(job, space, SearchSettings(**settings))
+    with (
+        Tracker.session() as tracker,
+        Study.open(search, Resources(), tracker, lambda unit: nullcontext(watch)) as study,
+    ):
+        study.run_trials()
+        return study.history.counts()
 
 
 def trial_costs(corpus: Path, trials: int) -> None:

@@ -22,8 +22,8 @@ from cohlab.models.loading.registry import model_type
 from cohlab.platform.config.model_yaml import ModelYaml
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.search.advisor import Advisor
-from cohlab.platform.search.records import Goal, TrialRecord
 from cohlab.platform.search.space import Space
+from cohlab.platform.search.trial_record import Goal, TrialRecord
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 

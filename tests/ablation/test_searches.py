@@ -9,8 +9,8 @@ from cohlab.platform.store.storage import home
 def test_a_full_disk_stops_the_ablation_and_is_no_variants_failure(released, local_ray, monkeypatch):
     searches = []
 
-    def on_a_full_disk(trials, resources):
-        searches.append(trials.name)
+    def on_a_full_disk(running, resources):
+        searches.append(running.history.name)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(tuner, "run_trials", on_a_full_disk)

@@ -15,7 +15,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import run_job
 from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import Study
+from cohlab.platform.search.trials import TrialHistory
 from cohlab.platform.training import inventory, outcomes
 
 STUDY = "a, b*"
@@ -51,14 +51,14 @@ def test_a_study_keeps_its_best_and_what_others_use(jobs):
     other.hold(shared)
 
     resumed = WeightRetention("one", 1)
-    resumed.recall(best)
+    resumed.take_over(best)
     resumed.rank(best, (0,))
-    assert resumed.settle([running])
+    assert resumed.remove_spare([running])
     assert [job for job in jobs if not outcomes.is_trained(job)] == [spare]
     assert len(outcomes.results(spare, "dev")) == 60
     assert toy.complete(spare, Resources(), ["dev"]).reused
-    assert resumed.settle()
-    assert other.settle()
+    assert resumed.remove_spare()
+    assert other.remove_spare()
     assert [job for job in jobs if outcomes.is_trained(job)] == [best, earlier, asked_for]
 
 
@@ -66,8 +66,10 @@ def test_a_study_keeps_its_best_and_what_others_use(jobs):
 def stocked(jobs, toy_corpus, home):
     held, base, free = map(trained, jobs[:3])
     above = trained(replace(jobs[3], base=base))
-    with Study.open(STUDY, Space.build(held.config, "tau", {}, {}), SearchSettings(), {"model": "cbow"}) as study:
-        WeightRetention(study.key, 1).hold(held)
+    with TrialHistory.open(
+        STUDY, Space.build(held.config, "tau", {}, {}), SearchSettings(), {"model": "cbow"}
+    ) as history:
+        WeightRetention(history.stored.key, 1).hold(held)
     shutil.copytree(toy_corpus, home / "corpora" / "toy-1")
     for name in ("tokenized/2/words", "inputs/downloads/3", "inputs/unpacked/4/a.txt", "inputs/unpacked/4.lock"):
         (home / name).parent.mkdir(parents=True, exist_ok=True)

@@ -159,3 +159,26 @@ def test_the_front_and_its_limit(tune, cli, data):
     assert (status, f"the lowest is {cheap['cost']:g}" in err) == (1, True), err
     timed = tune("large", *PAIRWISE, "model.beam_width=1,64", "cost=order_ms", "finalists=1", "gain=false")
     assert min(each["cost"] for each in timed["front"]) > 0
+
+
+@pytest.mark.parametrize(
+    ("corpus", "trainings"),
+    [
+        ("large", 2 + 2 + 4),  # the trials, each finalist's second seed, and two fresh seeds for each side
+        ("tiny", 2 + 2 + 2 + 1 + 4),  # also the default's folds on two seeds, and the winner on all of train
+    ],
+)
+def test_a_dry_run_counts_the_trainings_that_the_search_then_makes(tune, home, corpus, trainings):
+    """Both trials are finalists and neither is the default, so the count does not depend on which one wins."""
+    words = ["model=linear", "model.bigrams=0", "model.trigrams=0", "model.penalty=7,9", "seeds=2", "study=planned"]
+    before = set(home.glob("runs/*/history.json"))
+    assert tune(corpus, *words, "dry_run=true")["trainings"] == trainings
+    assert set(home.glob("runs/*/history.json")) == before
+    tune(corpus, *words)
+    assert len(set(home.glob("runs/*/history.json")) - before) == trainings
+    assert not any(job["name"].startswith("trial") for job in tune(corpus, *words, "dry_run=true")["runs"])
+
+
+def test_a_dry_run_counts_a_training_for_each_trial_of_a_long_search(tune):
+    words = [*PAIRWISE, "model.learning_rate=interval(0.01,0.1)", "trials=40", "finalists=1", "gain=false"]
+    assert tune("large", *words, "dry_run=true")["trainings"] == 40

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.search.gain import gain
-from cohlab.platform.search.records import Goal, TrialRecord
+from cohlab.platform.search.gain import measure_gain
+from cohlab.platform.search.trial_record import Goal, TrialRecord
 
 
 def simulated(effect, seeds, documents, random):
@@ -18,7 +18,7 @@ def simulated(effect, seeds, documents, random):
         for mean in (0.8 + effect, 0.8)
     ]
     winner, default = ([Results(pa.table({"tau": run})) for run in side] for side in sides)
-    return gain(winner, default, "tau", within=0.01)
+    return measure_gain(winner, default, "tau", within=0.01)
 
 
 def test_a_planted_nothing_is_not_found_and_a_large_gain_is():
@@ -44,8 +44,8 @@ def test_a_sure_gain_inside_the_margin_is_negligible():
         [Results(pa.table({"tau": scores + shift + random.normal(0, 0.02, 5000)})) for _ in range(5)]
         for shift in (0.003, 0)
     )
-    assert gain(winner, default, "tau", within=0.01).verdict == "negligible"
-    assert gain(winner, default, "tau", within=0).verdict == "helps"
+    assert measure_gain(winner, default, "tau", within=0.01).verdict == "negligible"
+    assert measure_gain(winner, default, "tau", within=0).verdict == "helps"
 
 
 def test_the_front_holds_the_best_at_each_cost():

@@ -7,8 +7,8 @@ from cohlab.models.dcm import DcmConfig
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.search.advisor import Advisor
 from cohlab.platform.search.importance import importance
-from cohlab.platform.search.records import Goal, TrialRecord
 from cohlab.platform.search.space import Space
+from cohlab.platform.search.trial_record import Goal, TrialRecord
 
 GOAL = Goal("tau")
 ENTRIES = {
@@ -96,10 +96,10 @@ def test_what_sets_a_few_trials_of_a_branch_apart_goes_to_no_other_field():
         drawn = trials(score, 80, seed, noise=0.002)
         on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
         found = importance([*on[:4], *off[:20]], SPACE, GOAL)
-        assert (found.untold, "filters" in found.shares) == (["filters"], False)
+        assert (found.rare_fields, "filters" in found.shares) == (["filters"], False)
         assert max(found.shares["dropout"], found.shares["learning_rate"]) < 0.01
-        assert found.rest == pytest.approx(1 - found.shares["similarity"], abs=0.01)
-        assert importance([*on[:9], *off[:15]], SPACE, GOAL).untold == []
+        assert found.unexplained == pytest.approx(1 - found.shares["similarity"], abs=0.01)
+        assert importance([*on[:9], *off[:15]], SPACE, GOAL).rare_fields == []
 
 
 def test_an_interaction_is_found_beside_such_a_branch():
@@ -109,6 +109,6 @@ def test_an_interaction_is_found_beside_such_a_branch():
     drawn = trials(score, 80, noise=0.002)
     on, off = ([each for each in drawn if each.params["similarity"] == side] for side in (True, False))
     found = importance([*on[:4], *off[:26]], SPACE, GOAL)
-    assert found.untold == ["filters"]
+    assert found.rare_fields == ["filters"]
     assert found.shares["dropout"] > 0.1
-    assert found.rest < 0.01
+    assert found.unexplained < 0.01

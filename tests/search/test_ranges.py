@@ -3,7 +3,7 @@
 import pytest
 
 from cohlab.models.errors import UserError
-from cohlab.platform.search.grammar import parse
+from cohlab.platform.config.grammar import parse
 
 
 @pytest.mark.parametrize("stop", range(2, 12))

@@ -11,14 +11,14 @@ import torch
 import toy
 from kill_search import finished
 
-from cohlab.platform.commands.tune import score_winner
 from cohlab.platform.config.grammar import Choice
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution.machine import cores
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.search.search import search
+from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
+from cohlab.platform.search.study import Study
 from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training import inventory, outcomes
@@ -29,13 +29,13 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 
 def tune(job, sweeps, cpus=1, **settings):
     space = Space.build(job.config, job.metric, {}, {name: Choice(values) for name, values in sweeps.items()})
-    resources = Resources(job.workers, cpus)
-    with Tracker.session() as tracker:
-        found = search(job, space, SearchSettings(**settings), resources, tracker)
-        final = score_winner(found, resources, {})
-        found.parent.end("complete")
-    query = f"tags.mlflow.parentRunId = '{found.parent.id}'"
-    return found, final, tracker.client.search_runs([tracker.experiment], query)
+    search = Search(job, space, SearchSettings(**settings))
+    with Tracker.session() as tracker, Study.open(search, Resources(job.workers, cpus), tracker) as study:
+        study.run_trials()
+        study.select_winner()
+        final = study.test_winner()
+    query = f"tags.mlflow.parentRunId = '{study.run.id}'"
+    return study, final, tracker.client.search_runs([tracker.experiment], query)
 
 
 def with_weights():
@@ -46,48 +46,50 @@ def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):
     job = toy.job("cbow", toy_corpus, optimizer="sgd", learning_rate=0.3, epochs=8, patience=0)
     sweeps = {"learning_rate": (0.3, 0.2, 0.25, 0.22, 0.27, 1e-8, 2e-8, 3e-8, 4e-8, 5e-8, 1e12)}
     first, _, _ = tune(job, sweeps, study="states / a&b", sampler="grid", trials=4, grace=1, keep=1)
-    assert with_weights() == {first.job.key}
-    assert sum(first.counts.values()) == 4
-    found, final, children = tune(
+    assert with_weights() == {first.winner.key}
+    assert sum(first.history.counts().values()) == 4
+    study, final, children = tune(
         job, sweeps, study="states / a&b", sampler="grid", grace=1, finalists=2, seeds=2, keep=1, folds=0
     )
-    finalists = {replace(job, config=replace(job.config, **each.params)).key for each in found.ranked[:3]}
-    assert {first.job.key, found.job.key} <= with_weights() <= {first.job.key, *finalists}  # a winner stays
-    assert 0 in found.finals.means  # the default
-    assert len(list(home.glob("runs/*/dev-*.parquet"))) == found.counts["complete"] + len(found.finals.means)
+    finalists = {replace(job, config=replace(job.config, **each.params)).key for each in study.ranked[:3]}
+    assert {first.winner.key, study.winner.key} <= with_weights() <= {first.winner.key, *finalists}  # a winner stays
+    assert 0 in study.finalists.means  # the default
+    assert len(list(home.glob("runs/*/dev-*.parquet"))) == study.history.counts()["complete"] + len(
+        study.finalists.means
+    )
     assert not list(home.glob("runs/*/checkpoint.pt"))
 
-    assert found.parent.id == first.parent.id
-    assert found.counts["failed"] == 1
-    assert found.counts["pruned"] >= 1
+    assert study.run.id == first.run.id
+    assert study.history.counts()["failed"] == 1
+    assert study.history.counts()["pruned"] >= 1
     trials = {run.info.run_name: run for run in children if "seed" not in run.info.run_name}
-    assert (len(trials), len(children)) == (11, 11 + len(found.finals.means))
+    assert (len(trials), len(children)) == (11, 11 + len(study.finalists.means))
     assert len({run.data.params["learning_rate"] for run in trials.values()}) == 11
     assert trials["trial 0"].data.params["learning_rate"] == "0.3"
     assert "pretrained" not in trials["trial 0"].data.tags  # the corpus's sentence vectors are means of its own words
     for state, status in (("complete", "FINISHED"), ("pruned", "KILLED"), ("failed", "FAILED")):
         alike = [run for run in trials.values() if run.data.tags["state"] == state]
-        assert [run.info.status for run in alike] == [status] * found.counts[state]
+        assert [run.info.status for run in alike] == [status] * study.history.counts()[state]
     assert "training loss was" in alike[0].data.tags["reason"]
 
-    client = found.parent.client
+    client = study.run.client
     assert [each.step for each in client.get_metric_history(final.run.id, "train_loss")] == list(range(1, 9))
-    assert found.finals.means[found.ranked[0].number] == max(found.finals.means.values())
-    assert winner_of("states / a&b")["config"] == final.job.config.values()
+    assert study.finalists.means[study.ranked[0].number] == max(study.finalists.means.values())
+    assert winner_of("states / a&b").config == final.job.config.values()
 
 
 def test_a_study_over_beam_width_trains_once_and_tests_the_winner_alone(toy_corpus, home):
-    found, _, _ = tune(toy.job("pairwise", toy_corpus, exhaustive_up_to=0), {"beam_width": (1, 4, 16)}, keep=1)
-    assert found.counts == {"complete": 3, "pruned": 0, "failed": 0}
+    study, _, _ = tune(toy.job("pairwise", toy_corpus, exhaustive_up_to=0), {"beam_width": (1, 4, 16)}, keep=1)
+    assert study.history.counts() == {"complete": 3, "pruned": 0, "failed": 0}
     (folder,) = (home / "runs").iterdir()
     assert (len(list(folder.glob("dev-*"))), len(list(folder.glob("test-*")))) == (3, 1)
 
 
 def test_after_folds_the_winner_trains_on_all_of_train(toy_corpus):
-    found, final, _ = tune(toy.job("cbow", toy_corpus, folds=2), {"hidden_size": (8, 16)}, time="0.01s")
-    assert found.counts["complete"] == 1  # the time was up at once, but a study always gets its first trial
-    assert (final.job.folds, final.job.config.epochs) == (None, outcomes.history(found.job)[-1].best_number)
-    assert final.dev["tau"] == found.ranked[0].metrics["tau"]
+    study, final, _ = tune(toy.job("cbow", toy_corpus, folds=2), {"hidden_size": (8, 16)}, time="0.01s")
+    assert study.history.counts()["complete"] == 1  # the time was up at once, but a study always gets its first trial
+    assert (final.job.folds, final.job.config.epochs) == (None, outcomes.history(study.winner)[-1].best_number)
+    assert final.dev["tau"] == study.ranked[0].metrics["tau"]
     assert final.test["metrics"]["tau"] > 0.5
 
 
@@ -101,8 +103,8 @@ def test_a_trial_that_runs_out_of_memory_fails_alone(toy_corpus, home):
             return super().build(config)
 
     job = Greedy("cbow", toy.config("cbow", hidden_size=8, epochs=1), toy_corpus, "tau")
-    found, _, children = tune(job, {"hidden_size": (8, 10, 12, 14)}, trials=4, pruner="none")
-    assert found.counts == {"complete": 2, "pruned": 0, "failed": 2}
+    study, _, children = tune(job, {"hidden_size": (8, 10, 12, 14)}, trials=4, pruner="none")
+    assert study.history.counts() == {"complete": 2, "pruned": 0, "failed": 2}
     reasons = {run.data.params["hidden_size"]: run.data.tags["reason"] for run in children if "reason" in run.data.tags}
     assert reasons.keys() == {"10", "12"}
     assert reasons["10"].startswith("it ran out of memory")
@@ -118,8 +120,8 @@ def test_a_cuda_error_does_not_spoil_the_next_trial(toy_corpus, home):
             return super().build(config)
 
     job = Spoiling("cbow", toy.config("cbow", hidden_size=8, epochs=1), toy_corpus, "tau")
-    found, _, _ = tune(job, {"hidden_size": (8, 10)}, cpus=cores(), pruner="none")
-    assert found.counts == {"complete": 1, "pruned": 0, "failed": 1}
+    study, _, _ = tune(job, {"hidden_size": (8, 10)}, cpus=cores(), pruner="none")
+    assert study.history.counts() == {"complete": 1, "pruned": 0, "failed": 1}
 
 
 def test_a_stale_mount_halts_the_search_and_fails_no_trial(toy_corpus, home, tmp_path):
@@ -134,7 +136,11 @@ def test_a_stale_mount_halts_the_search_and_fails_no_trial(toy_corpus, home, tmp
         tune(job, {"hidden_size": (8, 10)}, study="stale")
     assert finished("stale") == []
     (tmp_path / "mended").touch()
-    assert tune(job, {"hidden_size": (8, 10)}, study="stale")[0].counts == {"complete": 2, "pruned": 0, "failed": 0}
+    assert tune(job, {"hidden_size": (8, 10)}, study="stale")[0].history.counts() == {
+        "complete": 2,
+        "pruned": 0,
+        "failed": 0,
+    }
 
 
 def test_if_every_trial_fails_the_search_says_why(toy_corpus):
@@ -151,9 +157,11 @@ def test_if_every_trial_fails_the_search_says_why(toy_corpus):
 def test_a_pruned_trial_frees_its_workers(toy_corpus):
     job = toy.job("cbow", toy_corpus, workers=2, epochs=2, patience=0)
     for _ in range(2):  # the default runs to its end; then the endless trial is cut off after an epoch
-        found, _, _ = tune(job, {"epochs": (2, 100_000)}, time="5s", trials=2, study="two workers")
-    assert found.counts == {"complete": 1, "pruned": 1, "failed": 0}
+        study, _, _ = tune(job, {"epochs": (2, 100_000)}, time="5s", trials=2, study="two workers")
+    assert study.history.counts() == {"complete": 1, "pruned": 1, "failed": 0}
     assert ray.get(ray.remote(num_cpus=2)(lambda: "free").remote(), timeout=60) == "free"
 
-    outcomes.results_path(found.job, "dev").unlink()  # so that a trial has weights, and needs a core to evaluate them
-    assert tune(job, {"epochs": (2,)})[0].counts == {"complete": 1, "pruned": 0, "failed": 0}
+    outcomes.results_path(
+        study.winner, "dev"
+    ).unlink()  # so that a trial has weights, and needs a core to evaluate them
+    assert tune(job, {"epochs": (2,)})[0].history.counts() == {"complete": 1, "pruned": 0, "failed": 0}

@@ -9,9 +9,9 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_names
 from cohlab.platform.config.grammar import Choice, Interval, parse
 from cohlab.platform.config.model_yaml import ModelYaml, space_entries
-from cohlab.platform.search.command_line import model_arguments
+from cohlab.platform.search.keys import model_arguments
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.stored_study import first_searched
+from cohlab.platform.search.stored_study import searched_fields
 
 
 def from_file(tmp_path, text, metric="tau", **overrides):
@@ -124,7 +124,7 @@ def test_no_built_in_space_trades_the_models_encoder_for_another(model):
 def test_a_stored_space_comes_back_whole_and_typed_fields_replace_its_entries(tmp_path):
     text = "encoder: [cnn, cbow]\nfilters: {values: [8], when: {encoder: cnn}}\ndropout: tag(log, interval(0.1, 0.5))"
     first = from_file(tmp_path, text)
-    stored = first_searched({"identity": json.loads(json.dumps(first.describe()))})
+    stored = searched_fields({"identity": json.loads(json.dumps(first.describe()))})
     assert Space.build(DcmConfig(), "tau", {"filters": ["1", "2"]}, {}, stored) == first
     assert "encoder" not in Space.build(DcmConfig(), "tau", {}, {"encoder": "cnn"}, stored).dimensions
 

@@ -18,18 +18,16 @@ import pytest
 import toy
 
 from cohlab.models.errors import UserError
-from cohlab.platform.commands.tune import score_winner
 from cohlab.platform.config.grammar import Choice, Interval
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search import database
-from cohlab.platform.search.rescoring import job_of, outdated
 from cohlab.platform.search.retention import WeightRetention
-from cohlab.platform.search.search import search
+from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.search.study import Study
-from cohlab.platform.search.trials import Trials
+from cohlab.platform.search.trials import RunningTrials, TrialHistory
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.loop import Epoch
@@ -92,53 +90,55 @@ def complete(study, score=None):
 
 
 def test_a_trial_left_open_is_taken_up_again_and_the_budget_extends(either):
-    with Study.open("open", space(), SearchSettings(trials=2), {}) as study:
+    with TrialHistory.open("open", space(), SearchSettings(trials=2), {}) as study:
         complete(study, 0.4)
         trial = study.next_trial()
-    with Study.open("open", space(), SearchSettings(trials=2), {}) as study:
+    with TrialHistory.open("open", space(), SearchSettings(trials=2), {}) as study:
         assert study.remaining == 1
         again = complete(study, 0.5)
         assert (again.number, again.params) == (trial.number, trial.params)
-        assert (study.remaining, study.stop) == (0, "trials")
-    with Study.open("open", space(), SearchSettings(trials=5), {}) as study:
+        assert (study.remaining, study.stop_reason) == (0, "trials")
+    with TrialHistory.open("open", space(), SearchSettings(trials=5), {}) as study:
         assert study.remaining == 3
         assert study.next_trial().params != trial.params
 
 
 def test_trials_of_other_code_run_again_under_their_numbers_whatever_their_end(either, toy_corpus):
-    template = toy.job("cbow", toy_corpus)
-    with Study.open("mended", space(), SearchSettings(trials=4), {}) as study:
+    search = Search(toy.job("cbow", toy_corpus), space(), SearchSettings())
+    with TrialHistory.open("mended", space(), SearchSettings(trials=4), {}) as study:
         for state in ("complete", "pruned", "failed", "complete"):
             trial = study.next_trial()
             trial.metrics = {"tau": 0.9 - trial.number / 10}
-            trial.job_key = job_of(trial, study, template).key if trial.number == 3 else "of other code"
+            trial.job_key = search.trial_job(trial.params).key if trial.number == 3 else "of other code"
             study.finish(trial, state)
         points = [trial.params for trial in study.trials]
-    with Study.open("mended", space(), SearchSettings(trials=4), {}) as study:
-        study.reopen(outdated(study, template))
-        assert (study.remaining, study.best) == (3, pytest.approx(0.6))
-    with Study.open("mended", space(), SearchSettings(trials=5), {}) as study:  # as after a kill
-        assert outdated(study, template) == []
+    with TrialHistory.open("mended", space(), SearchSettings(trials=4), {}) as study:
+        study.reopen(study.outdated(search))
+        assert (study.remaining, study.best_score) == (3, pytest.approx(0.6))
+    with TrialHistory.open("mended", space(), SearchSettings(trials=5), {}) as study:  # as after a kill
+        assert study.outdated(search) == []
         again = [complete(study, 0.1) for _ in range(4)]
         assert [trial.number for trial in again] == [0, 1, 2, 4]
         assert [trial.params for trial in again[:3]] == points[:3]
-        assert (study.goal.ranked(study.trials)[0].number, study.stop) == (3, "trials")
+        assert (study.goal.ranked(study.trials)[0].number, study.stop_reason) == (3, "trials")
 
 
 def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either):
     def go_on(**sweeps):
-        with Study.open("changes", space(**sweeps), SearchSettings(), {}) as study:
+        with TrialHistory.open("changes", space(**sweeps), SearchSettings(), {}) as study:
             kept = {each.number for each in study.trials}
-            while not study.stop:
+            while not study.stop_reason:
                 complete(study, 0.5)
-            assert study.stop == "exhausted"
+            assert study.stop_reason == "exhausted"
             return kept, sorted(tuple(each.params.values()) for each in study.trials)
 
     assert go_on(dropout=Choice((0.1, 0.2)), layers=1) == (set(), [(0.1,), (0.2,)])
     assert go_on(dropout=Choice((0.1, 0.2, 0.3)), layers=1) == ({0, 1}, [(0.1,), (0.2,), (0.3,)])
     assert go_on(dropout=0.2, layers=Choice((1, 2))) == ({1}, [(1,), (2,)])
     assert go_on(dropout=Choice((0.1, 0.3)), layers=1) == ({0, 2}, [(0.1,), (0.3,)])
-    with Study.open("changes", space(dropout=Interval(0.15, 0.5), layers=1), SearchSettings(trials=9), {}) as study:
+    with TrialHistory.open(
+        "changes", space(dropout=Interval(0.15, 0.5), layers=1), SearchSettings(trials=9), {}
+    ) as study:
         assert ({each.number for each in study.trials}, study.remaining) == ({1, 2}, 7)
         assert all(0.15 <= complete(study).params["dropout"] <= 0.5 for _ in range(7))
 
@@ -153,17 +153,17 @@ def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either)
 )
 def test_it_stops_for_its_reason_even_if_resumed_at_every_trial(home, settings, scores, reason):
     for score in scores:
-        with Study.open("stops", space(), SearchSettings(**settings), {}) as study:
-            assert study.stop is None
+        with TrialHistory.open("stops", space(), SearchSettings(**settings), {}) as study:
+            assert study.stop_reason is None
             complete(study, score)
-    assert (study.stop, study.remaining) == (reason, 0)
+    assert (study.stop_reason, study.remaining) == (reason, 0)
 
 
 def test_a_warm_start_tries_the_best_of_another_corpus_first(home):
-    with Study.open("first", space(), SearchSettings(sampler="random"), {"corpus": "a"}) as study:
+    with TrialHistory.open("first", space(), SearchSettings(sampler="random"), {"corpus": "a"}) as study:
         best = sorted((complete(study).params["dropout"] for _ in range(12)), reverse=True)
     narrower = space(dropout=Interval(0, best[1]))
-    with Study.open("second", narrower, SearchSettings(start_from="first"), {"corpus": "b"}) as study:
+    with TrialHistory.open("second", narrower, SearchSettings(start_from="first"), {"corpus": "b"}) as study:
         assert [complete(study).params["dropout"] for _ in range(4)] == [0, *best[1:4]]
 
 
@@ -171,12 +171,12 @@ def test_the_sampler_knows_of_max_cost(home):
     """The score rises with the cost, so a sampler that did not would draw ever dearer trials."""
 
     def drawn(name, **limit):
-        with Study.open(name, space(), SearchSettings(trials=30, **limit), {}) as study:
+        with TrialHistory.open(name, space(), SearchSettings(trials=30, **limit), {}) as study:
             for _ in range(30):
                 trial = study.next_trial()
                 trial.metrics, trial.cost = {"tau": trial.params["dropout"]}, trial.params["dropout"]
                 study.finish(trial, "complete")
-            return sum(each.cost <= 0.2 for each in study.trials[10:]), study.best
+            return sum(each.cost <= 0.2 for each in study.trials[10:]), study.best_score
 
     (within, best), (unlimited, _) = drawn("limit", cost="order_ms", max_cost=0.2), drawn("none")
     assert within >= 12 > 6 >= unlimited
@@ -186,7 +186,7 @@ def test_the_sampler_knows_of_max_cost(home):
 @pytest.mark.parametrize("pruner", ["median", "asha"])
 def test_pruning_remembers(home, pruner):
     def pruned(name, score):
-        with Study.open(name, space(), SearchSettings(pruner=pruner, grace=1), {}) as study:
+        with TrialHistory.open(name, space(), SearchSettings(pruner=pruner, grace=1), {}) as study:
             trial = study.next_trial()
             verdict = study.should_prune(trial, [Epoch(1, 1.0, score, score, 1, 1.0)])
             trial.metrics = {"tau": score}
@@ -231,11 +231,11 @@ SWEEPS = {"layers": Choice((1, 2)), "learning_rate": Interval(0.001, 0.1, True)}
     ],
 )
 def test_resuming_otherwise_names_the_difference(identity, data, sweeps, message):
-    with Study.open("differs", space(**SWEEPS), SearchSettings(), STARTED, LEE):
+    with TrialHistory.open("differs", space(**SWEEPS), SearchSettings(), STARTED, LEE):
         pass
     with (
         pytest.raises(UserError) as refusal,
-        Study.open("differs", space(**SWEEPS | sweeps), SearchSettings(), STARTED | identity, LEE | data),
+        TrialHistory.open("differs", space(**SWEEPS | sweeps), SearchSettings(), STARTED | identity, LEE | data),
     ):
         pass
     assert f"was started otherwise: {message}. Repeat" in str(refusal.value)
@@ -243,11 +243,13 @@ def test_resuming_otherwise_names_the_difference(identity, data, sweeps, message
 
 def test_a_search_in_postgres_leaves_its_password_nowhere(postgres, toy_corpus, home, local_ray, cli):
     job = toy.job("cbow", toy_corpus)
-    with Tracker.session() as tracker:
-        found = search(job, space(), SearchSettings(study="it's remote", trials=1), Resources(), tracker)
-        score_winner(found, Resources(), {})
-    assert found.counts["complete"] == 1
-    assert winner_of("it's remote")["config"] == replace(job.config, **found.ranked[0].params).values()
+    search = Search(job, space(), SearchSettings(study="it's remote", trials=1))
+    with Tracker.session() as tracker, Study.open(search, Resources(), tracker) as study:
+        study.run_trials()
+        study.select_winner()
+        study.test_winner()
+    assert study.history.counts()["complete"] == 1
+    assert winner_of("it's remote").config == replace(job.config, **study.ranked[0].params).values()
     assert not (home / "studies").exists()
     assert [path for path in home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()] == []
     assert "1 complete" in cli("stored", "kind=studies")[1]
@@ -261,24 +263,24 @@ def test_another_programs_study_is_left_alone(postgres, cli):
         optuna.create_study(storage=held.storage, study_name="theirs").optimize(lambda trial: 1.0, n_trials=1)
     status, _, err = cli("stored", "remove=studies/theirs")
     assert (status, "Nothing stored is named" in err) == (2, True)
-    with pytest.raises(UserError, match="is not cohlab's"), Study.open("theirs", space(), SearchSettings(), {}):
+    with pytest.raises(UserError, match="is not cohlab's"), TrialHistory.open("theirs", space(), SearchSettings(), {}):
         pass
 
 
 def test_open_trials_that_wait_for_a_place_keep_their_checkpoints(toy_corpus, home):
-    template = toy.job("cbow", toy_corpus)
+    search = Search(toy.job("cbow", toy_corpus), space(), SearchSettings(trials=3))
     with Tracker.session() as tracker:
         parent = tracker.open("waiting", kind="study")
-        with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
-            trials = Trials(study, template, parent, WeightRetention(study.key, 1), lambda *shown: None)
-            checkpoints = [trials.create(key).folder / "checkpoint.pt" for key in "abc"]
+        with TrialHistory.open("waiting", space(), SearchSettings(trials=3), {}) as study:
+            trials = RunningTrials(search, study, parent, WeightRetention(study.stored.key, 1), lambda *shown: None)
+            checkpoints = [trials.start(key).folder / "checkpoint.pt" for key in "abc"]
         for each in checkpoints:
             each.touch()
-        with Study.open("waiting", space(), SearchSettings(trials=3), {}) as study:
-            retention = WeightRetention(study.key, 1)
-            retention.recall(template)
-            trials = Trials(study, template, parent, retention, lambda *shown: None)
-            trials.create("a")
+        with TrialHistory.open("waiting", space(), SearchSettings(trials=3), {}) as study:
+            retention = WeightRetention(study.stored.key, 1)
+            retention.take_over(search.template)
+            trials = RunningTrials(search, study, parent, retention, lambda *shown: None)
+            trials.start("a")
             trials.end("a", [], {"tau": 0.5}, None)
     assert [each.exists() for each in checkpoints[1:]] == [True, True]
 
@@ -302,7 +304,7 @@ def test_a_wrong_address_is_explained_without_the_password(postgres, monkeypatch
 
 def test_a_driver_that_has_lost_its_lock_stops(postgres):
     def search_through_a_restart():
-        with Study.open("restarted", space(), SearchSettings(trials=2), {}) as study:
+        with TrialHistory.open("restarted", space(), SearchSettings(trials=2), {}) as study:
             trial = study.next_trial()
             postgres[1]("pg_ctl", "restart", "-t", "300", "-l", "log")
             study.stored.storage.engine.dispose()  # Optuna's own connections are made anew; the lock's is not
@@ -311,5 +313,5 @@ def test_a_driver_that_has_lost_its_lock_stops(postgres):
     with pytest.raises(StorageFailed, match="The same command goes on once it is back") as failure:
         search_through_a_restart()
     assert SECRET not in str(failure.value)
-    with Study.open("restarted", space(), SearchSettings(trials=2), {}) as study:
-        assert [each.number for each in study.unfinished] == [0]
+    with TrialHistory.open("restarted", space(), SearchSettings(trials=2), {}) as study:
+        assert [each.number for each in study.waiting] == [0]

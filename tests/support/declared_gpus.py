@@ -83,13 +83,17 @@ class Hungry(Job):
 def _tune(job, resources, sizes):
     from cohlab.platform.config.grammar import Choice
     from cohlab.platform.config.search_settings import SearchSettings
-    from cohlab.platform.search.search import search
+    from cohlab.platform.search.search import Search
     from cohlab.platform.search.space import Space
+    from cohlab.platform.search.study import Study
     from cohlab.platform.tracking.tracker import Tracker
 
     space = Space.build(job.config, job.metric, {}, {"hidden_size": Choice(sizes)})
-    with Tracker.session() as tracker:
-        return search(job, space, SearchSettings(sampler="grid", pruner="none"), resources, tracker).counts
+    search = Search(job, space, SearchSettings(sampler="grid", pruner="none"))
+    with Tracker.session() as tracker, Study.open(search, resources, tracker) as study:
+        study.run_trials()
+        study.select_winner()
+        return study.history.counts()
 
 
 def search(corpus, folder):

@@ -62,10 +62,14 @@ def train(job, resources):
 
 def tune(job, resources):
     from cohlab.platform.config.search_settings import SearchSettings
-    from cohlab.platform.search.search import search
+    from cohlab.platform.search.search import Search
     from cohlab.platform.search.space import Space
+    from cohlab.platform.search.study import Study
     from cohlab.platform.tracking.tracker import Tracker
 
     space = Space.build(job.config, job.metric, {}, {})
-    with Tracker.session() as tracker:
-        return search(job, space, SearchSettings(trials=1), resources, tracker).counts
+    search = Search(job, space, SearchSettings(trials=1))
+    with Tracker.session() as tracker, Study.open(search, resources, tracker) as study:
+        study.run_trials()
+        study.select_winner()
+        return study.history.counts()
