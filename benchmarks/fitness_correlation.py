@@ -17,7 +17,7 @@ from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.evaluation.scoring import questions
 from cohlab.platform.execution.preparing import RayCluster
-from cohlab.platform.tracking.saved_models import ModelRun
+from cohlab.platform.trained.trained_model import TrainedModel
 
 ORDERS = 8  # of each document and kind
 
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     predictor = load(sys.argv[1])
     model = predictor.model.cpu()
     documents = predictor.featurizer.documents(
-        split_records(ModelRun(sys.argv[1]).data_settings()["source"], ReadConfig(), "test", RayCluster())
+        split_records(TrainedModel(sys.argv[1]).data_settings["source"], ReadConfig(), "test", RayCluster())
     )
     parts = [samples(model, each.batch, each.gold) for each in questions(documents, model.reads(model.config))]
     print("| orders | r | 95% interval |")

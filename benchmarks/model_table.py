@@ -16,7 +16,7 @@ from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.evaluation.scoring import questions
 from cohlab.platform.execution.preparing import RayCluster
 from cohlab.platform.tracking.client import connect
-from cohlab.platform.tracking.saved_models import ModelRun
+from cohlab.platform.trained.trained_model import TrainedModel
 
 METRICS = (
     "tau",
@@ -34,7 +34,7 @@ def row(run: str) -> list[str]:
     (client, _), predictor = connect(), load(run)
     model, logged = predictor.model.cpu(), client.get_run(run).data.metrics
     documents = predictor.featurizer.documents(
-        split_records(ModelRun(run).data_settings()["source"], ReadConfig(), "test", RayCluster())
+        split_records(TrainedModel(run).data_settings["source"], ReadConfig(), "test", RayCluster())
     )
     batches = [each.batch for each in questions(documents, model.reads(model.config))]
     start = perf_counter()

@@ -1,14 +1,14 @@
 """cohlab from Python: a function for each command, with the command's keys as keywords. See docs/reference.md.
 
-`model.*` keys go in `params=`, and `data.*` keys in `data_options=`. Libraries load at the first call.
+`model.*` keys go in `params=`, and `data.*` keys in `data_options=`. Libraries are imported at the first call.
 """
 
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
-from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -57,13 +57,18 @@ __all__ = [
 ]
 
 _LOCK = threading.RLock()
-_LATE = dict.fromkeys(("Ordering", "Predictor", "Score"), "training.predictor") | {"report": "evaluation.report"}
+_IMPORTED_ON_USE = {  # their modules take seconds to import
+    "Ordering": "cohlab.platform.training.predictor",
+    "Predictor": "cohlab.platform.training.predictor",
+    "Score": "cohlab.platform.training.predictor",
+    "report": "cohlab.platform.evaluation.report",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATE:
+    if name not in _IMPORTED_ON_USE:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return resolve_name(f"cohlab.platform.{_LATE[name]}:{name}")
+    return getattr(import_module(_IMPORTED_ON_USE[name]), name)
 
 
 def prepare(data: Any = None, **keys: Any) -> "PrepareResult":
@@ -127,73 +132,91 @@ def stored(kind: str | None = None, **keys: Any) -> "ListingResult | RemovalResu
 
 
 def load(run_id: Any, **changes: Any) -> "Predictor":
-    """The model of a run or a result. `changes` are decoding fields such as `beam_width`, or `model_file`.
+    """Return the model of a run, an exported folder or a result, ready to order, score and evaluate texts.
 
-    `model_file="stored"` trusts the code that a model from elsewhere holds.
+    `changes` are decoding fields such as `beam_width`. For a model of your own, `model_file=` names a file to run in
+    place of its stored code, and `model_file="stored"` trusts the code that a model from elsewhere holds.
     """
     from cohlab.platform.cli.hosting import preserving_caller_state
 
-    with _turn(), preserving_caller_state("cohlab.platform.trained.exported"):
-        from cohlab.platform.trained.exported import open_run
+    with _one_call_at_a_time(), preserving_caller_state("cohlab.platform.trained.trained_model"):
+        from cohlab.platform.trained.trained_model import TrainedModel
 
-        return open_run(str(as_plain_data(run_id))).predictor(**as_plain_data(changes))
+        decoding = as_plain_data(changes)
+        model_file = decoding.pop("model_file", None)
+        return TrainedModel(str(as_plain_data(run_id)), model_file, decoding).predictor
 
 
 @contextmanager
-def _turn() -> Iterator[None]:
-    """One call at a time, since each borrows settings of the whole process."""
+def _one_call_at_a_time() -> Iterator[None]:
+    """Keep other threads' calls out, since each call borrows settings of the whole process."""
     with _LOCK:
         plugins.forget()  # a model's files may have been edited since the last call
         yield
 
 
-@_turn()
+@_one_call_at_a_time()
 def _call(name: str, /, **keywords: Any) -> Any:
+    """Turn Python's keywords into the keys of the command `name`, and run it."""
     command = COMMANDS[name]
     try:
-        given = as_keys(command.keys, keywords)
-        held = {key: given.pop(key) for key in ("data.source", "input") if not isinstance(given.get(key, ""), str)}
-        command.keys.request(given)  # a mistake shows before a library loads, or any text is stored
-        if "input" in command.keys.options() and not {"input", "data.source", "split"} & {*given, *held}:
+        keys = as_keys(command.keys, keywords)
+        texts = {key: keys.pop(key) for key in ("data.source", "input") if not isinstance(keys.get(key, ""), str)}
+        command.keys.request(keys)  # a mistake shows before a library is imported, or any text is stored
+        says_what_to_read = {"input", "data.source", "split"} & {*keys, *texts}
+        if "input" in command.keys.options() and not says_what_to_read:  # the command line would read stdin
             raise UserError("input= is needed: a list of texts, a DataFrame or a path.")
-        return _run(command, given, held)
+        return _run(command, keys, texts)
     except UserError as error:
-        if found := re.search(r"\b(data|model)\.(\w+)=", str(error)):
-            group = "params" if found[1] == "model" else "data_options"
-            error.add_note(f"In Python, {found[0]} is written {group}={{'{found[2]}': ...}}.")
+        _add_python_spelling(error)
         raise
 
 
-def _run(command: Command, given: dict[str, Any], held: dict[str, Any]) -> Any:
-    """`held` are the keys whose values are the texts themselves."""
+def _add_python_spelling(error: UserError) -> None:
+    """If the message names a `model.*` or `data.*` key, add how that is written in Python."""
+    if key := re.search(r"\b(data|model)\.(\w+)=", str(error)):
+        keyword = "params" if key[1] == "model" else "data_options"
+        error.add_note(f"In Python, {key[0]} is written {keyword}={{'{key[2]}': ...}}.")
+
+
+def _run(command: Command, keys: dict[str, Any], texts: dict[str, Any]) -> Any:
+    """Run a command. `texts` holds the keys whose values are lists or tables of texts in place of paths."""
     from cohlab.platform.cli.hosting import preserving_caller_state
     from cohlab.platform.cli.progress import progress
     from cohlab.platform.reports.results import Lines
 
-    with preserving_caller_state(f"cohlab.platform.commands.{command.name}"), ExitStack() as stack:
-        if held:
-            from cohlab.platform.corpus import in_memory
-
-            named = [each for each in given.values() if isinstance(each, str)]
-            columns = given.get("data.text_field"), named, _further_columns(given)
-        if "data.source" in held:
-            given["data.source"] = in_memory.keep(held["data.source"], *columns)
-        if "input" in held:
-            scratch = Path(stack.enter_context(TemporaryDirectory()))
-            given["input"] = str(in_memory.write(held["input"], scratch, *columns))
-        result = run_command(command.name, given, progress)
-        return Lines(result.all) if isinstance(result, Lines) else result
+    with preserving_caller_state(f"cohlab.platform.commands.{command.name}"), ExitStack() as cleanup:
+        if texts:
+            keys = keys | _write_texts(texts, keys, cleanup)
+        result = run_command(command.name, keys, progress)
+        return Lines(result.all) if isinstance(result, Lines) else result  # computed before the input is removed
 
 
-def _further_columns(given: dict[str, Any]) -> list[str]:
+def _write_texts(texts: dict[str, Any], keys: dict[str, Any], cleanup: ExitStack) -> dict[str, str]:
+    """Write texts to files, and return their paths by key. A corpus stays in the home, so that its run can find it."""
+    from cohlab.platform.corpus import in_memory
+
+    text_field = keys.get("data.text_field")
+    possible_columns = [value for value in keys.values() if isinstance(value, str)]
+    columns = (text_field, possible_columns, _further_columns(keys))
+    paths = {}
+    if "data.source" in texts:
+        paths["data.source"] = in_memory.keep(texts["data.source"], *columns)
+    if "input" in texts:
+        scratch = Path(cleanup.enter_context(TemporaryDirectory()))
+        paths["input"] = str(in_memory.write(texts["input"], scratch, *columns))
+    return paths
+
+
+def _further_columns(keys: dict[str, Any]) -> list[str]:
     """Return the columns that a table in memory must keep beside its text."""
     from cohlab.platform.corpus.reading.fields import OTHER_TEXTS
     from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD
 
-    columns = [given[key] for key in ("rating", "data.group") if key in given]
-    if given.get("data.split_field") not in (None, NO_SPLIT_FIELD):
-        columns.append(given["data.split_field"])
-    if "rating" in given:
+    columns = [keys[key] for key in ("rating", "data.group") if key in keys]
+    if keys.get("data.split_field") not in (None, NO_SPLIT_FIELD):
+        columns.append(keys["data.split_field"])
+    if "rating" in keys:
         columns.append(OTHER_TEXTS)  # to tell whether the text that is scored is the one that was rated
     return columns
 

@@ -1,35 +1,25 @@
 """The `evaluate` command."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.command_settings import EvaluateSettings
 from cohlab.platform.config.requests import Request
-from cohlab.platform.corpus.document_hashes import marks
-from cohlab.platform.corpus.featurizer import sentences_of
-from cohlab.platform.corpus.ratings import read_rated
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.reports import summaries
 from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block
-from cohlab.platform.tracking.saved_models import ModelRun
-from cohlab.platform.trained.choosing import Choice, Input, choose
-from cohlab.platform.trained.held_out import HeldOut, Policy, held_out
-from cohlab.platform.trained.origins import removal_of
-from cohlab.platform.trained.using import open_model, training_warnings, without_splits
-from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.trained.dataset import Dataset, Selection
+from cohlab.platform.trained.held_out_documents import HeldOutDocuments
+from cohlab.platform.trained.trained_model import TrainedModel
 
-OPTIONAL = ("harder", "correlation")
+OPTIONAL_KEYS = ("harder", "correlation")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class EvaluateResult(Result):
-    """The rows are the metrics."""
+    """What `evaluate` returns. Its frame has a row for each metric."""
 
     run: str | None
     split: str  # "all" if the input has no splits
@@ -47,70 +37,75 @@ class EvaluateResult(Result):
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in super().to_dict().items() if key not in OPTIONAL or value}
+        """Return what `format=json` prints, without the parts that were not asked for."""
+        return {key: value for key, value in super().to_dict().items() if key not in OPTIONAL_KEYS or value}
 
 
 def evaluate(request: Request[EvaluateSettings]) -> EvaluateResult:
-    """Score a trained model on documents that it has not seen."""
-    settings, (run, model) = request.settings, open_model(request)
+    """Score a trained model on documents that it has not seen, and with `rating=` against people's ratings."""
+    settings = request.settings
+    model = TrainedModel.load(request)
     if settings.rating:
-        held, correlation, cautions = _against_ratings(request, settings.rating, run, model)
+        selection = _select_rated(request, settings.rating, model)
     else:
-        data = Input.of(request.data, [run])
-        held, correlation, cautions = _held_out(request, run, data, choose(data, settings.split)), None, []
-    if not held.documents:
-        raise UserError(f"There is no document of two or more sentences to evaluate on. {held.skipped_in_words}")
-    summary = report(model.evaluate(held.documents, harder=settings.harder))
-    warnings = [*training_warnings(run, model), *held.warnings, *cautions]
+        selection = Dataset.of(request.data, [model]).select(settings.split)
+    held_out = HeldOutDocuments.for_model(selection, model, request)
+    warnings = model.corpus_warnings() + held_out.warnings
 
-    blocks: list[Block] = [f"{held.summary}\n"]
-    records = summaries.score_records(held.part, summary)
+    correlation = None
+    if settings.rating:
+        from cohlab.platform.trained.agreement import measure_agreement  # SciPy's statistics are slow to import
+
+        group = request.data.get("group")
+        agreement = measure_agreement(model, held_out.texts, settings.rating, group, selection.skipped)
+        correlation = agreement.correlation
+        warnings += agreement.warnings
+
+    if not held_out.documents:
+        raise UserError(f"There is no document of two or more sentences to evaluate on. {held_out.skipped_in_words}")
+    scores = report(model.evaluate(held_out.documents, settings.harder))
+    return _result(settings, held_out, scores, correlation, warnings)
+
+
+def _select_rated(request: Request[EvaluateSettings], rating: str, model: TrainedModel) -> Selection:
+    """Return the rated texts. No model is trained on ratings, so all of a named input counts unless split= is typed."""
+    typed = dict(request.data)
+    group = typed.pop("group", None)  # here it says what is correlated apart, and not what was split apart
+    dataset = Dataset.of(typed, [model])
+    rated = dataset.select_rated(rating, group)
+    if request.settings.split == "all" or (typed.get("source") and "split" not in request.given):
+        return rated
+    # A prepared split has lost its other columns, so it only says which of the rated texts to keep.
+    of_split = dataset.select(request.settings.split)
+    return rated if of_split.split == "all" else rated.restricted_to(of_split, model.removal)
+
+
+def _result(
+    settings: EvaluateSettings,
+    held_out: HeldOutDocuments,
+    scores: dict[str, Any],
+    correlation: dict[str, Any] | None,
+    warnings: list[str],
+) -> EvaluateResult:
+    blocks: list[Block] = [f"{held_out.summary}\n"]
+    records = summaries.score_records(held_out.split, scores)
     if correlation:
         blocks.append(summaries.agreement(correlation))
-        records += summaries.agreement_records(held.part, correlation)
-    blocks.append(summaries.scores(held.part, summary))
+        records += summaries.agreement_records(held_out.split, correlation)
+    blocks.append(summaries.scores(held_out.split, scores))
     if settings.harder:
-        blocks.append(summaries.harder(summary["harder"]))
-    blocks += summaries.breakdown(summary)
+        blocks.append(summaries.harder(scores["harder"]))
+    blocks += summaries.breakdown(scores)
     blocks += [f"Warning: {warning}" for warning in warnings]
     return EvaluateResult(
-        **summary,
+        **scores,
         run=settings.run,
-        split=held.part,
-        scored=held.description,
+        split=held_out.split,
+        scored=held_out.description,
         correlation=correlation,
-        skipped=sum(held.skipped.values()),
-        skipped_by_reason=held.skipped,
+        skipped=sum(held_out.skipped.values()),
+        skipped_by_reason=held_out.skipped,
         warnings=warnings,
         blocks=blocks,
         records=records,
     )
-
-
-def _held_out(request: Request[EvaluateSettings], run: ModelRun, data: Input, choice: Choice) -> HeldOut:
-    return held_out(data, choice, [("The model", run)], Policy.of(request, choice.part))
-
-
-def _against_ratings(
-    request: Request[EvaluateSettings], rating: str, run: ModelRun, model: Predictor
-) -> tuple[HeldOut, dict[str, Any], list[str]]:
-    """Return the rated texts that are new to the model, their correlation with its scores, and its warnings."""
-    from cohlab.platform.trained.agreement import agreement  # SciPy's statistics are slow to load
-
-    # Here group= says what is correlated apart, whichever column kept the run's own splits apart.
-    group = request.data.get("group")
-    data = Input.of({name: value for name, value in request.data.items() if name != "group"}, [run])
-    unread = Counter[str]()
-    read = read_rated(data.source, without_splits(replace(data.reading, group=group)), rating, unread)
-    texts = [replace(record, text=sentences_of(record)) for record in read]
-    choice = Choice("all", f"all of {data.name}", texts, unread)
-
-    # No model is trained on ratings, so all splits of a named input count unless one is asked for.
-    is_whole = request.settings.split == "all" or (request.data.get("source") and "split" not in request.given)
-    if not is_whole and (split := choose(data, request.settings.split)).part != "all":
-        # A prepared split has lost its other columns, so it only says which of the rated texts to keep.
-        removal = removal_of(run)
-        rated, wanted = (marks([removal.apply(list(text.text)) for text in side]) for side in (texts, split.documents))
-        choice = Choice(split.part, split.description, list(compress(texts, np.isin(rated, wanted))), unread)
-    held = _held_out(request, run, data, choice)
-    return held, *agreement(model, held.texts, rating, group, unread)

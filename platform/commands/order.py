@@ -2,11 +2,15 @@
 
 from cohlab.platform.config.command_settings import InputSettings
 from cohlab.platform.config.requests import Request
+from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.reports.results import Lines
-from cohlab.platform.trained.using import input_records, open_model
+from cohlab.platform.trained.texts import read_texts
+from cohlab.platform.trained.trained_model import TrainedModel
 from cohlab.platform.training.predictor import Ordering
 
 
 def order(request: Request[InputSettings]) -> Lines[Ordering]:
-    _, model = open_model(request)
-    return Lines(model.each_order(input_records(request)))
+    """Put the sentences of each text in order."""
+    model = TrainedModel.load(request)
+    texts = read_texts(request.settings.input, ReadConfig.within(request.data))
+    return Lines(model.order(texts))  # printed as they come, so the input may be larger than memory

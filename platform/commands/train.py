@@ -34,7 +34,7 @@ def train(request: Request[TrainCommandSettings]) -> TrainResult:
     """Train one configuration, and score it on dev and test."""
     exported = ExportedConfig.read(request.settings.config) if request.settings.config else None
     if exported:  # config= repeats an exported model's training
-        request = exported.under(request)
+        request = exported.fill_in(request)
 
     with Runtime.open(request, single_job=request.settings.ensemble == 1) as runtime:
         settings = runtime.settings

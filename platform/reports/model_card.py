@@ -19,6 +19,8 @@ In Python: `cohlab.load("FOLDER").order(texts)`.
 
 @dataclass(frozen=True)
 class _Card:
+    """The card's tables and notes, in the form that `formats.markdown` takes."""
+
     config: dict[str, Any]  # that of config.yaml
     description: dict[str, Any]  # that of model.json
 
@@ -27,7 +29,8 @@ class _Card:
         return f"{self.config['model'].rpartition('/')[2]}, trained on {self.config['corpus']['name']}"
 
     def sections(self) -> list[Section]:
-        test, documents = self.config["test"], self.config["corpus"].get("documents", {})
+        test = self.config["test"]
+        documents = self.config["corpus"].get("documents", {})
         facts = [[f"{split} documents", count] for split, count in documents.items()]
         facts += [[name, str(self.config[name])] for name in ("metric", "seed", "run")]
         facts += [["ensemble of", self.config.get("ensemble")], ["fine-tuned from", self.config.get("init")]]
@@ -37,28 +40,29 @@ class _Card:
             for name, value in test["metrics"].items()
         ]
         tables = [
-            Section(self.caption, ["fact", "value"], [each for each in facts if each[1] is not None]),
+            Section(self.caption, ["fact", "value"], [[name, value] for name, value in facts if value is not None]),
             Section(f"Scores on {test['documents']:,} test documents", ["metric", "score", "95% interval"], scores),
         ]
-        return [each._replace(rows=each.cells()) for each in tables]
+        return [table._replace(rows=table.cells()) for table in tables]
 
     @property
     def notes(self) -> list[str]:
-        found = [f"Warning: {each}" for each in self.config["warnings"]]
-        found.append("The scores are of one seed; their intervals cover documents only. Other text may score lower.")
+        notes = [f"Warning: {warning}" for warning in self.config["warnings"]]
+        notes.append("The scores are of one seed; their intervals cover documents only. Other text may score lower.")
         if "code" in self.description or "code" in self.description.get("base", {}):
-            found.append("This folder holds Python code, in code/ or base/code/. Read it; model=stored lets it run.")
+            notes.append("This folder holds Python code, in code/ or base/code/. Read it; model=stored lets it run.")
         for encoder in downloaded(self.description["featurizer"]):
-            found.append(f"It also needs the sentence encoder {encoder}, which is not in this folder.")
-        for each in self.description.get("revisions", {}).values():
-            found.append(f"It also loads the tokenizer and layout of {each}, which are not in this folder.")
+            notes.append(f"It also needs the sentence encoder {encoder}, which is not in this folder.")
+        for revision in self.description.get("revisions", {}).values():
+            notes.append(f"It also loads the tokenizer and layout of {revision}, which are not in this folder.")
         if parser := self.description["featurizer"].get("parser"):
-            found.append(f"It also needs the parser {parser}, which is not in this folder.")
-        return found
+            notes.append(f"It also needs the parser {parser}, which is not in this folder.")
+        return notes
 
     def records(self) -> list[list[Any]]:
         return [list(row) for section in self.sections() for row in section.rows]
 
 
 def model_card(config: dict[str, Any], description: dict[str, Any]) -> str:
+    """Return the card in Markdown, from the content of the folder's config.yaml and model.json."""
     return "\n\n".join([OPENING, formats.markdown(_Card(config, description)).rstrip(), USAGE])

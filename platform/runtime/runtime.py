@@ -38,7 +38,7 @@ class Runtime(Generic[Settings]):
         if request.settings.init:
             typed_model = request.settings.model if "model" in request.given else None
             self.starting_model = StartingModel(request.settings.init, typed_model)
-            request = replace(request, settings=replace(request.settings, model=self.starting_model.saved.name))
+            request = replace(request, settings=replace(request.settings, model=self.starting_model.name))
         self.request = request
         self.settings = request.settings
         self.progress = request.progress

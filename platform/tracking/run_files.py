@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cohlab.models.errors import UserError
 from cohlab.platform.store.credentials import scrubbed
 from cohlab.platform.store.damage import Damaged
 from cohlab.platform.store.databases import opened
@@ -17,16 +18,20 @@ from cohlab.platform.store.storage import home
 from cohlab.platform.store.upgrades import open_home
 from cohlab.platform.tracking.database import REMEDY, database_path, is_lost, no_such_run
 
+MODEL_FOLDER = "model/data/cohlab"  # where a run's artifacts hold its saved model
+
 
 @dataclass(frozen=True)
 class RunFiles:
+    """What is stored with one run."""
+
     id: str
     tags: dict[str, str]
     folder: Path | None  # None if only MLflow's client can reach them
 
     @contextmanager
     def artifact(self, name: str) -> Iterator[Path]:
-        """The path of a file or folder, good within the block."""
+        """Give the path of a file or folder. One that had to be downloaded lasts only until the block ends."""
         if self.folder:
             yield self.folder / name
             return
@@ -46,34 +51,50 @@ class RunFiles:
             yield Path(path)
 
 
+def files_of_model_run(run_id: str) -> RunFiles:
+    """Return the files of the run that holds a model: the one that is named, or the winner of that study."""
+    files = run_files(run_id)
+    if "winner" in files.tags:
+        return run_files(files.tags["winner"])
+    if "cohlab.model" not in files.tags:
+        raise UserError(f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do.")
+    return files
+
+
 def run_files(run_id: str) -> RunFiles:
+    """Find a run in MLflow, or raise a `UserError`."""
     open_home()
     if os.environ.get("MLFLOW_TRACKING_URI"):
         from cohlab.platform.tracking.client import connect, find_run
 
         return RunFiles(run_id, find_run(connect()[0], run_id).data.tags, None)
     try:
-        found = _listed(run_id) if database_path().exists() or is_lost() else None
+        files = _from_database(run_id) if database_path().exists() or is_lost() else None
     except Damaged as error:
-        if not (found := _unlisted(run_id)):
+        files = _from_artifacts(run_id)
+        if not files:
             raise
         logging.getLogger("cohlab").warning(str(error))
-    if not (found := found or _unlisted(run_id)):
+    files = files or _from_artifacts(run_id)
+    if not files:
         raise no_such_run(run_id)
-    return found
+    return files
 
 
-def _listed(run_id: str) -> RunFiles | None:
+def _from_database(run_id: str) -> RunFiles | None:
     with opened(database_path(), REMEDY) as database:
-        if not (row := database.execute("SELECT artifact_uri FROM runs WHERE run_uuid = ?", [run_id]).fetchone()):
+        row = database.execute("SELECT artifact_uri FROM runs WHERE run_uuid = ?", [run_id]).fetchone()
+        if not row:
             return None
         tags = dict(database.execute("SELECT key, value FROM tags WHERE run_uuid = ?", [run_id]))
-        path = local_path(row[0])
-        return RunFiles(run_id, tags, path and followed(path, places(database)))  # a read-only home is not relocated
+        folder = local_path(row[0])
+        if folder:
+            folder = followed(folder, places(database))  # a read-only home that has moved still lists its old place
+        return RunFiles(run_id, tags, folder)
 
 
-def _unlisted(run_id: str) -> RunFiles | None:
-    """A model outlives the database that listed it."""
+def _from_artifacts(run_id: str) -> RunFiles | None:
+    """Find a run's model by its folder alone, as it outlives the database that listed it."""
     folder = home() / ARTIFACTS / run_id / "artifacts"
     if re.fullmatch("[0-9a-f]{32}", run_id) and (folder / "model").is_dir():
         return RunFiles(run_id, {"cohlab.model": "model"}, folder)

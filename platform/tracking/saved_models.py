@@ -1,36 +1,49 @@
-"""Models in MLflow: log one, find it again by its run id, and serve it as a pyfunc."""
+"""A model in MLflow's pyfunc format: how it is written, and the loader that MLflow calls to serve it.
 
-import os
+Every stored model names this module as its loader, so `_load_pyfunc` must stay here.
+"""
+
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import mlflow.pyfunc
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
+from mlflow.types import ColSpec, DataType, Schema
+from mlflow.types.schema import Array
+
 from cohlab.models.errors import UserError
-from cohlab.platform.store.damage import reading
-from cohlab.platform.store.relocation import followed_sources
-from cohlab.platform.store.storage import read_json
-from cohlab.platform.tracking.run_files import run_files
-from cohlab.platform.training.inventory import MODEL_REMEDY
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.predictor import Predictor, export
 
 if TYPE_CHECKING:
-    from cohlab.platform.tracking.serving import Served
+    import pandas as pd
 
-MODEL_FOLDER = "model/data/cohlab"  # among a run's artifacts
+# It has no input schema, since MLflow would enforce one before we see the input: it makes one row of
+# {"text": [A, B]}, spreads a list of sentences over columns, and drops every column that the schema does not name.
+SIGNATURE = ModelSignature(
+    outputs=Schema(
+        [
+            ColSpec(Array(DataType.long), "order"),
+            ColSpec(Array(DataType.string), "sentences"),
+            ColSpec(DataType.double, "score", required=False),
+        ]
+    )
+)
+EXAMPLE = ["It is now out. A fire began on Monday. Crews fought it all night.", "We then prove it. We state a claim."]
 
 
-def save_model(job: Job, folder: Path, save_predictor: Callable[[Job, Path], None] = export) -> None:
-    """Write a pyfunc model: arrays, JSON, any source of the user's own, and cohlab as a wheel. Nothing is pickled."""
-    import mlflow.pyfunc
-    from mlflow.models import Model
+def save_model(job: Job, folder: Path, save_predictor: Callable[[Job, Path], None]) -> None:
+    """Write a pyfunc model: the files that `save_predictor` writes, pinned requirements, and cohlab as a wheel.
 
-    from cohlab.platform.tracking.requirements import own_wheel, requirements
-    from cohlab.platform.tracking.serving import EXAMPLE, SIGNATURE
+    Nothing is pickled.
+    """
+    from cohlab.platform.tracking.requirements import own_wheel, requirements  # a served model needs none of it
 
-    wheel, needed = own_wheel(), requirements(job)
+    wheel = own_wheel()
+    needed = requirements(job)
     with TemporaryDirectory() as scratch:
         save_predictor(job, Path(scratch, "cohlab"))
         mlflow.pyfunc.save_model(
@@ -50,44 +63,26 @@ def save_model(job: Job, folder: Path, save_predictor: Callable[[Job, Path], Non
             listing.write(f"\n# Version in training unknown, so pinned as when the model was saved: {names}\n")
 
 
-class ModelRun:
-    """The run that holds a model: the one that is named, or the winner of that study."""
-
-    def __init__(self, run_id: str) -> None:
-        files = run_files(run_id)
-        if not files.tags.keys() & {"winner", "cohlab.model"}:
-            raise UserError(f"The run {run_id} holds no model. Those of `train`, of a study and of its winner do.")
-        self.files = run_files(files.tags["winner"]) if "winner" in files.tags else files
-        self.id = self.files.id
-
-    def predictor(self, /, **changes: Any) -> Predictor:
-        with self.files.artifact(MODEL_FOLDER) as folder:
-            return Predictor(folder, **changes)
-
-    def model_file(self, name: str) -> AbstractContextManager[Path]:
-        """Give the path of one file of the saved model, good within the block."""
-        return self.files.artifact(f"{MODEL_FOLDER}/{name}")
-
-    def description(self) -> dict[str, Any]:
-        """Return the saved model's `model.json`, without loading the model or running its code."""
-        with self.model_file("model.json") as path, reading(path, MODEL_REMEDY):
-            return read_json(path)
-
-    def data_settings(self) -> dict[str, Any]:
-        """The `data.*` values that it was trained with."""
-        return followed_sources(self._json("data.json"))
-
-    def config(self) -> dict[str, Any]:
-        """The job's identity, with its decoding fields as they were set."""
-        return self._json("config.json")
-
-    def _json(self, name: str) -> Any:
-        with self.files.artifact(name) as path, reading(path, MODEL_REMEDY):
-            return read_json(path)
+class BadInput(MlflowException, UserError):
+    """A user's mistake in a request. MLflow's server passes on the message of its own kind of error only."""
 
 
-def _load_pyfunc(path: str) -> "Served":
-    """MLflow calls this, by the module name stored in each logged model."""
-    from cohlab.platform.tracking.serving import Served
+class _Pyfunc:
+    """The object that MLflow serves."""
 
-    return Served(Predictor(Path(path), model_file=os.environ.get("COHLAB_MODEL_FILE")))
+    def __init__(self, answer: Callable[[Any], "pd.DataFrame"]) -> None:
+        self._answer = answer
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> "pd.DataFrame":
+        """Return a row for each text, with `order`, `sentences` and `score`."""
+        try:
+            return self._answer(model_input)
+        except UserError as error:
+            raise BadInput(str(error), INVALID_PARAMETER_VALUE) from None
+
+
+def _load_pyfunc(path: str) -> _Pyfunc:
+    """Load the model in `path`. MLflow enters cohlab here, so this is the one import of a layer above tracking."""
+    from cohlab.platform.trained.served_model import ServedModel
+
+    return _Pyfunc(ServedModel(Path(path)).predict)

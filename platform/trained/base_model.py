@@ -1,11 +1,11 @@
-"""Find the job of the model that another builds on."""
+"""`model.base=`: the job of the model that another builds on."""
 
 import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -15,38 +15,38 @@ from cohlab.models.loading.registry import checked_name, model_names, model_type
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.storage import write_bytes, write_json
+from cohlab.platform.trained.trained_model import TrainedModel
 from cohlab.platform.training.inventory import WEIGHTS, hold
 from cohlab.platform.training.job import Job
+from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.training.repair import repair
 from cohlab.platform.training.stored_code import STORED
-
-if TYPE_CHECKING:
-    from cohlab.platform.tracking.saved_models import ModelRun
-    from cohlab.platform.training.predictor import Predictor
 
 RUN_ID = re.compile("[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
 class LoggedJob(Job):
-    """Its weights are copied from an MLflow run, which may be of other code, so the run's id is its key."""
+    """A job whose weights are copied from a trained model. That may be of other code, so its run's id is the key."""
 
     run: str = ""
 
     @cached_property
     def identity(self) -> dict[str, Any]:
+        """All that the weights depend on."""
         return super().identity | {"code": None, "run": self.run}
 
 
 def base_job(named: str | None, corpus: Corpus, seed: int, precision: Precision = "fp32") -> Job | None:
-    """A model's name stands for its default configuration. A job that has been trained is not trained again."""
+    """Return the job that `model.base=` names: that of a run or folder, or a model's default configuration."""
     if named is None:
         return None
     if RUN_ID.fullmatch(named) or _is_folder(named):
-        return _of_run(named, corpus)
-    kind = model_type(named)
-    _check(named, named, kind.config_type())
-    return Job(checked_name(named), kind.config_type(), corpus.path, kind.metric, seed, precision=precision)
+        return _job_of_trained_model(named, corpus)
+    model_class = model_type(named)
+    config = model_class.config_type()
+    _check_can_be_base(named, named, config)
+    return Job(checked_name(named), config, corpus.path, model_class.metric, seed, precision=precision)
 
 
 def _is_folder(named: str) -> bool:
@@ -54,38 +54,41 @@ def _is_folder(named: str) -> bool:
     return named.lower() not in model_names() and os.path.isdir(os.path.expanduser(named))
 
 
-def _of_run(run_id: str, corpus: Corpus) -> Job:
-    from cohlab.platform.trained.exported import open_run
-
-    run = open_run(run_id)
-    logged = run.config()
+def _job_of_trained_model(named: str, corpus: Corpus) -> Job:
+    """Return a job that has the model's weights as its outcome, so that it is not trained again."""
+    trained = TrainedModel(named)
+    logged = trained.job_record
     if logged["corpus"] != corpus.fingerprint:
-        raise UserError(f"model.base={run_id} was trained on another corpus. Give the data.* keys of that run.")
-    if "members" in logged or "ensemble" in logged:
-        raise UserError(f"model.base={run_id} is an ensemble. Name the run of one seed.")
-    saved = _opened(run, run_id)
-    _check(run_id, saved.name, saved.model.config)
-    job = LoggedJob(saved.name, saved.model.config, corpus.path, logged["metric"], logged["seed"], run=run.id)
+        raise UserError(f"model.base={named} was trained on another corpus. Give the data.* keys of that run.")
+    if trained.is_ensemble:
+        raise UserError(f"model.base={named} is an ensemble. Name the run of one seed.")
+    predictor = _load_predictor(trained, named)
+    config = predictor.model.config
+    _check_can_be_base(named, predictor.name, config)
+
+    job = LoggedJob(predictor.name, config, corpus.path, logged["metric"], logged["seed"], run=trained.run_id)
     hold(job.folder)
     repair(job)
     if not (job.folder / WEIGHTS).exists():
-        torch.save([saved.model.cpu().state_dict()], weights := BytesIO())
+        weights = BytesIO()
+        torch.save([predictor.model.cpu().state_dict()], weights)
         write_json(job.folder / "job.json", job.identity)
         write_bytes(job.folder / WEIGHTS, weights.getvalue())
     return job
 
 
-def _opened(run: "ModelRun", named: str) -> "Predictor":
-    """model= names the model that is trained, so a variable says whether to trust the code of its base."""
+def _load_predictor(trained: TrainedModel, named: str) -> Predictor:
+    """model= names the model that is being trained, so a variable says whether to trust the code of its base."""
     try:
-        return run.predictor(model_file=os.environ.get("COHLAB_MODEL_FILE"))
+        return trained.load_predictor(os.environ.get("COHLAB_MODEL_FILE"))
     except UserError as error:
         advice = str(error).replace(f"add model={STORED}", f"set the variable COHLAB_MODEL_FILE={STORED}")
         raise UserError(f"model.base={named}: {advice}") from error
 
 
-def _check(named: str, model: str, config: Config) -> None:
-    if model_type(model, config).builds_on(config):
+def _check_can_be_base(named: str, model: str, config: Config) -> None:
+    model_class = model_type(model, config)
+    if model_class.builds_on(config):
         raise UserError(f"model.base={named} builds on another model itself. Name that one.")
-    if "parses" in model_type(model, config).reads(config):
+    if "parses" in model_class.reads(config):
         raise UserError(f"model.base={named} reads parses, which a base model cannot.")

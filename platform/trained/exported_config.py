@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading import plugins
@@ -16,88 +16,109 @@ from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.store.versions import versions
-from cohlab.platform.trained.exported import CONFIG, SECTIONS, read_config, trusted_file
-from cohlab.platform.training.stored_code import STORED, offer_encoders
+from cohlab.platform.trained.exported_folder import CONFIG, SECTIONS, read_config
+from cohlab.platform.training.stored_code import STORED, offer_encoders, trusted_file
 
-RECORDS = ("format", "run", "warnings", "lineage")  # entries of the file that are not settings
-NUMERIC = ("cohlab", "torch", "numpy")  # packages whose version may change a training's numbers
-PREPARING = ("cohlab", "gensim", "nltk", "sentencex")
+_NOT_SETTINGS = ("format", "run", "warnings", "lineage", *SECTIONS)
+# The packages whose version may change a training's numbers, and those whose version may change a corpus.
+_TRAINING_PACKAGES = ("cohlab", "torch", "numpy")
+_CORPUS_PACKAGES = ("cohlab", "gensim", "nltk", "sentencex")
 
 
 @dataclass(frozen=True)
 class ExportedConfig:
+    """The config.yaml of an exported model, which a user may have edited."""
+
     path: Path
     content: dict[str, Any]
 
     @classmethod
-    def read(cls, named: str) -> "ExportedConfig":
+    def read(cls, named: str) -> Self:
+        """Read the file that `config=` names, or the one in that folder."""
         path = Path(os.path.expanduser(named))
-        path = path / CONFIG if os.path.isdir(path) else path
+        if os.path.isdir(path):
+            path = path / CONFIG
         offer_encoders(path.parent)
         return cls(path, read_config(path))
 
-    def under(self, request: Request[TrainCommandSettings]) -> Request[TrainCommandSettings]:
-        """The keys that were typed win over the file's."""
-        options = {
-            name: spec for name, spec in TrainCommandSettings.options().items() if name not in ("config", "preset")
-        }
-        own = {name: value for name, value in self.content.items() if name not in (*SECTIONS, *RECORDS)}
-        for name in own.keys() - options.keys():
-            raise unknown(f"entry in {self.path}", str(name), [*options, *SECTIONS])
+    def fill_in(self, request: Request[TrainCommandSettings]) -> Request[TrainCommandSettings]:
+        """Return the request with this file's value for each key that was not typed."""
+        stored = self._settings()
         typed = {name: value for name, value in request.settings.values().items() if name in request.given}
-        if trusted := typed.get("model") == STORED:
+        is_trusted = typed.get("model") == STORED
+        if is_trusted:
             del typed["model"]
-        if plugins.is_file(own["model"]) and "model" not in typed:
-            own["model"] = trusted_file(self.path.parent / os.path.expanduser(own["model"]), trusted)
+
+        if plugins.is_file(stored["model"]) and "model" not in typed:
+            stored["model"] = trusted_file(self.path.parent / os.path.expanduser(stored["model"]), is_trusted)
         for name, value in self.content["params"].items():
             if isinstance(value, str) and plugins.is_file(value) and name not in request.model:  # such as a base model
-                trusted_file(Path(value), trusted)
-        settings = TrainCommandSettings.from_values(own | typed)
-        kinds = model_type(settings.model).config_type.options()
-        # YAML 1.1 reads 1e-3 as text.
-        params = {
-            name: parse_value(f"model.{name}", value, kinds[name])
-            if name in kinds and kinds[name].kind is float
-            else value
-            for name, value in self.content["params"].items()
-        }
-        data = DataConfig.from_values(self.content["data"] | request.data, "data.").values()
+                trusted_file(Path(value), is_trusted)
+
+        settings = TrainCommandSettings.from_values(stored | typed)
         return replace(
-            request, settings=settings, given=request.given | {"model"}, model=params | request.model, data=data
+            request,
+            settings=settings,
+            given=request.given | {"model"},
+            model=self._model_fields(settings.model) | request.model,
+            data=DataConfig.from_values(self.content["data"] | request.data, "data.").values(),
         )
 
     def check(self, corpus: Corpus, data: dict[str, Any]) -> list[str]:
-        """Another corpus is refused; other versions of the libraries give warnings."""
+        """Refuse another corpus than the file's, and return a warning for each library of another version."""
         self._check_corpus(corpus, data)
-        return warn([f"{each}, so the numbers may differ." for each in self._other_versions(NUMERIC)])
+        return warn([f"{change}, so the numbers may differ." for change in self._changed_versions(_TRAINING_PACKAGES)])
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the entries that are keys of `train`. Any that is unknown is refused."""
+        keys = [name for name in TrainCommandSettings.options() if name not in ("config", "preset")]
+        settings = {name: value for name, value in self.content.items() if name not in _NOT_SETTINGS}
+        for name in settings:
+            if name not in keys:
+                raise unknown(f"entry in {self.path}", str(name), [*keys, *SECTIONS])
+        return settings
+
+    def _model_fields(self, model: str) -> dict[str, Any]:
+        options = model_type(model).config_type.options()
+        fields = dict(self.content["params"])
+        for name, value in fields.items():
+            if name in options and options[name].kind is float:  # YAML 1.1 reads 1e-3 as text
+                fields[name] = parse_value(f"model.{name}", value, options[name])
+        return fields
 
     def _check_corpus(self, corpus: Corpus, data: dict[str, Any]) -> None:
-        """Its content decides, so the same documents in another place or format are the same corpus."""
-        was = self.content["corpus"]
-        if not was or (was.get("fingerprint") == corpus.fingerprint and "texts" not in was):
+        cause = self._corpus_difference(corpus)
+        if not cause:
             return
-        settings = [
-            f"data.{name} is {format_value(value)}, and was {format_value(self.content['data'][name])}"
+        stored_data = self.content["data"]
+        changed_settings = [
+            f"data.{name} is {format_value(value)}, and was {format_value(stored_data[name])}"
             for name, value in data.items()
-            if value != self.content["data"].get(name, value)
+            if value != stored_data.get(name, value)
         ]
+        likely_reasons = changed_settings or self._changed_versions(_CORPUS_PACKAGES)
+        raise UserError(
+            f"The corpus differs from the one in {self.path}: {'; '.join([cause, *likely_reasons])}. "
+            "Give the run's own with data=; or, to train on this one, remove 'corpus' from a copy of the file."
+        )
+
+    def _corpus_difference(self, corpus: Corpus) -> str | None:
+        """Say how `corpus` differs, if it does. The same documents in another place or format are the same corpus."""
+        stored = self.content["corpus"]
+        if not stored:
+            return None
+        if "texts" not in stored:  # the corpus was gone when the model was exported
+            return None if stored.get("fingerprint") == corpus.fingerprint else "its fingerprint differs"
         try:
-            cause = (
-                document_hashes.first_difference(was, document_hashes.describe_corpus(corpus))
-                if "texts" in was
-                else "its fingerprint differs"
-            )
+            return document_hashes.first_difference(stored, document_hashes.describe_corpus(corpus))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"'corpus' in {self.path} is not as `cohlab export` wrote it.") from error
-        if cause:
-            raise UserError(
-                f"The corpus differs from the one in {self.path}: "
-                f"{'; '.join([cause, *(settings or self._other_versions(PREPARING))])}. Give the run's own with data=; "
-                "or, to train on this one, remove 'corpus' from a copy of the file."
-            )
 
-    def _other_versions(self, packages: tuple[str, ...]) -> list[str]:
-        was, now = self.content["versions"], versions()
+    def _changed_versions(self, packages: tuple[str, ...]) -> list[str]:
+        stored = self.content["versions"]
+        installed = versions()
         return [
-            f"{name} is {now[name]}, and was {was[name]}" for name in packages if was.get(name, now[name]) != now[name]
+            f"{name} is {installed[name]}, and was {stored[name]}"
+            for name in packages
+            if stored.get(name, installed[name]) != installed[name]
         ]

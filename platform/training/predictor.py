@@ -1,11 +1,11 @@
-"""A trained model with all that it needs to read raw text, in a folder of its own."""
+"""The predictor: a trained network with all that it needs to read raw text, and the folder that it is saved in."""
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -23,109 +23,134 @@ from cohlab.platform.evaluation.harder import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.scoring import checked_order, evaluate
 from cohlab.platform.store.damage import reading, require
-from cohlab.platform.store.storage import check_format, copy_from, read_json, write_json
+from cohlab.platform.store.storage import copy_from, read_json, write_json
 from cohlab.platform.training.inventory import MODEL_FILES, MODEL_REMEDY
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.seen import write_seen
-from cohlab.platform.training.stored_code import store_job, with_code
+from cohlab.platform.training.model_description import DESCRIPTION, FORMAT, read_description
+from cohlab.platform.training.seen_documents import write_seen_documents
+from cohlab.platform.training.stored_code import store_job_code, with_model_classes
 
-FORMAT = 1
 RECORDS_AT_ONCE = 2000
 
-Text = str | Sequence[str]  # raw, or already in sentences
+Text = str | Sequence[str]  # raw text, or its sentences
 
 
 @dataclass(frozen=True)
 class Ordering:
+    """The predicted order of one text's sentences."""
+
     id: str
     order: list[int]  # indices of the given sentences, in predicted order
     sentences: list[str]  # in predicted order
 
     def printed(self) -> str:
+        """Return it as the command line prints it."""
         return "\n".join([f"# {self.id}", *self.sentences, ""])
 
 
 @dataclass(frozen=True)
 class Score:
+    """How coherent one text is. Higher is better."""
+
     id: str
     score: float | None  # None for a text with no sentence, or with one if the model judges only order
 
     def printed(self) -> str:
+        """Return it as the command line prints it."""
         return f"{self.id}\t{'-' if self.score is None else round(self.score, 4)}"
 
 
-def export(job: Job, folder: Path) -> None:
-    """Write a trained job, which must not be a cross-validation, as a folder that `Predictor` opens."""
-    folder.mkdir(parents=True)
-    copy_from(job.folder / "weights.pt", folder / "weights.pt")
-    for name in ("vocabulary.json", "embeddings.npy"):
-        shutil.copyfile(job.corpus.path / name, folder / name)
-    write_seen(job.corpus, folder)
-    description = {"format": FORMAT, **_described(job, folder), "input": job.corpus.manifest.get("input")}
-    write_json(
-        folder / "model.json",
-        description
-        | {"featurizer": job.corpus.featurizer, "vector_size": job.vector_size, "warnings": job.corpus.warnings},
-    )
-
-
-def _described(job: Job, folder: Path) -> dict[str, Any]:
-    own = {"model": job.model, "config": job.config.values()} | store_job(job, folder)
-    more = {
-        "base": job.base and _described(job.base, folder / "base"),
-        "revisions": job.revisions,
-        "members": len(job.identity.get("members", ())),
-    }
-    return own | {name: each for name, each in more.items() if each}
-
-
-def _untrained(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
-    if count := description.get("members"):
-        return Ensemble([_untrained(description | {"members": 0}, lexicon) for _ in range(count)])
-    kind: type[Model[Any]] = description["kind"]
-    base = _untrained(description["base"], lexicon) if "base" in description else None
-    pins = description.get("revisions", {})
-    own = replace(lexicon, base=base, revisions=pins, unpinned=not pins)
-    return kind(kind.config_type.from_values(description["config"], "model."), own)
-
-
-def _check_changeable(model: str, config: type[Config], names: Iterable[str]) -> None:
-    options = config.options()
-    free = [name for name, each in options.items() if each.decoding]
-    for name in names:
-        if name not in free:
-            fault = "is fixed by training" if name in options else f"is not a field of {model}"
-            own = ", ".join(f"model.{each}" for each in free) or "none"
-            raise UserError(f"model.{name} {fault}. Only decoding fields can change afterwards; {model} has {own}.")
-
-
 class Predictor:
-    def __init__(
-        self, folder: Path, /, model_file: str | None = None, *, trusted: bool = False, **decoding: Any
-    ) -> None:
-        """`decoding` changes fields such as `beam_width`, which do not depend on training.
+    """Orders, scores and evaluates texts with the model that is saved in `folder`. `cohlab.load` returns one.
 
-        `model_file` names a file to run in place of the stored code of a user's own model. `trusted` says that the
-        user has vouched for the folder, so its code may run even if this home never trained it.
-        """
-        require(folder, ["model.json"], MODEL_REMEDY)
-        description = read_json(folder / "model.json")
-        check_format(f"The model at {folder}", description.get("format"), FORMAT)
+    `model_file` is a file to run in place of a user's stored code, or "stored" to trust that code. `decoding` changes
+    fields that do not depend on training, such as `beam_width`.
+    """
+
+    def __init__(self, folder: Path, /, model_file: str | None = None, **decoding: Any) -> None:
+        description = read_description(folder)
         require(folder, MODEL_FILES, MODEL_REMEDY)
-        description = with_code(description, folder, model_file, trusted)
+        description = with_model_classes(description, folder, model_file)
         self.name: str = description["model"]
-        kind = description["kind"]
-        self.warnings: list[str] = description.get("warnings", [])  # of the corpus that it was trained on
-        _check_changeable(self.name, kind.config_type, decoding)
-        config = kind.config_type.from_values(description["config"] | decoding, "model.")
-        vocabulary, embeddings = read_json(folder / "vocabulary.json"), np.load(folder / "embeddings.npy")
+        config_type = description["model_class"].config_type
+        _check_decoding_fields(self.name, config_type, decoding)
+        config = config_type.from_values(description["config"] | decoding, "model.")
+
+        vocabulary = read_json(folder / "vocabulary.json")
+        embeddings = np.load(folder / "embeddings.npy")
         self.featurizer = Featurizer(description["featurizer"], vocabulary, embeddings)
+        revisions = description.get("revisions", {})
+        self.lexicon = Lexicon(vocabulary, embeddings, description["vector_size"], revisions=revisions)
+
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        pins = description.get("revisions", {})
-        self.lexicon = Lexicon(vocabulary, embeddings, description["vector_size"], revisions=pins)
-        self.model = _untrained(description | {"config": config.values()}, self.lexicon)
-        with reading(folder / "weights.pt", MODEL_REMEDY):
-            weights = torch.load(folder / "weights.pt", weights_only=True)[0]
+        self.model = _build_network(description | {"config": config.values()}, self.lexicon)
+        self._load_weights(folder / "weights.pt")
+        self.model.to(self.device).eval()
+
+    def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
+        """Return the predicted order of each text's sentences."""
+        return list(self.stream_orders(texts))
+
+    def score(self, texts: Iterable[Text | Record]) -> list[Score]:
+        """Return how coherent each text is as given."""
+        return list(self.stream_scores(texts))
+
+    def evaluate(self, texts: Iterable[Text | Record], harder: bool = False) -> Results:
+        """Return the results of both tasks on texts in their true order. Those of under two sentences are left out.
+
+        `harder` adds the tests of evaluation/harder.py.
+        """
+        evaluate_chunk = evaluate_harder if harder else evaluate
+        parts = []
+        first_row = 0
+        for records in _in_chunks(texts):
+            documents = self.featurizer.documents(records)
+            results = evaluate_chunk(self.model, documents[documents.sizes > 1], self.device)
+            if len(results):
+                parts.append(Results(results.table.set_column(0, "row", [results.column("row") + first_row])))
+            first_row += len(documents)
+        if not parts:
+            raise UserError("There is no document of two or more sentences to evaluate on.")
+        return Results.join(parts)
+
+    def stream_orders(self, texts: Iterable[Text | Record]) -> Iterator[Ordering]:
+        """Yield each text's own sentences in order, though the model sees them without the leaks that it knows."""
+        for records in _in_chunks(texts):
+            records = [replace(record, text=sentences_of(record)) for record in records]
+            documents = self.featurizer.documents(records)
+            padded_orders = self._predict(documents[documents.sizes > 0], "order")
+            for row, (record, size) in enumerate(zip(records, documents.sizes, strict=True)):
+                order = self.featurizer.removal.full_order(record.text, padded_orders.get(row, [])[:size])
+                yield Ordering(record.id, order, [record.text[index] for index in order])
+
+    def stream_scores(self, texts: Iterable[Text | Record]) -> Iterator[Score]:
+        """Yield each text's score."""
+        fewest_sentences = 2 if members_of(self.model)[0].judges_only_order else 1
+        for records in _in_chunks(texts):
+            documents = self.featurizer.documents(records)
+            scores = self._predict(documents[documents.sizes >= fewest_sentences], "score")
+            for row, text_id in enumerate(documents.column("id").to_pylist()):
+                yield Score(text_id, scores.get(row))
+
+    @torch.no_grad()
+    def _predict(self, documents: Documents, task: Literal["order", "score"]) -> dict[int, Any]:
+        """Return each document's order or score, by its row. The network sees only shuffled sentences."""
+        predictions: dict[int, Any] = {}
+        for indices in by_length(documents):
+            batch, given_order = for_prediction(documents[indices], self.model.reads(self.model.config))
+            batch = batch.to(self.device)
+            given_order = given_order.to(self.device)  # [B, N]: where each given sentence is in the shuffled batch
+            encoded = self.model.encode(batch)
+            if task == "order":
+                values = given_order.argsort(dim=1).gather(1, checked_order(self.model, batch, encoded))
+            else:
+                values = self.model.score(batch, encoded, given_order[:, None])[:, 0]
+            predictions.update(zip(documents.rows[indices].tolist(), values.tolist(), strict=True))
+        return predictions
+
+    def _load_weights(self, path: Path) -> None:
+        with reading(path, MODEL_REMEDY):
+            weights = torch.load(path, weights_only=True)[0]
         try:
             self.model.load_state_dict(weights)
         except RuntimeError as error:
@@ -134,74 +159,75 @@ class Predictor:
                 f"The stored weights do not fit {self.name} as it is now. Use the code that trained them, "
                 f"or train again. {cause}"
             ) from error
-        self.model.to(self.device).eval()
-
-    def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
-        """The predicted order of each text's sentences."""
-        return list(self.each_order(texts))
-
-    def score(self, texts: Iterable[Text | Record]) -> list[Score]:
-        """How coherent each text is as given."""
-        return list(self.each_score(texts))
-
-    def evaluate(self, texts: Iterable[Text | Record], harder: bool = False) -> Results:
-        """Both tasks on texts that are in their true order; those of under two sentences are left out.
-
-        `harder` adds the tests of evaluation/harder.py.
-        """
-        parts, offset, judge = [], 0, evaluate_harder if harder else evaluate
-        for documents in map(self.featurizer.documents, _chunks(texts)):
-            results = judge(self.model, documents[documents.sizes > 1], self.device)
-            if len(results):
-                parts.append(Results(results.table.set_column(0, "row", [results.column("row") + offset])))
-            offset += len(documents)
-        if not parts:
-            raise UserError("There is no document of two or more sentences to evaluate on.")
-        return Results.join(parts)
-
-    def each_order(self, texts: Iterable[Text | Record]) -> Iterator[Ordering]:
-        """Yield each text's own sentences in order, though the model sees them without the leaks that it knows."""
-        for records in _chunks(texts):
-            given = [sentences_of(record) for record in records]
-            documents = self.featurizer.documents(
-                replace(record, text=sentences) for record, sentences in zip(records, given, strict=True)
-            )
-            predicted = self._predict(documents[documents.sizes > 0], ordering=True)
-            for row, (record, sentences, size) in enumerate(zip(records, given, documents.sizes, strict=True)):
-                order = self.featurizer.removal.full_order(sentences, predicted.get(row, [])[:size])
-                yield Ordering(record.id, order, [sentences[index] for index in order])
-
-    def each_score(self, texts: Iterable[Text | Record]) -> Iterator[Score]:
-        fewest_sentences = 2 if members_of(self.model)[0].judges_only_order else 1
-        for documents in map(self.featurizer.documents, _chunks(texts)):
-            scores = self._predict(documents[documents.sizes >= fewest_sentences], ordering=False)
-            yield from (Score(name, scores.get(row)) for row, name in enumerate(documents.column("id").to_pylist()))
-
-    @torch.no_grad()
-    def _predict(self, documents: Documents, ordering: bool) -> dict[int, Any]:
-        found: dict[int, Any] = {}
-        for indices in by_length(documents):
-            batch, given = for_prediction(documents[indices], self.model.reads(self.model.config))
-            batch, given = batch.to(self.device), given.to(self.device)
-            encoded = self.model.encode(batch)
-            if ordering:
-                values = given.argsort(dim=1).gather(1, checked_order(self.model, batch, encoded))
-            else:
-                values = self.model.score(batch, encoded, given[:, None])[:, 0]
-            found.update(zip(documents.rows[indices].tolist(), values.tolist(), strict=True))
-        return found
 
 
-def _chunks(texts: Iterable[Text | Record]) -> Iterator[list[Record]]:
+def export(job: Job, folder: Path) -> None:
+    """Save a trained job, which must not be a cross-validation, as a folder that `Predictor` opens."""
+    corpus = job.corpus
+    folder.mkdir(parents=True)
+    copy_from(job.folder / "weights.pt", folder / "weights.pt")
+    for name in ("vocabulary.json", "embeddings.npy"):
+        shutil.copyfile(corpus.path / name, folder / name)
+    write_seen_documents(corpus, folder)
+    description = {
+        "format": FORMAT,
+        **_store_network(job, folder),
+        "input": corpus.manifest.get("input"),
+        "featurizer": corpus.featurizer,
+        "vector_size": job.vector_size,
+        "warnings": corpus.warnings,
+    }
+    write_json(folder / DESCRIPTION, description)
+
+
+def _store_network(job: Job, folder: Path) -> dict[str, Any]:
+    """Store any code of the job's model and of its base, and return the entries that `_build_network` reads."""
+    description = {"model": job.model, "config": job.config.values()} | store_job_code(job, folder)
+    if job.base:
+        description["base"] = _store_network(job.base, folder / "base")
+    if job.revisions:
+        description["revisions"] = job.revisions
+    if members := job.identity.get("members"):
+        description["members"] = len(members)
+    return description
+
+
+def _build_network(description: dict[str, Any], lexicon: Lexicon) -> Model[Any]:
+    """Return the described network, with untrained weights."""
+    if count := description.get("members"):
+        return Ensemble([_build_network(description | {"members": 0}, lexicon) for _ in range(count)])
+    model_class: type[Model[Any]] = description["model_class"]
+    lexicon = replace(
+        lexicon,
+        base=_build_network(description["base"], lexicon) if "base" in description else None,
+        revisions=description.get("revisions", {}),
+        first_piece=description.get("first_piece", False),
+    )
+    return model_class(model_class.config_type.from_values(description["config"], "model."), lexicon)
+
+
+def _check_decoding_fields(model: str, config_type: type[Config], names: Iterable[str]) -> None:
+    options = config_type.options()
+    decoding_fields = [name for name, option in options.items() if option.decoding]
+    for name in names:
+        if name not in decoding_fields:
+            fault = "is fixed by training" if name in options else f"is not a field of {model}"
+            listed = ", ".join(f"model.{field}" for field in decoding_fields) or "none"
+            raise UserError(f"model.{name} {fault}. Only decoding fields can change afterwards; {model} has {listed}.")
+
+
+def _in_chunks(texts: Iterable[Text | Record]) -> Iterator[list[Record]]:
+    """Yield the texts as records, a limited number at a time."""
     if isinstance(texts, str):
         raise UserError("Pass a list of texts, each a string or a list of sentences, rather than one string.")
     if hasattr(texts, "columns") or isinstance(texts, dict):  # iterating would give the names of its columns
         raise UserError("Pass the column of texts, or give the table to cohlab.order, score or evaluate.")
-    records = (
-        text
-        if isinstance(text, Record)
-        else Record(str(n), as_given(text) if isinstance(text, str) else list(text), f"text {n}")
-        for n, text in enumerate(texts, 1)
-    )
+    records = (_as_record(text, number) for number, text in enumerate(texts, 1))
     while chunk := list(islice(records, RECORDS_AT_ONCE)):
         yield chunk
+
+
+def _as_record(text: Text | Record, number: int) -> Record:
+    if isinstance(text, Record):
+        return text
+    return Record(str(number), as_given(text) if isinstance(text, str) else list(text), f"text {number}")

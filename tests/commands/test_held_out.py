@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 import cohlab
-from cohlab.platform.trained.exported import open_run
-from cohlab.platform.trained.origins import trained_on
+from cohlab.platform.trained.trained_model import TrainedModel
 
 WORDS = [f"{first}{second}{third}" for first in "bdfgklmnprst" for second in "aeiou" for third in "dlmnrs"]
 DATA = {"dimensions": 8, "word2vec_passes": 1}
@@ -124,7 +123,7 @@ def test_a_model_knows_what_it_and_its_ancestor_saw_when_the_corpora_are_gone(ow
 
 def test_an_export_of_an_earlier_release_is_checked_by_its_file(run, sizes, tmp_path, monkeypatch):
     folder = Path(cohlab.export(run, tmp_path / "exported").path)
-    np.save(folder / "trained_on.npy", trained_on(open_run(str(folder))))
+    np.save(folder / "trained_on.npy", TrainedModel(str(folder)).trained_on())
     (folder / "chosen_on.npy").unlink()
     monkeypatch.setenv("COHLAB_HOME", str(tmp_path / "empty"))
     assert evaluate(folder, OWN + NEW).skipped_by_reason == {"seen in training": sizes["train"]}

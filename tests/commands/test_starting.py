@@ -12,8 +12,7 @@ import cohlab
 from cohlab.platform.corpus.adapted import extended
 from cohlab.platform.corpus.document_hashes import seen_before, training_hashes
 from cohlab.platform.corpus.prepared import Corpus
-from cohlab.platform.trained.exported import open_run
-from cohlab.platform.trained.origins import trained_on
+from cohlab.platform.trained.trained_model import TrainedModel
 
 BASE = toy.texts(200, seed=11, sizes=(3, 6))
 NEW = [[each.replace("w3", "novel") for each in text] for text in toy.texts(60, seed=12, sizes=(3, 6))]
@@ -151,8 +150,8 @@ def test_a_model_of_ones_own_is_fine_tuned_from_its_export_alone(local_ray, tmp_
 
 
 def test_the_lineage_is_known_when_the_corpora_are_gone(base, still, session_home):
-    before = trained_on(open_run(still.run))
+    before = TrainedModel(still.run).trained_on()
     for each in session_home.glob("corpora/*/inherited.npy"):
         shutil.rmtree(each.parent)
     cohlab.export(still, session_home / "without")
-    assert np.array_equal(trained_on(open_run(str(session_home / "without"))), before)
+    assert np.array_equal(TrainedModel(str(session_home / "without")).trained_on(), before)

@@ -11,7 +11,7 @@ from servers import free_port, user_interface
 
 from cohlab.platform.store.relocation import PATH_COLUMNS, followed
 from cohlab.platform.tracking.client import connect, tracking_uri
-from cohlab.platform.tracking.saved_models import ModelRun
+from cohlab.platform.trained.trained_model import TrainedModel
 
 
 def locations(home):
@@ -71,7 +71,7 @@ def test_data_that_lay_in_the_home_is_read_where_it_is_now(released, tmp_path):
     released.printed("stored")
     for name in ("first", "second"):
         released.use(released.path.rename(tmp_path / name))
-        assert ModelRun(run).data_settings()["source"] == str(tmp_path / name / "mine.jsonl")
+        assert TrainedModel(run).data_settings["source"] == str(tmp_path / name / "mine.jsonl")
     assert released.printed("evaluate", f"run={run}", "split=all")[0]["documents"] == 6
 
 

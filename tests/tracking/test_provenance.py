@@ -11,8 +11,8 @@ import cohlab
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.runtime.final_model import train_final_model
 from cohlab.platform.tracking.provenance import training_versions
-from cohlab.platform.tracking.saved_models import ModelRun
 from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.trained.trained_model import TrainedModel
 from cohlab.platform.training.ensembles import EnsembleJob
 
 
@@ -31,7 +31,7 @@ def test_the_run_its_export_and_its_requirements(recorded, logged, toy_corpus, h
     trained_with(job := toy.job("cbow", toy_corpus, epochs=1), recorded)
     with Tracker.session() as tracker:
         run_id = train_final_model(job, Resources(), {"source": "absent"}, tracker.open_job).run.id
-    run = ModelRun(run_id)
+    run = TrainedModel(run_id)
     cohlab.export(run_id, tmp_path / "exported")
     exported = yaml.safe_load((tmp_path / "exported" / "config.yaml").read_text())
     assert run.files.tags["version.numpy"] == exported["versions"]["numpy"] == logged

@@ -42,7 +42,7 @@ def job(tmp_path, toy_corpus, home, monkeypatch):
 
 def test_it_scores_the_same_whatever_becomes_of_the_files_and_the_home(job, home, monkeypatch):
     expected = scores("stored")
-    save_model(job, Path("pyfunc"))
+    save_model(job, Path("pyfunc"), export)
     projects.with_helper("project", 3)
     assert scores("stored") == expected != scores("stored", model_file="project/mine.py")
     shutil.rmtree("project")
@@ -53,7 +53,7 @@ def test_it_scores_the_same_whatever_becomes_of_the_files_and_the_home(job, home
 
 def test_another_home_runs_it_only_when_told_to(job, monkeypatch):
     expected = scores("stored")
-    save_model(job, Path("pyfunc"))
+    save_model(job, Path("pyfunc"), export)
     monkeypatch.setenv("COHLAB_HOME", "another")
     with pytest.raises(UserError, match="If you trust it, add model=stored"):
         scores("stored")

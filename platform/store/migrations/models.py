@@ -34,6 +34,11 @@ def _upgraded_network(description: dict[str, Any]) -> dict[str, Any]:
     return upgraded
 
 
+def upgraded_job_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the content of the `config.json` that is logged with a model. The first release had no fine-tuning."""
+    return {"lineage": None} | record
+
+
 def upgraded_hashes(stored: NDArray[Any], unpack: Callable[[bytes], NDArray[Any]]) -> NDArray[Any]:
     """Return the document hashes in a model's file. The second release did not pack them into bytes."""
     return unpack(stored.tobytes()) if stored.dtype == np.uint8 else stored

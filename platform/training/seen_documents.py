@@ -7,21 +7,21 @@ import numpy as np
 from cohlab.platform.corpus.document_hashes import Hashes, dev_hashes, pack_hashes, training_hashes, unpack_hashes
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.store.damage import reading
+from cohlab.platform.store.migrations.models import upgraded_hashes
 from cohlab.platform.training.inventory import MODEL_REMEDY
 
-TRAINED_ON = "trained_on.npy"  # train, and all that the model's ancestors were trained on
+# Each file covers the model's ancestors too.
+TRAINED_ON = "trained_on.npy"  # train
 CHOSEN_ON = "chosen_on.npy"  # dev, by which its epoch and its hyperparameters were chosen
-MARKS_OF_CORPUS = {TRAINED_ON: training_hashes, CHOSEN_ON: dev_hashes}
 
 
-def write_seen(corpus: Corpus, folder: Path) -> None:
+def write_seen_documents(corpus: Corpus, folder: Path) -> None:
     """Write both files into the folder of a model that was trained on `corpus`."""
-    for name, marks_of in MARKS_OF_CORPUS.items():
-        np.save(folder / name, np.frombuffer(pack_hashes(marks_of(corpus)), np.uint8))
+    np.save(folder / TRAINED_ON, np.frombuffer(pack_hashes(training_hashes(corpus)), np.uint8))
+    np.save(folder / CHOSEN_ON, np.frombuffer(pack_hashes(dev_hashes(corpus)), np.uint8))
 
 
-def read_seen(path: Path) -> Hashes:
-    """Read one of the files. An export of an earlier release holds the hashes as they are, not packed into bytes."""
+def read_hashes(path: Path) -> Hashes:
+    """Read one of the two files."""
     with reading(path, MODEL_REMEDY):
-        stored = np.load(path)
-        return unpack_hashes(stored.tobytes()) if stored.dtype == np.uint8 else stored
+        return upgraded_hashes(np.load(path), unpack_hashes)
