@@ -42,7 +42,6 @@ class Lexicon:
     vector_size: int = 0  # F of the precomputed sentence vectors; 0 if there are none
     base: "Model[Any] | None" = None  # the model that `Model.builds_on` names
     revisions: Mapping[str, str] = field(default_factory=dict)  # NAME@COMMIT for each of `Model.downloads`
-    unpinned: bool = False  # its weights are the first release's, which recorded no revisions
     first_piece: bool = False  # a pretrained encoder sums a sentence up by its first word piece, even a causal one
 
 

@@ -114,11 +114,21 @@ def test_a_model_knows_what_it_and_its_ancestor_saw_when_the_corpora_are_gone(ow
     before = evaluate(tuned, OWN)
     cohlab.stored(remove="corpora/*")
     folder = cohlab.export(tuned, tmp_path / "exported").path
-    assert before.skipped == evaluate(first, OWN).skipped_by_reason["seen in training"] > 80
+    assert before.skipped_by_reason == evaluate(first, OWN).skipped_by_reason
+    assert before.skipped_by_reason["seen in training"] > 80
+    assert before.skipped_by_reason["seen in dev"] > 0
     for model in (tuned, folder):
         after = evaluate(model, OWN)
         assert (after.skipped_by_reason, after.metrics) == (before.skipped_by_reason, before.metrics)
     assert evaluate(tuned).metrics == pytest.approx(tuned.test)
+
+
+def test_a_fine_tuning_is_not_tested_on_the_dev_of_its_ancestor(run, sizes):
+    splits = {"train": texts(40, seed=4), "dev": texts(10, seed=5), "test": OWN + NEW}
+    tuned = cohlab.train(init=run, data=splits, epochs=1, data_options={"word2vec_passes": 1})
+    assert tuned.test_report["documents"] == sizes["test"] + len(NEW)
+    assert evaluate(tuned).metrics == pytest.approx(tuned.test)
+    assert f"init={run.run}" in cohlab.compare([tuned, tuned]).over_seeds
 
 
 def test_an_export_of_an_earlier_release_is_checked_by_its_file(run, sizes, tmp_path, monkeypatch):
@@ -144,6 +154,14 @@ def test_leaks_are_removed_from_outside_input(run):
     assert leaking.metrics == pytest.approx(clean.metrics)
     assert (len(clean.warnings), len(leaking.warnings)) == (0, 1)
     assert evaluate(run, numbered(NEW), data_options={"leaks": "keep"}).metrics != clean.metrics
+
+
+def test_leaks_are_not_scored_in_a_split_that_a_release_stored(released):
+    run = f"run={released.run_id('train')}"
+    (kept,) = released.printed("evaluate", run, "data.leaks=keep")
+    assert "the run's own test split" in kept["scored"]
+    print(kept["metrics"], released.cli("evaluate", run))
+    assert 0
 
 
 def test_order_gives_back_the_users_own_sentences(local_ray):

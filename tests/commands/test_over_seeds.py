@@ -1,6 +1,7 @@
 """The command that `compare` suggests is one that `ablate` takes, and it has the runs' own settings."""
 
 import shlex
+from dataclasses import replace
 
 from cohlab.models.dcm import DcmConfig
 from cohlab.platform.ablation.over_seeds import Method, advice_over_seeds
@@ -12,10 +13,14 @@ from cohlab.platform.corpus.settings import DataConfig
 DATA = DataConfig(source="my texts; new.csv", dimensions=8)
 
 
-def suggested_variants(*methods):
+def suggested_requests(command, *methods):
     advice = advice_over_seeds(methods, "tau")
-    words = shlex.split(advice[advice.index("cohlab ablate") :])[2:]
-    request = COMMANDS["ablate"].keys.request(split_arguments(words))
+    lines = advice[advice.index(f"cohlab {command}") :].split(" && ")
+    return [COMMANDS[command].keys.request(split_arguments(shlex.split(line)[2:])) for line in lines]
+
+
+def suggested_variants(*methods):
+    (request,) = suggested_requests("ablate", *methods)
     return plan_design(request.settings, request.model, request.data).variants
 
 
@@ -38,3 +43,19 @@ def test_runs_of_several_models_become_a_comparison_of_models():
 def test_seeds_of_one_method_are_called_that():
     assert "their seed" in advice_over_seeds([dcm(), dcm()], "tau")
     assert suggested_variants(dcm(epochs=2), dcm(epochs=2))[0].config == DcmConfig(epochs=2)
+
+
+def test_fine_tunings_of_one_model_start_from_it_with_all_of_their_fields():
+    methods = [replace(dcm(dropout=rate), init="my model") for rate in (0.1, 0.2)]
+    (request,) = suggested_requests("ablate", *methods)
+    assert request.settings.init == "my model"
+    assert request.model.keys() == methods[0].fields.keys()  # a fine-tuning's defaults are not the model's
+    assert [row.config.values() for row in suggested_variants(*methods)] == [method.fields for method in methods]
+
+
+def test_a_fine_tuning_is_not_taken_for_a_seed_of_a_model_trained_from_scratch():
+    methods = [dcm(epochs=2), replace(dcm(epochs=2), init="my model")]
+    assert "cohlab ablate" not in advice_over_seeds(methods, "tau")
+    requests = suggested_requests("train", *methods)
+    assert [request.settings.init for request in requests] == [None, "my model"]
+    assert {request.data["source"] for request in requests} == {DATA.source}
