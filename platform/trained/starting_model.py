@@ -154,7 +154,6 @@ class StartingModel:
             sentence_vectors=self._predictor.featurizer.settings["sentence_vectors"],
             warnings=warnings,
             trained_on=self._trained_on,
-            chosen_on=lambda: np.zeros(0, np.uint64) if chosen_on is None else chosen_on,
             save_weights=lambda path: torch.save(states, path),
             removal=trained.removal,
         )
