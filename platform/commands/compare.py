@@ -45,10 +45,7 @@ def compare(request: Request[CompareSettings]) -> CompareResult:
     results = _evaluate_each(request, labelled_models, held_out)
 
     table = _test_against_first(results, metric, held_out.split, dataset.name, settings.within)
-    warnings = list(held_out.warnings)
-    for model in models:
-        warnings += model.corpus_warnings()
-    warnings = warn([*dict.fromkeys(warnings), *unchanged(table)])
+    warnings = warn([*held_out.warnings, *unchanged(table)])
     advice = advice_over_seeds([Method.of(model) for model in models], metric)
     table = replace(table, warnings=warnings, over_seeds=advice)
 

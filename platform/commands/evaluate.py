@@ -50,7 +50,7 @@ def evaluate(request: Request[EvaluateSettings]) -> EvaluateResult:
     else:
         selection = Dataset.of(request.data, [model]).select(settings.split)
     held_out = HeldOutDocuments.for_model(selection, model, request)
-    warnings = model.corpus_warnings() + held_out.warnings
+    warnings = list(held_out.warnings)
 
     correlation = None
     if settings.rating:

@@ -69,16 +69,23 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
 
     model = TrainedModel.load(request)
     texts = _sample_corpus(request, model) if names_a_corpus else _sample_input(request, model)
-    warnings = model.corpus_warnings() + texts.warnings
     with request.progress("step") as update:
         watch = partial(_show_progress, update)
         explanation = study.explain(model.predictor, texts.sample, settings.method, settings.documents, watch)
 
-    about = {"model": Path(model.predictor.name).name, "run": settings.run, "method": settings.method}
-    html = page.render(explanation, texts.sample, settings.shown, source=texts.name_on_page, warnings=warnings, **about)
+    html = page.render(
+        explanation,
+        texts.sample,
+        settings.shown,
+        source=texts.name_on_page,
+        warnings=texts.warnings,
+        model=Path(model.predictor.name).name,
+        run=settings.run,
+        method=settings.method,
+    )
     with atomically(target) as draft:
         draft.write_text(html, encoding="utf-8", errors="backslashreplace")  # a file's name need not be Unicode
-    return _result(settings, explanation, texts, target, warnings)
+    return _result(settings, explanation, texts, target)
 
 
 def _checked_target(out: str) -> Path:
@@ -119,7 +126,7 @@ def _sample_input(request: Request[ExplainSettings], model: TrainedModel) -> _Te
     if trained_on is not None:
         is_seen = seen_before([sentences for _, sentences in sample.texts], trained_on)
         sample = replace(sample, seen=frozenset(is_seen.nonzero()[0].tolist()))
-    warnings = []
+    warnings = model.corpus_warnings()
     if sample.seen and len(sample.texts) >= FEWEST_TEXTS:
         warnings.append(
             f"The model was trained on {len(sample.seen):,} of these {len(sample.texts):,} texts. "
@@ -146,14 +153,14 @@ def _show_progress(update: Update, done: int, total: int) -> None:
 
 
 def _result(
-    settings: ExplainSettings, explanation: study.ModelExplanation, texts: _Texts, target: Path, warnings: list[str]
+    settings: ExplainSettings, explanation: study.ModelExplanation, texts: _Texts, target: Path
 ) -> ExplainResult:
     sample, count = texts.sample, len(explanation.texts)
     drawn = f", drawn at random from {sample.eligible:,}" if sample.eligible > count else ""
     blocks: list[Block] = [
         *_tables(explanation),
         *(f"Skipped {number:,}: {reason}." for reason, number in sample.skipped.items()),
-        *(f"Warning: {warning}" for warning in warnings),
+        *(f"Warning: {warning}" for warning in texts.warnings),
         f"Texts explained: {count:,}{drawn}, of {texts.description}. Open {shlex.quote(str(target))}",
     ]
     word_rows = []
@@ -169,7 +176,7 @@ def _result(
         documents=count,
         drawn_from=sample.eligible,
         skipped=sample.skipped,
-        warnings=warnings,
+        warnings=texts.warnings,
         blocks=blocks,
         records=word_rows,
     )

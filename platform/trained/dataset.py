@@ -51,6 +51,7 @@ class Selection:
     is_prepared: bool = False  # they are as `prepare` made them, with its groups
     removes_leaks: bool  # false if `prepare` has removed the position leaks already, or they are to stay
     known_leaks: Removal = field(default_factory=Removal)  # found in their corpus, and still to be removed
+    corpus_fingerprint: str | None = None  # of the stored corpus that they are from
 
     def restricted_to(self, other: "Selection", removal: Removal) -> "Selection":
         """Return only the documents that `other` has too. The texts are compared after `removal`."""
@@ -62,6 +63,7 @@ class Selection:
             description=other.description,
             documents=list(compress(self.documents, np.isin(hashes, other_hashes))),
             known_leaks=other.known_leaks,
+            corpus_fingerprint=other.corpus_fingerprint,
         )
 
 
@@ -151,6 +153,7 @@ class Dataset:
             is_prepared=True,
             removes_leaks=removes_leaks,
             known_leaks=known_leaks,
+            corpus_fingerprint=corpus.fingerprint,
         )
 
     def _has_splits(self) -> bool:

@@ -54,7 +54,7 @@ class HeldOutDocuments:
     texts: list[Record]  # in sentences; some may have under two
     documents: list[Record]  # the texts of two or more sentences
     skipped: dict[str, int]  # all that is not in `documents`, by reason
-    warnings: list[str]
+    warnings: list[str]  # about these documents, and about the corpora that the models were trained on
 
     @classmethod
     def for_model(cls, selection: Selection, model: TrainedModel, request: Request[Any]) -> Self:
@@ -83,13 +83,17 @@ class HeldOutDocuments:
         skipped = selection.skipped + overlap.skipped + Counter({TOO_SHORT: len(texts) - len(documents)})
         if documents and not selection.is_prepared:
             documents = grouped(documents)  # so that intervals count near copies as one
+        warnings = []
+        for label, model in models:
+            warnings += _corpus_warnings(label, model, selection)
+        warnings += [*selection.known_leaks.notes, *screened.warnings, *overlap.warnings]
         held_out = cls(
             split=selection.split,
             description=selection.description,
             texts=texts,
             documents=documents,
             skipped=dict(skipped),
-            warnings=[*selection.known_leaks.notes, *screened.warnings, *overlap.warnings],
+            warnings=list(dict.fromkeys(warnings)),
         )
         if overlap.skipped and not texts:
             raise UserError(
@@ -116,6 +120,16 @@ def _one_for_each_corpus(models: Sequence[LabelledModel]) -> list[LabelledModel]
     for label, model in models:
         first_models.setdefault(model.job_record["corpus"] or model.run_id, (label, model))
     return list(first_models.values())
+
+
+def _corpus_warnings(label: str, model: TrainedModel, selection: Selection) -> list[str]:
+    """Return the warnings of the model's corpus, unless they are about leaks that `selection` is scored without."""
+    if selection.known_leaks and selection.corpus_fingerprint == model.job_record["corpus"]:
+        return [
+            f"{label} was trained and first tested with position leaks. They are removed here, so its scores differ "
+            "from those of its run. Train it again for a model that does not rely on them."
+        ]
+    return model.corpus_warnings()
 
 
 class _Overlap:

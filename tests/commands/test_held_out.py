@@ -159,9 +159,13 @@ def test_leaks_are_removed_from_outside_input(run):
 def test_leaks_are_not_scored_in_a_split_that_a_release_stored(released):
     run = f"run={released.run_id('train')}"
     (kept,) = released.printed("evaluate", run, "data.leaks=keep")
-    assert "the run's own test split" in kept["scored"]
-    print(kept["metrics"], released.cli("evaluate", run))
-    assert 0
+    (cleaned,) = released.printed("evaluate", run)
+    assert kept["scored"] == cleaned["scored"] == "the run's own test split of stories.jsonl"
+    assert kept["documents"] == cleaned["documents"]
+    assert cleaned["metrics"]["tau"] < kept["metrics"]["tau"] - 0.3  # the stories are made from a template
+    assert any("scores are too high" in warning for warning in kept["warnings"])
+    assert not any("scores are too high" in warning for warning in cleaned["warnings"])
+    assert any("Removed a position leak" in warning for warning in cleaned["warnings"])
 
 
 def test_order_gives_back_the_users_own_sentences(local_ray):
