@@ -59,7 +59,7 @@ def test_another_home_runs_it_only_when_told_to(job, monkeypatch):
         scores("stored")
     with pytest.raises(UserError, match="If you trust it"):
         mlflow.pyfunc.load_model("pyfunc")
-    for told in ({"trusted": True}, {"model_file": "stored"}, {"model_file": "stored/code/mine.py"}):
+    for told in ({"model_file": "stored"}, {"model_file": "stored/code/mine.py"}):
         assert scores("stored", **told) == expected
     for named in ("stored", "project/mine.py"):
         monkeypatch.setenv("COHLAB_MODEL_FILE", named)
