@@ -15,7 +15,7 @@ from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault
 from cohlab.platform.corpus.reading.split_columns import may_hold_splits
 from cohlab.platform.corpus.records import Record
 
-# The usual names of columns, as `plain` writes them. Ids and categories are in order of preference.
+# The usual names of columns, without case or punctuation. Ids and categories are in order of preference.
 TEXT_NAMES = ("abstract", "text", "summary", "sentences", "abstracts", "abstracttext", "abstractnote")
 ID_NAMES = ("id", "arxivid", "paperid", "docid", "documentid", "articleid", "entryid", "identifier", "index")
 CATEGORY_NAMES = ("categories", "category", "tags", "terms", "subjects", "primarycategory")
