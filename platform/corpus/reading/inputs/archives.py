@@ -10,7 +10,7 @@ from typing import IO, BinaryIO, Literal
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.files import File, content_key, folder_files, open_content, read_errors_explained
 from cohlab.platform.store.damage import discard_if_broken, seal
-from cohlab.platform.store.storage import atomically, home
+from cohlab.platform.store.storage import atomically, home, sweep_drafts
 from cohlab.platform.store.usage import use
 
 Packing = Literal["zip", "tar", "single"]  # "single" is one compressed file
@@ -31,8 +31,7 @@ def unpack(file: File, packing: Packing) -> list[File]:
         with FileLock(f"{folder}.lock"):
             discard_if_broken(folder)
             if not folder.exists():
-                for left_by_a_kill in folder.parent.glob(f".draft-*-{folder.name}"):
-                    shutil.rmtree(left_by_a_kill)
+                sweep_drafts(folder.parent, of=folder.name)
                 with atomically(folder) as draft:
                     draft.mkdir()
                     _unpack_into(draft, file, packing)
