@@ -28,7 +28,7 @@ import ray.data
 from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages import assembling, tokenizing
+from cohlab.platform.corpus.stages import assembly, tokenized_input
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.execution.session import ray_session
 
@@ -98,10 +98,10 @@ def main() -> None:
         # Punkt learns its abbreviations from the corpus, off the clock, so nothing is downloaded.
         punkt = PunktSentenceTokenizer(" ".join(pq.read_table(files[-1])["abstract"][:2000].to_pylist()))
         with (
-            patch.object(assembling, "train_word2vec", timed(assembling.train_word2vec, seconds, "word2vec")),
-            patch.object(assembling, "check_prepared", timed(assembling.check_prepared, seconds, "guard")),
-            patch.object(tokenizing, "find_removal", timed(tokenizing.find_removal, seconds, "first look")),
-            patch.object(assembling, "assemble", timed(assembling.assemble, seconds, "second stage")),
+            patch.object(assembly, "train_word2vec", timed(assembly.train_word2vec, seconds, "word2vec")),
+            patch.object(assembly, "check_prepared", timed(assembly.check_prepared, seconds, "guard")),
+            patch.object(tokenized_input, "find_removal", timed(tokenized_input.find_removal, seconds, "first look")),
+            patch.object(assembly, "assemble", timed(assembly.assemble, seconds, "second stage")),
         ):
             corpus = timed(prepare, seconds, "prepare")(DataConfig(source=str(files[0].parent))).corpus
         warnings = corpus.warnings

@@ -24,7 +24,7 @@ __all__ = [
     "Featurizer",
     "fold_case",
     "has_earlier_rules",
-    "rows_of",
+    "vocabulary_rows",
     "sentences_of",
     "text_batch",
     "token_batch",
@@ -62,7 +62,7 @@ def fold_case(words: pa.Array, lowercase: bool) -> pa.Array:
     return pc.utf8_lower(words) if lowercase else words
 
 
-def rows_of(words: pa.Array, vocabulary: pa.Array, lowercase: bool) -> NDArray[np.int32]:
+def vocabulary_rows(words: pa.Array, vocabulary: pa.Array, lowercase: bool) -> NDArray[np.int32]:
     """Return the vocabulary row of each word."""
     return pc.index_in(fold_case(words, lowercase), vocabulary).fill_null(UNKNOWN_ROW).to_numpy()
 
@@ -93,7 +93,7 @@ class Featurizer:
         return make_encoder(name, self._embeddings) if name else None
 
     def _rows(self, words: pa.Array) -> NDArray[np.int32]:
-        return rows_of(words, self._vocabulary, self.settings["lowercase"])
+        return vocabulary_rows(words, self._vocabulary, self.settings["lowercase"])
 
     def parses(self, documents: pa.Array) -> pa.Array:
         """Return the `parses` column for a `sentences` column."""

@@ -1,6 +1,7 @@
-"""Prepare a corpus, with its Ray Data stages on cohlab's Ray. That starts only if a stage has to run."""
+"""Prepare a corpus, with its Ray Data stages on cohlab's Ray. Ray starts only if a stage has to run."""
 
 import logging
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -8,37 +9,52 @@ from cohlab.platform.corpus import pipeline
 from cohlab.platform.corpus.pipeline import Prepared
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages.cluster import Room
+from cohlab.platform.corpus.stages.cluster import Capacity
 from cohlab.platform.execution import machine
 from cohlab.platform.execution.session import ray_session
 
-
-class RayCluster:
-    def session(self) -> AbstractContextManager[None]:
-        return ray_session()
-
-    def driver_only(self) -> Room | None:
-        from cohlab.platform.execution import nodes
-
-        return Room(machine.cores(), 0, nodes.only_on(nodes.this_node())) if machine.on_cluster() else None
-
-    def room(self, folder: Path | None, gpus: bool) -> Room:
-        from cohlab.platform.execution import nodes
-
-        running, place = nodes.running_by_id(), {}
-        if folder:
-            others = nodes.on_other_nodes(folder.is_dir)
-            running = {node: each for node, each in running.items() if node == nodes.this_node() or others.get(node)}
-            place = nodes.only_on(*running)
-        cores, count = (int(sum(each.get(kind, 0) for each in running.values())) for kind in ("CPU", "GPU"))
-        if gpus and not count and not place and (count := int(sum(each.get("GPU", 0) for each in nodes.largest()))):
-            logging.getLogger("cohlab").info("Waiting for the autoscaler to start a node with a GPU")
-        return Room(cores, count if gpus else 0, place)
+log = logging.getLogger("cohlab")
 
 
 def prepare(config: DataConfig) -> Prepared:
+    """Return the corpus that `config` describes, from the cache if it is there."""
     return pipeline.prepare(config, RayCluster())
 
 
 def with_parses(base: Corpus) -> Corpus:
+    """Return `base` with a dependency parse of each sentence."""
     return pipeline.with_parses(base, RayCluster())
+
+
+class RayCluster:
+    """cohlab's Ray, as the `Cluster` that the stages ask for. `nodes` imports Ray, so it is imported late."""
+
+    def session(self) -> AbstractContextManager[None]:
+        return ray_session()
+
+    def driver_capacity(self) -> Capacity | None:
+        from cohlab.platform.execution import nodes
+
+        if not machine.on_cluster():
+            return None
+        return Capacity(machine.cores(), 0, nodes.only_on(nodes.this_node()))
+
+    def capacity(self, folder: Path | None, use_gpus: bool) -> Capacity:
+        from cohlab.platform.execution import nodes
+
+        usable = nodes.running_by_id()
+        placement = {}
+        if folder:
+            has_folder = nodes.on_other_nodes(folder.is_dir) | {nodes.this_node(): True}
+            usable = {node: resources for node, resources in usable.items() if has_folder.get(node)}
+            placement = nodes.only_on(*usable)
+        gpus = _total("GPU", usable.values()) if use_gpus else 0
+        if use_gpus and not gpus and not placement:
+            gpus = _total("GPU", nodes.largest())
+            if gpus:
+                log.info("Waiting for the autoscaler to start a node with a GPU")
+        return Capacity(_total("CPU", usable.values()), gpus, placement)
+
+
+def _total(resource: str, node_resources: Iterable[Mapping[str, float]]) -> int:
+    return int(sum(resources.get(resource, 0) for resources in node_resources))

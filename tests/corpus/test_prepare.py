@@ -13,7 +13,7 @@ from cohlab.platform.corpus.reading import locate
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages import blocks, tokenizing
+from cohlab.platform.corpus.stages import blocks, tokenized_input
 from cohlab.platform.execution.preparing import RayCluster, prepare
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -58,7 +58,7 @@ def corpus(config, local_ray):
 
 @pytest.fixture
 def no_tokenizing(corpus, monkeypatch):
-    monkeypatch.delattr(tokenizing, "tokenize_source")
+    monkeypatch.delattr(tokenized_input, "_write_folder")
 
 
 def test_every_record_is_accounted_for(corpus):
@@ -99,8 +99,8 @@ def test_the_result_does_not_depend_on_how_the_work_is_divided(corpus, config, t
         lines = file.readlines()
     for number, part in enumerate([lines[:150], lines[150:170], lines[170:]]):
         (tmp_path / f"{number}.jsonl").write_text("".join(part))
-    monkeypatch.setattr(tokenizing, "_TASK_BYTES", 1)
-    monkeypatch.setattr(tokenizing, "_LARGE_PART_BYTES", 1)
+    monkeypatch.setattr(tokenized_input, "_TASK_BYTES", 1)
+    monkeypatch.setattr(tokenized_input, "_LARGE_PART_BYTES", 1)
     other = prepare(replace(config, source=str(tmp_path))).corpus
     assert other.path != corpus.path
     assert other.vocabulary == corpus.vocabulary

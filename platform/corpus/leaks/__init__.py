@@ -8,7 +8,7 @@ is left, as a `Removal` (removal.py), which is stored with a corpus and its mode
 from cohlab.platform.corpus.leaks.guard import leak_warnings
 from cohlab.platform.corpus.leaks.planning import find_removal, keeps_leaks
 from cohlab.platform.corpus.leaks.removal import Removal
-from cohlab.platform.corpus.leaks.sampling import Screened, check_prepared, stored_leaks
+from cohlab.platform.corpus.leaks.samples import Screened, check_prepared, stored_leaks
 
 __all__ = [
     "Removal",

@@ -1,1 +1,8 @@
-"""The stages of `prepare`, most of them on Ray Data."""
+"""The stages of `prepare`, in the order in which pipeline.py runs them.
+
+1. tokenized_input.py: every record as sentences and tokens. Its Ray tasks run blocks.py.
+2. assembly.py: the splits (splits.py), the vocabulary and its vectors (vocabulary.py), and token ids.
+3. sentence_vectors.py and parses.py, if they are asked for.
+
+All but the second run on Ray Data (ray_data.py), on the `Cluster` (cluster.py) that the caller supplies.
+"""

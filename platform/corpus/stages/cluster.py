@@ -1,22 +1,26 @@
-"""What the stages need of the Ray that they run on. `execution.preparing` supplies it."""
+"""What the stages need to know of the Ray cluster that they run on. `execution.preparing` supplies it."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
+    """The cores and GPUs of some nodes."""
+
     cores: int
     gpus: int
-    options: dict[str, Any]  # that keep a task or an actor to these
+    placement: dict[str, Any]  # the Ray options that keep a task or an actor on those nodes
 
 
 class Cluster(Protocol):
+    """A local Ray, or a cluster of several nodes."""
+
     def session(self) -> AbstractContextManager[None]:
-        """Have Ray running within the block. The other methods are called there."""
+        """Have Ray running within the block. The other methods may be called only there."""
 
-    def driver_only(self) -> Room | None:
-        """The driver's node, if there may be others, which lack its files."""
+    def driver_capacity(self) -> Capacity | None:
+        """Return the capacity of the driver's node if there may be other nodes, which lack its files."""
 
-    def room(self, folder: Path | None, gpus: bool) -> Room:
-        """The nodes that have `folder`. GPUs are counted only if they are wanted."""
+    def capacity(self, folder: Path | None, use_gpus: bool) -> Capacity:
+        """Return the capacity of the nodes that have `folder`, or of all nodes."""

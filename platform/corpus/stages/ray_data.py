@@ -17,13 +17,15 @@ import ray.data
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.stages.cluster import Cluster
 
+Step = Callable[[Any], Iterable[object]]  # turns one object into any number of others
+
 _BLOCK_BYTES = 1 << 20  # a task hands on what it has as soon as it has this much
 
 
 @contextmanager
 def data_session(cluster: Cluster) -> Iterator[None]:
     """Have Ray running, and Ray Data set up for the datasets made within the block."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # it copies its own old fields
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Ray copies its own deprecated fields
         context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.enable_operator_progress_bars = False
     context.print_on_execution_start = context.enable_auto_log_stats = False
@@ -38,35 +40,22 @@ def data_session(cluster: Cluster) -> Iterator[None]:
         logger.setLevel(level)
 
 
-def cluster_count(resource: str) -> int:
-    return int(ray.cluster_resources().get(resource, 0))
+def cluster_cores() -> int:
+    """Return the number of cores on the running nodes, and at least one."""
+    return max(int(ray.cluster_resources().get("CPU", 0)), 1)
 
 
-def _row(item: object) -> pa.Table:
-    return pa.table({"item": pa.array([pickle.dumps(item, protocol=5)], pa.large_binary())})
+def dataset_of(items: Iterable[object], *, backpressure: bool = False) -> ray.data.Dataset:
+    """Return a dataset with a block for each object.
 
-
-def _items(batch: pa.Table) -> Iterator[Any]:
-    return (pickle.loads(each.as_buffer()) for each in batch["item"])
-
-
-def dataset_of(items: Iterable[object], *, budgeted: bool = False) -> ray.data.Dataset:
-    """`budgeted` holds back a step that outruns the next; the price is that workers start one by one."""
-    ray.data.DataContext.get_current().op_resource_reservation_enabled = budgeted
-    blocks: list[Any] = [ray.put(_row(each)) for each in items]
+    `backpressure` holds back a step that outruns the next. The price is that workers start one by one.
+    """
+    ray.data.DataContext.get_current().op_resource_reservation_enabled = backpressure
+    blocks: list[Any] = [ray.put(_to_row(item)) for item in items]
     return ray.data.from_arrow_refs(blocks)
 
 
-def _apply(step: Callable[[Any], Iterable[object]], batch: pa.Table) -> Iterator[pa.Table]:
-    """A user's mistake travels as a result: Ray would wrap and log an exception."""
-    try:
-        for item in _items(batch):
-            yield from map(_row, [item] if isinstance(item, UserError) else step(item))
-    except UserError as error:
-        yield _row(UserError(str(error)))
-
-
-def flat_map(dataset: ray.data.Dataset, step: Callable[[Any], Iterable[object]], **options: Any) -> ray.data.Dataset:
+def flat_map(dataset: ray.data.Dataset, step: Step, **options: Any) -> ray.data.Dataset:
     """Replace each object by those that `step` yields for it. `options` are those of `map_batches`."""
 
     def apply(batch: pa.Table) -> Iterator[pa.Table]:
@@ -76,18 +65,16 @@ def flat_map(dataset: ray.data.Dataset, step: Callable[[Any], Iterable[object]],
 
 
 def flat_map_in_actors(
-    dataset: ray.data.Dataset,
-    make_step: Callable[[], Callable[[Any], Iterable[object]]],
-    actors: int,
-    **options: Any,
+    dataset: ray.data.Dataset, make_step: Callable[[], Step], actors: int, **options: Any
 ) -> ray.data.Dataset:
-    """As `flat_map`, for a step that is costly to make: each actor makes it once."""
+    """Do as `flat_map` does, for a step that is costly to make: each actor makes it once."""
 
     class Apply:
-        step: Callable[[Any], Iterable[object]] | None = None
+        step: Step | None = None
 
         def run(self, item: object) -> Iterable[object]:
-            self.step = self.step or make_step()
+            if self.step is None:
+                self.step = make_step()
             return self.step(item)
 
         def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
@@ -98,9 +85,29 @@ def flat_map_in_actors(
 
 
 def results(dataset: ray.data.Dataset) -> Iterator[Any]:
-    """The dataset's objects, in the order in which they are finished."""
+    """Yield the dataset's objects in the order in which they are finished, and raise any `UserError` of a step."""
     for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        for item in _items(batch):
+        for item in _from_rows(batch):
             if isinstance(item, UserError):
                 raise item
             yield item
+
+
+def _apply(step: Step, batch: pa.Table) -> Iterator[pa.Table]:
+    """Run `step` on a batch. A user's mistake travels on as a result, since Ray would wrap and log an exception."""
+    try:
+        for item in _from_rows(batch):
+            if isinstance(item, UserError):
+                yield _to_row(item)
+            else:
+                yield from map(_to_row, step(item))
+    except UserError as error:
+        yield _to_row(UserError(str(error)))
+
+
+def _to_row(item: object) -> pa.Table:
+    return pa.table({"item": pa.array([pickle.dumps(item, protocol=5)], pa.large_binary())})
+
+
+def _from_rows(batch: pa.Table) -> Iterator[Any]:
+    return (pickle.loads(cell.as_buffer()) for cell in batch["item"])
