@@ -33,17 +33,19 @@ PARSES_SCHEMA = pa.schema({"parses": pa.list_(pa.list_(PARSED_WORD))})
 
 def group_numbers(table: pa.Table) -> NDArray[np.int64]:
     """Number the groups of a table's rows from 0, as they first appear. A row without a `group` is one of its own."""
-    first_rows = np.arange(len(table))
-    if "group" in table.column_names:
-        rows = np.flatnonzero(table["group"].is_valid().to_numpy())
-        names = table["group"].drop_null().combine_chunks().dictionary_encode().indices.to_numpy()
-        first_rows[rows] = rows[np.unique(names, return_index=True)[1]][names]
+    first_rows = np.arange(len(table))  # for each row, the first row of its group
+    grouped_rows = np.flatnonzero(table["group"].is_valid().to_numpy())
+    group_of = table["group"].drop_null().combine_chunks().dictionary_encode().indices.to_numpy()
+    _, firsts = np.unique(group_of, return_index=True)
+    first_rows[grouped_rows] = grouped_rows[firsts][group_of]
     is_first = first_rows == np.arange(len(table))
     return (np.cumsum(is_first) - 1)[first_rows]
 
 
 @dataclass(frozen=True)
 class Documents:
+    """Some rows of a table of documents. Indexing selects among them, and copies no text."""
+
     table: pa.Table  # the columns of the schemas, `parses` only if it was made; sentences are in their true order
     rows: NDArray[np.int64]  # the selected rows
     offsets: NDArray[np.int64]  # row i holds sentences offsets[i] to offsets[i + 1] of the table
@@ -58,8 +60,7 @@ class Documents:
         vectors: NDArray[np.floating] | None = None,
         parses: pa.Table | None = None,
     ) -> "Documents":
-        if "group" not in text.column_names:  # a corpus of an earlier release
-            text = text.append_column("group", pa.nulls(len(text), pa.string()))
+        """Return all the documents of tables that have `TEXT_SCHEMA`, `TOKENS_SCHEMA` and `PARSES_SCHEMA`."""
         if parses is not None:
             text = text.append_column("parses", parses["parses"])
         sizes = pc.list_value_length(tokens["tokens"]).to_numpy()
@@ -75,7 +76,7 @@ class Documents:
 
     @property
     def sizes(self) -> NDArray[np.int64]:
-        """Sentences in each document."""
+        """The number of sentences in each document."""
         return self.offsets[self.rows + 1] - self.offsets[self.rows]
 
     @property
@@ -89,12 +90,13 @@ class Documents:
         return self.groups % 2
 
     def column(self, name: str) -> pa.Array:
+        """Return a column's values for the selected documents."""
         # `take` would first join all the chunks, copying the whole mapped column.
         column = self.table[name]
         chunks = [chunk for row in self.rows.tolist() for chunk in column.slice(row, 1).chunks]
         return pa.chunked_array(chunks, column.type).combine_chunks()
 
     def sentence_rows(self) -> NDArray[np.int64]:
-        """For each sentence of the selection, its row of `vectors`."""
+        """Return the row of `vectors` for each sentence of the selection."""
         sizes = self.sizes
         return np.repeat(self.offsets[self.rows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

@@ -1,23 +1,19 @@
-"""The files that a prepared corpus and the tokens of an input must have."""
-
-from pathlib import Path
+"""The files that a prepared corpus and a tokenized input must have, and the check that they are whole."""
 
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import Damaged, Flaw, flaws, reading
 from cohlab.platform.store.storage import Location, entries, read_json
 
-MANIFEST = "manifest.json"
-INITIAL, INHERITED = "initial.pt", "inherited.npy"  # see adapted.py
 FORMAT = 1
-
-
-def warnings_file(corpus: Path) -> Path:
-    """Where the warnings of a corpus are, if it was prepared before manifests held them."""
-    return corpus.parent / ".warnings" / f"{corpus.name}.json"
+MANIFEST = "manifest.json"
+# Only in a corpus that was adapted for fine-tuning (adapted.py):
+INITIAL = "initial.pt"  # the starting model's weights
+INHERITED = "inherited.npy"  # the hashes of what it was trained on
+INHERITED_DEV = "inherited_dev.npy"  # the hashes of its dev documents; optional
 
 
 def corpus_flaws(folder: Location) -> list[Flaw]:
-    """A corpus of another format has none that can be told."""
+    """Return a corpus's missing or damaged files. A corpus of an unknown format cannot be checked, and has none."""
     try:
         with reading(folder / MANIFEST, ""):
             manifest = read_json(folder / MANIFEST)
@@ -27,18 +23,25 @@ def corpus_flaws(folder: Location) -> list[Flaw]:
         return [Flaw(folder / MANIFEST, missing=False)]
     if manifest["format"] != FORMAT:
         return []
-    kinds = ["text.arrow", "tokens.arrow"]
-    kinds += ["vectors.npy"] if manifest["featurizer"].get("sentence_vectors") else []
-    kinds += ["parses.arrow"] if manifest["featurizer"].get("parser") else []
-    whole = ["vocabulary.json", "embeddings.npy", *([INITIAL, INHERITED] if "lineage" in manifest else [])]
-    return _flaws(folder, *whole, *(f"{split}.{kind}" for split in SPLITS for kind in kinds))
+
+    needed = ["vocabulary.json", "embeddings.npy"]
+    if "lineage" in manifest:
+        needed += [INITIAL, INHERITED]
+    for split in SPLITS:
+        needed += [f"{split}.text.arrow", f"{split}.tokens.arrow"]
+        if manifest["featurizer"].get("sentence_vectors"):
+            needed.append(f"{split}.vectors.npy")
+        if manifest["featurizer"].get("parser"):
+            needed.append(f"{split}.parses.arrow")
+    return _folder_flaws(folder, needed)
 
 
 def tokens_flaws(folder: Location) -> list[Flaw]:
-    return _flaws(folder, "documents.arrow", "words.arrow", "index.npz", "report.json")
+    """Return the missing or damaged files of a tokenized input."""
+    return _folder_flaws(folder, ["documents.arrow", "words.arrow", "index.npz", "report.json"])
 
 
-def _flaws(folder: Location, *needed: str) -> list[Flaw]:
-    """A hidden file is another program's: macOS puts a `._NAME` beside each file that it copies."""
-    others = (each.name for each in entries(folder) if not each.name.startswith("."))
-    return flaws(folder, dict.fromkeys([*needed, *others]))
+def _folder_flaws(folder: Location, needed: list[str]) -> list[Flaw]:
+    """Check the needed files and any others. Hidden ones are not cohlab's: macOS adds a `._NAME` to what it copies."""
+    present = [file.name for file in entries(folder) if not file.name.startswith(".")]
+    return flaws(folder, dict.fromkeys([*needed, *present]))

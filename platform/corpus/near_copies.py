@@ -20,22 +20,23 @@ from cohlab.platform.corpus.records import Record
 Numbers = NDArray[np.int64]
 
 FEW_HOLDERS = 10  # a piece that more texts hold may be boilerplate
-ALIKE_SHARE = 0.3  # of the pairs of many texts are near copies, if they are versions of one text
-CORPUS_SHARE = 0.25  # a piece that many texts hold is boilerplate in any case if they are this much of the corpus
+ALIKE_SHARE = 0.3  # many texts are versions of one if at least this share of their pairs are near copies
+CORPUS_SHARE = 0.25  # a piece that is in more of the corpus than this is boilerplate, however alike its holders
 _PAIRS_AT_ONCE = 50_000
 
 
 def copy_clusters(pieces: Pieces) -> Numbers:
     """Number the documents so that near copies, and near copies of those, have the same number."""
-    _, firsts, text_of = np.unique(pieces.marks[pieces.starts], return_index=True, return_inverse=True)
+    # From here on, documents with the same letters and digits are one text.
+    _, firsts, text_of = np.unique(pieces.hashes[pieces.starts], return_index=True, return_inverse=True)
     shared = _SharedPieces(pieces, firsts)
     is_rare_sentence = ~shared.is_outline & (shared.holders[shared.piece] <= FEW_HOLDERS)
     firm = shared.links(is_rare_sentence)
-    loose = shared.links(~is_rare_sentence & ~shared.boilerplate()[shared.piece])
+    loose = shared.links(~is_rare_sentence & ~shared.boilerplate()[shared.piece])  # by outlines or common sentences
 
     # Texts that fill in one template each resemble a few others, and loose links would chain them all.
     clusters = _connected(np.hstack([firm, loose]), len(firsts))
-    is_chain = shared.are_many_unlike(np.argsort(clusters, kind="stable"), np.bincount(clusters))
+    is_chain = shared.are_large_and_diverse(np.argsort(clusters, kind="stable"), np.bincount(clusters))
     loose = loose[:, ~is_chain[clusters[loose[0]]]]
     return _connected(np.hstack([firm, loose]), len(firsts))[text_of]
 
@@ -49,7 +50,7 @@ class _SharedPieces:
         text_of[documents] = np.arange(len(documents))
         texts = np.repeat(text_of, pieces.counts)
         rows = np.flatnonzero(texts >= 0)
-        _, numbers, counts = np.unique(pieces.marks[rows], return_inverse=True, return_counts=True)
+        _, numbers, counts = np.unique(pieces.hashes[rows], return_inverse=True, return_counts=True)
         is_repeated = counts > 1
         is_shared = is_repeated[numbers]
         rows, columns = rows[is_shared], (np.cumsum(is_repeated) - 1)[numbers[is_shared]]
@@ -64,26 +65,29 @@ class _SharedPieces:
         self.is_outline: NDArray[np.bool_] = by_piece.data == self._lengths[self.holder]
 
     def links(self, entries: NDArray[np.bool_]) -> Numbers:
-        """The pairs of near copies [2, pairs] among the texts that share a piece in these entries."""
-        piece, holder, count = self.piece[entries], self.holder[entries], len(self._lengths)
+        """Return the pairs of near copies [2, pairs] among the texts that share a piece in these entries."""
+        piece = self.piece[entries]
+        holder = self.holder[entries]
+        count = len(self._lengths)
         links = []
         for step in range(1, FEW_HOLDERS):  # every pair of a piece's few holders, and the neighbours among many
             same_piece = piece[:-step] == piece[step:]
-            left, right = np.divmod(np.unique(holder[:-step][same_piece] * count + holder[step:][same_piece]), count)
+            pair_codes = np.unique(holder[:-step][same_piece] * count + holder[step:][same_piece])
+            left, right = np.divmod(pair_codes, count)
             are_copies = self.is_mostly_in(left, right) | self.is_mostly_in(right, left)
             links.append(np.stack([left[are_copies], right[are_copies]]))
         return np.hstack(links)
 
     def is_mostly_in(self, texts: Numbers, others: Numbers) -> NDArray[np.bool_]:
-        """Whether over half of each text is in the other text of its pair."""
-        found = np.zeros(len(texts), np.int64)
+        """Tell whether over half of each text is in the other text of its pair."""
+        shared_length = np.zeros(len(texts), np.int64)
         for start in range(0, len(texts), _PAIRS_AT_ONCE):
-            some = slice(start, start + _PAIRS_AT_ONCE)
-            found[some] = self._weights[texts[some]].multiply(self._weights[others[some]] > 0).sum(axis=1)
-        return 2 * found > self._lengths[texts]
+            step = slice(start, start + _PAIRS_AT_ONCE)
+            shared_length[step] = self._weights[texts[step]].multiply(self._weights[others[step]] > 0).sum(axis=1)
+        return 2 * shared_length > self._lengths[texts]
 
-    def are_many_unlike(self, members: Numbers, sizes: Numbers) -> NDArray[np.bool_]:
-        """Which sets hold many texts that are not versions of one. `members` lists the sets one after another.
+    def are_large_and_diverse(self, members: Numbers, sizes: Numbers) -> NDArray[np.bool_]:
+        """Tell which sets hold many texts that are not versions of one. `members` lists the sets one after another.
 
         Texts are numbered by their hashes, so the first few of a set are a random sample of it.
         """
@@ -91,14 +95,14 @@ class _SharedPieces:
         sample = ((np.cumsum(sizes) - sizes)[large, None] + np.arange(FEW_HOLDERS)).ravel()
         left, right = members[sample], members[sample + 1]
         are_alike = self.is_mostly_in(left, right) & self.is_mostly_in(right, left)
-        result = np.zeros(len(sizes), bool)
-        result[large] = are_alike.reshape(len(large), FEW_HOLDERS).mean(axis=1) < ALIKE_SHARE
-        return result
+        is_diverse = np.zeros(len(sizes), bool)
+        is_diverse[large] = are_alike.reshape(len(large), FEW_HOLDERS).mean(axis=1) < ALIKE_SHARE
+        return is_diverse
 
     def boilerplate(self) -> NDArray[np.bool_]:
-        """Which pieces many unrelated texts hold, as they do a disclaimer. Sharing one makes no near copies."""
+        """Tell which pieces many unrelated texts hold, as they do a disclaimer. Sharing one makes no near copies."""
         is_everywhere = self.holders > max(FEW_HOLDERS, CORPUS_SHARE * len(self._lengths))
-        return is_everywhere | self.are_many_unlike(self.holder, self.holders)
+        return is_everywhere | self.are_large_and_diverse(self.holder, self.holders)
 
 
 def _connected(links: Numbers, count: int) -> Numbers:
@@ -116,14 +120,14 @@ def joined_by_groups(copies: Numbers, groups: Hashes) -> Numbers:
 
 
 def cluster_keys(clusters: Numbers, hashes: Hashes) -> Hashes:
-    """For each document, the least hash in its cluster. That of a document that stands alone is its own."""
+    """Return for each document the least hash in its cluster, which is its own hash if it stands alone."""
     least = np.full(int(clusters.max(initial=0)) + 1, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(least, clusters, hashes)
     return least[clusters]
 
 
 def group_names(keys: Hashes) -> pa.Array:
-    """The `group` column for documents with these cluster keys: null where no other document has the key."""
+    """Return the `group` column for documents with these cluster keys: null where no other document has the key."""
     _, cluster_of, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     return pa.array(keys, mask=sizes[cluster_of] == 1).cast(pa.string())
 
@@ -133,5 +137,5 @@ def grouped(records: Iterable[Record]) -> list[Record]:
     listed = list(records)
     pieces = pieces_of([record.text for record in listed])
     clusters = joined_by_groups(copy_clusters(pieces), group_keys([record.group for record in listed]))
-    names = group_names(cluster_keys(clusters, pieces.marks[pieces.starts])).to_pylist()
+    names = group_names(cluster_keys(clusters, pieces.hashes[pieces.starts])).to_pylist()
     return [replace(record, group=name) for record, name in zip(listed, names, strict=True)]

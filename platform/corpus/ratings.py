@@ -22,11 +22,11 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _RATER_NAME = re.compile(r"\d|(^|[\W_])[A-Za-z]$|[a-z][A-Z]$")  # annot0, A3F9K, rater_b, raterB
-_LEAST_WORDS_OF_PROSE = 5
+_MIN_WORDS_OF_PROSE = 5
 
 
 class Rating(NamedTuple):
-    """What a rated text carries as its `cells`."""
+    """A text's mean rating, which its record carries as `cells`."""
 
     mean: float
     rows: int  # of the input, which all hold this text
@@ -51,7 +51,7 @@ def read_rated(source: str, reading: ReadConfig, rating: str, unread: Counter[st
     if reading.text_field is None:
         _refuse_another_rated_column(rows)
 
-    decimal_commas = _has_decimal_commas([value for row in rows for value in _values(row.cells[0])])
+    decimal_commas = _has_decimal_commas([value for row in rows for value in _rater_values(row.cells[0])])
     rated = []
     for row in rows:
         mean = _mean_rating(row.cells[0], rating, decimal_commas, row.where)
@@ -65,7 +65,7 @@ def read_rated(source: str, reading: ReadConfig, rating: str, unread: Counter[st
 
 
 def alike_groups(groups: Iterable[str | None]) -> tuple[str, str] | None:
-    """Return two names that may be one group, typed in two ways."""
+    """Return two names that may be one group typed in two ways, if there are any."""
     first_spelling: dict[str, str] = {}
     for name in filter(None, dict.fromkeys(groups)):
         bare = plain(unicodedata.normalize("NFKC", name))
@@ -79,7 +79,9 @@ def _copies(rows: Sequence[Record], *, by_group: bool) -> Iterable[list[Record]]
     by_text: dict[tuple[str | int, str | None], list[Record]] = defaultdict(list)
     for number, row in enumerate(rows):
         text = row.text if isinstance(row.text, str) else " ".join(row.text)
-        by_text[" ".join(text.split()) or number, row.group if by_group else None].append(row)
+        words = " ".join(text.split())
+        group = row.group if by_group else None
+        by_text[words or number, group].append(row)
     return by_text.values()
 
 
@@ -94,7 +96,7 @@ def _refuse_another_rated_column(rows: Sequence[Record]) -> None:
     for first, *others in _copies(rows, by_group=False):
         for other in others:
             for column, text in other.cells[1].items():
-                if len(text.split()) >= _LEAST_WORDS_OF_PROSE and text != first.cells[1].get(column):
+                if len(text.split()) >= _MIN_WORDS_OF_PROSE and text != first.cells[1].get(column):
                     raise UserError(
                         f"{other.where} has the same text as {first.where}, but another {column!r}, so that column "
                         f"may be what was rated. If it is, set {shlex.quote(f'data.text_field={column}')}. If these "
@@ -102,28 +104,28 @@ def _refuse_another_rated_column(rows: Sequence[Record]) -> None:
                     )
 
 
-def _values(cell: Any) -> Iterator[Any]:
+def _rater_values(cell: Any) -> Iterator[Any]:
     """Yield each rater's value in a cell. An object whose keys are not raters is yielded whole."""
     if isinstance(cell, dict) and all(_RATER_NAME.search(key) for key in cell):
         cell = list(cell.values())
     if isinstance(cell, list):
         for inner in cell:
-            yield from _values(inner)
+            yield from _rater_values(inner)
     elif not (is_blank(cell) or (isinstance(cell, str) and is_placeholder(cell))):
         yield cell
 
 
 def _mean_rating(cell: Any, column: str, decimal_commas: bool, where: str) -> float | Fault:
     numbers = []
-    for value in _values(cell):
+    for value in _rater_values(cell):
         number = _number(value, decimal_commas)
         if number is None:
-            return Fault("rating is not a number", where, _advice(value, column))
+            return Fault("rating is not a number", where, _not_a_number_advice(value, column))
         numbers.append(number)
     return fmean(numbers) if numbers else Fault("no rating", where, f"Its {column!r} is empty.")
 
 
-def _advice(value: Any, column: str) -> str:
+def _not_a_number_advice(value: Any, column: str) -> str:
     if not isinstance(value, dict):
         return f"Its {column!r} is {str(value)!r:.40}; write a plain number, such as 4 or 3.5."
     names = [f"{column}.{key}" for key in value]
@@ -134,20 +136,20 @@ def _advice(value: Any, column: str) -> str:
     )
 
 
-def _written(cell: str) -> str:
+def _normalized(cell: str) -> str:
     return cell.strip().replace("\N{MINUS SIGN}", "-")
 
 
 def _has_decimal_commas(values: Sequence[Any]) -> bool:
     """Tell whether commas are decimal: 1,250 could be either, but 3,5 beside it settles it, unless there are points."""
-    texts = [_written(value) for value in values if isinstance(value, str)]
+    texts = [_normalized(value) for value in values if isinstance(value, str)]
     if any("." in text and _NUMBER.fullmatch(text) for text in texts):
         return False
     return any(_WITH_COMMA.fullmatch(text) and not _THOUSANDS.fullmatch(text) for text in texts)
 
 
 def _number(value: Any, decimal_commas: bool) -> float | None:
-    text = _written(str(int(value) if isinstance(value, bool) else value))
+    text = _normalized(str(int(value) if isinstance(value, bool) else value))
     if decimal_commas:
         text = text.replace(",", ".")
     return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None

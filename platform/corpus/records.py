@@ -1,4 +1,4 @@
-"""What readers hand to the rest of the corpus package."""
+"""Records: what readers hand to the rest of the corpus package."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,14 +9,16 @@ SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """One document of an input, as it was read."""
+
     id: str
     text: str | list[str]  # raw, or already in sentences; may be blank
     where: str  # file and line, for messages
     categories: tuple[str, ...] = ()
     permutations: list[list[int]] | None = None  # the corpus's own shuffles, as orders of `text`
-    layout: str | None = None  # how its columns made the text, if one did not simply hold it
+    layout: str | None = None  # how the text was put together, if no single column held it
     cells: tuple[Any, ...] = ()  # of the further columns that were asked for, if its format has columns
-    split_cells: tuple[tuple[str, Any], ...] = ()  # (column, cell) where a column is called as split columns are
+    split_cells: tuple[tuple[str, Any], ...] = ()  # (column, cell) for columns with a split column's name
     split: Split | None = None  # as the record's own split column says
     group: str | None = None  # its value in the column that `group=` names
 

@@ -26,11 +26,11 @@ class ReadConfig(Config):
 
     @classmethod
     def within(cls, values: Mapping[str, Any]) -> Self:
-        """The settings of this class among `values`, which may hold others."""
+        """Return the settings of this class among `values`, which may hold others."""
         return cls(**{name: values[name] for name in cls.options() if name in values})
 
     def reading_key(self) -> dict[str, Any]:
-        """What the records depend on beyond `Source.fingerprint`, which holds each file's format and separator."""
+        """Return what the records depend on, beyond the formats and separators in `Source.fingerprint`."""
         return {name: getattr(self, name) for name in ("text_field", "on_error", "encoding", "split_field", "group")}
 
 
@@ -43,6 +43,8 @@ class SplitConfig(ReadConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class DataConfig(SplitConfig):
+    """Everything that a prepared corpus is made by."""
+
     source: str = option("lee", "a corpus name, file, folder, glob or URL")
     limit: int | None = option(None, "use a reproducible part of train of this many documents", low=1)
     categories: str | None = option(None, "use only training documents of these categories, as cs,math.CO")
@@ -59,4 +61,5 @@ class DataConfig(SplitConfig):
 
     @property
     def category_names(self) -> list[str]:
+        """The distinct names in `categories`, in lower case."""
         return sorted(set((self.categories or "").lower().replace(",", " ").split()))

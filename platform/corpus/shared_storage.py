@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws, warnings_file
+from cohlab.platform.corpus.integrity import MANIFEST, corpus_flaws
+from cohlab.platform.store.migrations.corpora import warnings_file
 from cohlab.platform.store.s3 import S3Path
 from cohlab.platform.store.storage import (
     Location,
@@ -17,6 +18,7 @@ from cohlab.platform.store.storage import (
     entries,
     home,
     read_json,
+    remove_atomically,
     remove_folder,
     storage,
 )
@@ -26,85 +28,70 @@ log = logging.getLogger("cohlab")
 
 @dataclass(frozen=True)
 class StoredCorpus:
+    """A corpus's folder, as a listing shows it."""
+
     folder: Location
     size: int  # bytes
     modified: float  # seconds since 1970
 
     @property
     def key(self) -> str:
-        """Its fingerprint. The rest of the folder's name is that of the input, which may have been renamed."""
-        return _key(self.folder)
+        """The corpus's fingerprint."""
+        return fingerprint_of(self.folder)
 
     def manifest(self) -> dict[str, Any]:
+        """Read the manifest as it is stored."""
         return read_json(self.folder / MANIFEST)
 
 
-def _key(folder: Location) -> str:
+def fingerprint_of(folder: Location) -> str:
+    """Return the end of a corpus folder's name. The rest is the name of the input, which may have been renamed."""
     return folder.name.rpartition("-")[2]
 
 
 def stored_corpora(root: Location | None = None) -> list[StoredCorpus]:
-    """The corpora of the storage, damaged or not, oldest first. `root=home()` lists this machine's copies.
-
-    In S3, one that has no manifest is still being copied.
-    """
+    """List the corpora of the storage, damaged or not, oldest first. `root=home()` lists this machine's copies."""
     folder = (root or storage()) / "corpora"
-    files: dict[str, list[StoredFile]] = defaultdict(list)
-    for each in entries(folder):
-        if "/" in each.name:
-            files[each.name.partition("/")[0]].append(each)
-    found = [
-        StoredCorpus(folder / name, sum(each.size for each in own), max(each.modified for each in own))
-        for name, own in files.items()
-        if not name.startswith(".")
-        and (isinstance(folder, Path) or any(each.name == f"{name}/{MANIFEST}" for each in own))
-    ]
-    return sorted(found, key=lambda each: each.modified)
+    files_by_corpus: dict[str, list[StoredFile]] = defaultdict(list)
+    for file in entries(folder):
+        if "/" in file.name and not file.name.startswith("."):
+            files_by_corpus[file.name.partition("/")[0]].append(file)
+    corpora = []
+    for name, files in files_by_corpus.items():
+        has_manifest = any(file.name == f"{name}/{MANIFEST}" for file in files)
+        if has_manifest or isinstance(folder, Path):  # in S3, one without a manifest is still being copied
+            size = sum(file.size for file in files)
+            corpora.append(StoredCorpus(folder / name, size, max(file.modified for file in files)))
+    return sorted(corpora, key=lambda corpus: corpus.modified)
 
 
-def remove_corpus(key: str) -> int:
-    """Remove a corpus from the storage, and this machine's copy of it. Returns the bytes freed."""
-    found = [each for root in {storage(), home()} for each in stored_corpora(root) if each.key == key]
-    for each in found:
-        discard(each.folder)
-        if isinstance(each.folder, Path):
-            warnings_file(each.folder).unlink(missing_ok=True)
-    return sum(each.size for each in found)
-
-
-def discard(folder: Location) -> None:
-    if isinstance(folder, S3Path):
-        (folder / MANIFEST).unlink(missing_ok=True)
-        remove_folder(folder)
-    else:  # under a draft's name, so that a removal that is cut short is finished by the next `prepare`
-        remove_folder(draft := folder.with_name(f".draft-removed-{folder.name}"))
-        remove_folder(folder.rename(draft))
-
-
-def find(local: Path, root: Location) -> Location | None:
-    """The shared corpus of which `local` is, or would be, a copy."""
-    return next((each.folder for each in stored_corpora(root) if each.key == _key(local)), None)
+def find(fingerprint: str, root: Location) -> Location | None:
+    """Return the folder of the corpus with this fingerprint, if the storage at `root` has it."""
+    return next((corpus.folder for corpus in stored_corpora(root) if corpus.key == fingerprint), None)
 
 
 def fetch(shared: Location, draft: Path) -> None:
+    """Copy a corpus from the shared storage into a local folder."""
     log.info("Fetching %s", shared)
-    for each in entries(shared):
-        (draft / each.name).parent.mkdir(parents=True, exist_ok=True)
-        copy_from(shared / each.name, draft / each.name)
+    for file in entries(shared):
+        (draft / file.name).parent.mkdir(parents=True, exist_ok=True)
+        copy_from(shared / file.name, draft / file.name)
 
 
 def publish(local: Path, root: Location) -> None:
     """Copy a corpus to the shared storage, unless it is there and whole."""
-    if shared := find(local, root):
-        if not (found := corpus_flaws(shared)):
+    if shared := find(fingerprint_of(local), root):
+        flaws = corpus_flaws(shared)
+        if not flaws:
             return
-        log.warning(f"{found[0]}, so the corpus is copied there again.")
+        log.warning(f"{flaws[0]}, so the corpus is copied there again.")
         discard(shared)
     target = root / "corpora" / local.name
     log.info("Copying the corpus to %s", target)
     if isinstance(target, S3Path):
-        for each in sorted(entries(local), key=lambda each: each.name == MANIFEST):  # it marks the corpus as whole
-            (target / each.name).upload(local / each.name)
+        # The manifest goes last, as it says that the corpus is whole.
+        for file in sorted(entries(local), key=lambda file: file.name == MANIFEST):
+            (target / file.name).upload(local / file.name)
         return
     try:
         with atomically(target) as draft:
@@ -112,3 +99,22 @@ def publish(local: Path, root: Location) -> None:
     except OSError:
         if not target.exists():  # else another machine was first
             raise
+
+
+def remove_corpus(key: str) -> int:
+    """Remove a corpus from the storage, and this machine's copy of it. Return the bytes freed."""
+    copies = [corpus for root in {storage(), home()} for corpus in stored_corpora(root) if corpus.key == key]
+    for copy in copies:
+        discard(copy.folder)
+        if isinstance(copy.folder, Path):
+            warnings_file(copy.folder).unlink(missing_ok=True)
+    return sum(copy.size for copy in copies)
+
+
+def discard(folder: Location) -> None:
+    """Remove a cached folder so that no half of it can be taken for the whole."""
+    if isinstance(folder, S3Path):
+        (folder / MANIFEST).unlink(missing_ok=True)
+        remove_folder(folder)
+    else:
+        remove_atomically(folder)

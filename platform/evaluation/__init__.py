@@ -1,1 +1,8 @@
-"""Metrics, and the per-document results that they are computed from."""
+"""Score a model on documents, and sum the results up.
+
+batches.py shuffles documents into a model's input. scoring.py puts the model through its two tasks, ordering and
+discrimination, against the rival orders of permutations.py; harder.py adds closer rivals. That gives a row of `Results`
+for each document, from which metrics.py computes the metrics, and report.py their intervals and breakdowns.
+
+A new metric goes in metrics.py, whose docstring gives the steps.
+"""

@@ -15,8 +15,24 @@ from cohlab.platform.stats.scales import RATE
 PAPER_LENGTHS = {2: 10205, 3: 17492, 4: 20343, 5: 17862, 6: 14047, 7: 10147, 8: 7287, 9: 5091, 10: 3404}
 
 
+def report(results: Results) -> dict[str, Any]:
+    """Return all that is reported of one model's results."""
+    categories = grouped(results, "category")
+    summary = {
+        "documents": len(results),
+        "metrics": results.metrics(),
+        "intervals": intervals(results),
+        "weighted": weighted(results),
+        "by_length": grouped(results, "sentences"),
+        "by_category": categories if any(row["category"] for row in categories) else [],
+    }
+    if harder_tests := _harder_tests(results):
+        summary["harder"] = harder_tests
+    return summary
+
+
 def estimate(seeds: Sequence[Results], metric: str, weights: NDArray[np.float64] | float = 1.0) -> Estimate:
-    """Return a metric's mean over the runs of one system on the same documents, each with its weight."""
+    """Return a metric's mean over the seeds of one system. All are scored on the same documents, with `weights`."""
     numerators = np.array([results.ratio(metric)[0] for results in seeds])
     _, denominators = seeds[0].ratio(metric)
     return Estimate.of(numerators * weights, denominators * weights, SCALES[metric], seeds[0].groups())
@@ -30,7 +46,7 @@ def intervals(results: Results) -> dict[str, list[float]]:
 def over_seeds(seeds: Sequence[Results]) -> dict[str, Any]:
     """Return each metric's mean over the seeds, with its 95% interval over seeds and documents."""
     estimates = {metric: estimate(seeds, metric) for metric in METRICS}
-    weighted_scores = [scores for results in seeds if (scores := weighted(results))]
+    weighted_scores = list(filter(None, map(weighted, seeds)))
     weighted_means = None
     if weighted_scores:
         weighted_means = {metric: fmean(scores[metric] for scores in weighted_scores) for metric in METRICS}
@@ -43,29 +59,14 @@ def over_seeds(seeds: Sequence[Results]) -> dict[str, Any]:
     }
 
 
-def harder(results: Results) -> list[dict[str, Any]]:
-    """Return a row for each test of harder.py that was run. If no document is long enough, it has no accuracy."""
-    rows = []
-    for test in (name.removesuffix("_pairs") for name in results.table.column_names if name.endswith("_pairs")):
-        taking = results.where(results.column(f"{test}_pairs") > 0)
-        wins, pairs = taking.column(f"{test}_wins"), taking.column(f"{test}_pairs")
-        rows.append(
-            {
-                "test": test,
-                "accuracy": float(wins.sum() / pairs.sum()) if len(taking) else None,
-                "interval": Estimate.of(wins, pairs, RATE, taking.groups()).interval() if len(taking) else None,
-                "documents": len(taking),
-                "pairs": int(pairs.sum()),
-                "too_short": len(results) - len(taking),
-            }
-        )
-    return rows
-
-
 def grouped(results: Results, column: str) -> list[dict[str, Any]]:
+    """Return the metrics for each value of a column, such as each length."""
     values = results.column(column)
-    groups = ((value, results.where(values == value)) for value in np.unique(values).tolist())
-    return [{column: value, "documents": len(group), **group.metrics()} for value, group in groups]
+    rows = []
+    for value in np.unique(values).tolist():
+        part = results.where(values == value)
+        rows.append({column: value, "documents": len(part), **part.metrics()})
+    return rows
 
 
 def length_weights(results: Results) -> NDArray[np.float64] | None:
@@ -73,24 +74,38 @@ def length_weights(results: Results) -> NDArray[np.float64] | None:
     sizes = results.column("sentences")
     if not set(PAPER_LENGTHS) <= set(sizes.tolist()):
         return None
-    return np.asarray(np.array([PAPER_LENGTHS.get(size, 0) for size in sizes.tolist()]) / np.bincount(sizes)[sizes])
+    counts_in_paper = np.array([PAPER_LENGTHS.get(size, 0) for size in sizes.tolist()])
+    return np.asarray(counts_in_paper / np.bincount(sizes)[sizes])
 
 
 def weighted(results: Results) -> dict[str, float] | None:
     """Return the metrics if lengths were distributed as in the paper; None unless all its lengths occur."""
-    if (weights := length_weights(results)) is None:
+    weights = length_weights(results)
+    if weights is None:
         return None
-    ratios = {metric: results.ratio(metric) for metric in METRICS}
-    return {metric: float(weights @ above / (weights @ below)) for metric, (above, below) in ratios.items()}
+    scores: dict[str, float] = {}
+    for metric in METRICS:
+        numerators, denominators = results.ratio(metric)
+        scores[metric] = float(weights @ numerators / (weights @ denominators))
+    return scores
 
 
-def report(results: Results) -> dict[str, Any]:
-    categories = grouped(results, "category")
-    return {
-        "documents": len(results),
-        "metrics": results.metrics(),
-        "intervals": intervals(results),
-        "weighted": weighted(results),
-        "by_length": grouped(results, "sentences"),
-        "by_category": categories if any(row["category"] for row in categories) else [],
-    } | ({"harder": rows} if (rows := harder(results)) else {})
+def _harder_tests(results: Results) -> list[dict[str, Any]]:
+    """Return a row for each test of harder.py that was run. If no document is long enough, it has no accuracy."""
+    tests = [name.removesuffix("_pairs") for name in results.table.column_names if name.endswith("_pairs")]
+    rows = []
+    for test in tests:
+        tested = results.where(results.column(f"{test}_pairs") > 0)
+        wins = tested.column(f"{test}_wins")
+        pairs = tested.column(f"{test}_pairs")
+        rows.append(
+            {
+                "test": test,
+                "accuracy": float(wins.sum() / pairs.sum()) if len(tested) else None,
+                "interval": Estimate.of(wins, pairs, RATE, tested.groups()).interval() if len(tested) else None,
+                "documents": len(tested),
+                "pairs": int(pairs.sum()),
+                "too_short": len(results) - len(tested),
+            }
+        )
+    return rows

@@ -1,4 +1,7 @@
-"""Put a model through both tasks on some documents."""
+"""A model's two tasks: to order shuffled sentences, and to tell the original order from rival ones.
+
+Shapes: D documents, of at most N sentences, with at most P rivals each.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from cohlab.models.base import Model, Reads
@@ -16,8 +20,14 @@ from cohlab.models.errors import UserError
 from cohlab.models.parts.devices import to_device
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import by_length, for_prediction
-from cohlab.platform.evaluation.metrics import METRICS, Results, ordering_columns
-from cohlab.platform.evaluation.permutations import shuffles
+from cohlab.platform.evaluation.metrics import (
+    DEFINITIONS,
+    METRICS,
+    Results,
+    discrimination_columns,
+    ordering_columns,
+)
+from cohlab.platform.evaluation.permutations import Orders, shuffles
 
 
 class Diverged(ArithmeticError):
@@ -26,19 +36,20 @@ class Diverged(ArithmeticError):
 
 @dataclass
 class Question:
-    """One batch with its answers; kept by callers that ask again after every epoch."""
+    """A batch with its true orders. Training keeps these, as it asks them again after every epoch."""
 
     documents: Documents
     batch: Batch
-    gold: Tensor
+    gold: Tensor  # [D, N]
 
     @cached_property
     def labels(self) -> dict[str, Any]:
+        """The columns of `Results` that describe the documents."""
         categories = self.documents.column("categories").to_pylist()
         return {
             "row": self.documents.rows,
             "id": self.documents.column("id"),
-            "category": [each[0].partition(".")[0] if each else "" for each in categories],
+            "category": [names[0].partition(".")[0] if names else "" for names in categories],
             "sentences": self.documents.sizes,
             "group": self.documents.column("group"),
             "half": self.documents.halves,
@@ -46,32 +57,63 @@ class Question:
 
     @cached_property
     def rivals(self) -> tuple[Tensor, Tensor]:
-        """Orders [D, 1 + P, N], the original first, and which of the P exist [D, P]."""
-        own = self.documents.column("permutations").to_pylist()
-        sizes, seeds = self.documents.sizes.tolist(), self.batch.seeds.tolist()
-        return self.against(
-            [given or shuffles(size, seed) for given, size, seed in zip(own, sizes, seeds, strict=True)]
-        )
+        """What `against` gives for the corpus's own permutations, or for random shuffles where it has none."""
+        given = self.documents.column("permutations").to_pylist()
+        documents = zip(given, self.documents.sizes.tolist(), self.batch.seeds.tolist(), strict=True)
+        return self.against([orders or shuffles(size, seed) for orders, size, seed in documents])
 
-    def against(self, each: list[list[list[int]]]) -> tuple[Tensor, Tensor]:
-        """The same for any rivals of each document, given as orders of its true sentences."""
+    def against(self, rivals: list[Orders]) -> tuple[Tensor, Tensor]:
+        """Return orders of the batch [D, 1 + P, N], the original first, and which of the rivals exist [D, P].
+
+        `rivals` holds, for each document, orders of its sentences as they stand in the text.
+        """
         sizes = self.documents.sizes.tolist()
-        counts = torch.tensor([len(orders) for orders in each])
-        places = np.tile(np.arange(max(sizes)), (len(each), 1 + int(counts.max()), 1))
-        for row, (orders, size) in enumerate(zip(each, sizes, strict=True)):
-            places[row, 1 : 1 + len(orders), :size] = np.reshape(orders, (-1, size))
-        shuffled = self.gold[:, None].expand(places.shape).gather(2, torch.from_numpy(places))
-        return shuffled, torch.arange(places.shape[1] - 1) < counts[:, None]
+        counts = torch.tensor([len(orders) for orders in rivals])
+        most_rivals = int(counts.max())
+        in_text = np.tile(np.arange(max(sizes)), (len(rivals), 1 + most_rivals, 1))
+        for row, (orders, size) in enumerate(zip(rivals, sizes, strict=True)):
+            in_text[row, 1 : 1 + len(orders), :size] = np.reshape(orders, (-1, size))
+        in_batch = self.gold[:, None].expand(in_text.shape).gather(2, torch.from_numpy(in_text))
+        return in_batch, torch.arange(most_rivals) < counts[:, None]
+
+
+def evaluate(model: Model[Any], documents: Documents, device: torch.device) -> Results:
+    """Return the model's results on both tasks."""
+    reads = model.reads(model.config)
+    return Results.join(answer(model, question, device) for question in questions(documents, reads))
 
 
 def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
-    """`documents` must have two or more sentences each."""
+    """Yield the documents in batches. Each must have two or more sentences."""
     for indices in by_length(documents):
-        yield Question(documents[indices], *for_prediction(documents[indices], reads))
+        batch, gold = for_prediction(documents[indices], reads)
+        yield Question(documents[indices], batch, gold)
+
+
+@torch.no_grad()
+def answer(
+    model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS, encoded: Any = None
+) -> Results:
+    """Return the results of the tasks that `metrics` need. A caller that has the batch `encoded` may pass that."""
+    model.eval()
+    batch = question.batch.to(device)
+    if encoded is None:
+        encoded = model.encode(batch)
+    tasks = {DEFINITIONS[metric].task for metric in metrics}
+    columns = dict(question.labels)
+    if "discrimination" in tasks:
+        orders, exists = question.rivals
+        columns |= discrimination_columns(beats_rivals(model, batch, encoded, orders, device), exists.numpy())
+    else:  # a model that has diverged still gives orders, so only a score shows it
+        _finite_scores(model, batch, encoded, question.gold[:, None], device)
+    if "ordering" in tasks:
+        predicted = checked_order(model, batch, encoded).cpu().numpy()
+        columns |= ordering_columns(predicted, question.gold.numpy(), question.documents.sizes)
+    return Results(pa.table(columns))
 
 
 def checked_order(model: Model[Any], batch: Batch, encoded: Any) -> Tensor:
-    """An order that repeats a sentence has no discordant pair, so it would get a perfect tau."""
+    """Return the model's orders [D, N], if they are permutations. One that repeats a sentence would get a tau of 1."""
     order = model.order(batch, encoded)
     if order.shape == batch.mask.shape:
         order = order.where(batch.mask, batch.places)
@@ -80,26 +122,16 @@ def checked_order(model: Model[Any], batch: Batch, encoded: Any) -> Tensor:
     raise UserError(f"{type(model).__name__}.order must give a row for each document, with each of its sentences once.")
 
 
-@torch.no_grad()
-def answer(
-    model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS, encoded: Any = None
-) -> Results:
-    """Only the tasks that `metrics` need are run. A caller that has the batch `encoded` may pass that."""
-    model.eval()
-    batch, columns = question.batch.to(device), dict(question.labels)
-    encoded = model.encode(batch) if encoded is None else encoded
-    orders, exists = question.rivals if "discrimination" in metrics else (question.gold[:, None], None)
+def beats_rivals(
+    model: Model[Any], batch: Batch, encoded: Any, orders: Tensor, device: torch.device
+) -> NDArray[np.bool_]:
+    """Tell [D, P] where the first of `orders` [D, 1 + P, N] scores higher than each of the others."""
+    scores = _finite_scores(model, batch, encoded, orders, device)
+    return (scores[:, :1] > scores[:, 1:]).numpy()
+
+
+def _finite_scores(model: Model[Any], batch: Batch, encoded: Any, orders: Tensor, device: torch.device) -> Tensor:
     scores = model.score(batch, encoded, to_device(orders, device)).cpu()
     if not scores.isfinite().all():
         raise Diverged("the model's scores are not finite")
-    if exists is not None:
-        columns["wins"] = ((scores[:, :1] > scores[:, 1:]) & exists).sum(1).numpy()
-        columns["pairs"] = exists.sum(1).numpy()
-    if set(metrics) - {"discrimination"}:
-        predicted = checked_order(model, batch, encoded).cpu().numpy()
-        columns |= ordering_columns(predicted, question.gold.numpy(), question.documents.sizes)
-    return Results(pa.table(columns))
-
-
-def evaluate(model: Model[Any], documents: Documents, device: torch.device) -> Results:
-    return Results.join(answer(model, each, device) for each in questions(documents, model.reads(model.config)))
+    return scores

@@ -12,8 +12,8 @@ from scipy import stats
 from cohlab.platform.stats.intervals import ALPHA, Estimate, t_quantile, unseen_share
 from cohlab.platform.stats.scales import CORRELATION
 
-MOST_COMPARED = 2000  # the jackknife compares all pairs of this many documents; of more, it takes a sample
-FEWEST_FOR_FISHER = 5  # documents; with fewer the interval is the whole scale
+MAX_COMPARED = 2000  # the jackknife compares all pairs of this many documents; of more, it takes a sample
+MIN_FOR_FISHER = 5  # documents; with fewer the interval is the whole scale
 ALMOST_ONE = 1 - 1e-9
 
 Values = NDArray[np.float64]
@@ -21,10 +21,12 @@ Rows = NDArray[np.int64]
 
 
 def varies(values: Values) -> bool:
+    """Say whether any two of the values differ."""
     return bool((values != values[:1]).any())
 
 
 def rows_by_group(labels: Sequence[Hashable]) -> list[Rows]:
+    """Return the rows that have each label, in the order in which the labels first appear."""
     rows = defaultdict(list)
     for row, label in enumerate(labels):
         rows[label].append(row)
@@ -35,7 +37,7 @@ def overall(measure: Values, ratings: Values) -> dict[str, Any]:
     """Return Spearman's rho and Kendall's tau-b over all documents, with their 95% intervals."""
     spearman, kendall = _coefficients(measure, ratings)
     count = len(measure)
-    if count < FEWEST_FOR_FISHER:
+    if count < MIN_FOR_FISHER:
         return {"spearman": spearman, "kendall": kendall, "ci": [-1.0, 1.0], "kendall_ci": [-1.0, 1.0]}
     spearman_variance, kendall_variance = _jackknife_variances(measure, ratings)
     return {
@@ -64,7 +66,7 @@ def mean_of_groups(coefficients: Values) -> dict[str, Any]:
 
 
 def _coefficients(measure: Values, ratings: Values) -> tuple[float, float]:
-    """Return Spearman's rho and Kendall's tau-b. What tells no two documents apart agrees with nobody, and gets 0."""
+    """Return Spearman's rho and Kendall's tau-b. Both are 0 if the measure or the ratings are constant."""
     if not (varies(measure) and varies(ratings)):
         return 0.0, 0.0
     rho = np.corrcoef(stats.rankdata([measure, ratings], axis=1))[0, 1]
@@ -91,7 +93,7 @@ def _fisher_interval(coefficient: float, jackknife_variance: float, normal_varia
 
 def _jackknife_variances(measure: Values, ratings: Values) -> tuple[float, float]:
     """Return the variances of rho and tau-b, from how each changes when one document is left out."""
-    rows = np.random.default_rng(0).permutation(len(measure))[:MOST_COMPARED]
+    rows = np.random.default_rng(0).permutation(len(measure))[:MAX_COMPARED]
     measure_signs, rating_signs = (np.sign(values[rows, None] - values[rows]) for values in (measure, ratings))
 
     def pair_products(first: Values, second: Values) -> Values:

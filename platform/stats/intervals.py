@@ -22,14 +22,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from cohlab.platform.stats.looks import shares
+from cohlab.platform.stats.looks import error_shares
 from cohlab.platform.stats.scales import Scale
 
 ALPHA = 0.05
 SMALLEST_P = 1e-12
 
 Side = Literal[-1, 1]  # below the estimate, or above it
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -63,16 +62,23 @@ class Estimate:
         `numerators` are [seeds, documents], or [documents] for one run. Documents with the same number in `groups`
         are not independent, and count as one unit.
         """
-        above, below = np.atleast_2d(np.asarray(numerators, float)), np.asarray(denominators, float)
-        seeds, documents = above.shape
-        value = float(above.mean() / below.mean())
+        sums = np.atleast_2d(np.asarray(numerators, float))
+        sizes = np.asarray(denominators, float)
+        seeds, documents = sums.shape
+        value = float(sums.mean() / sizes.mean())
         if groups is not None:
-            above, below = np.array([np.bincount(groups, row) for row in above]), np.bincount(groups, below)
-        above, below = above[:, below > 0], below[below > 0]
-        count, weights = len(below), below / below.sum()
+            sums = np.array([np.bincount(groups, row) for row in sums])
+            sizes = np.bincount(groups, sizes)
+        # From here on a column is a unit: a document or a group.
+        sums = sums[:, sizes > 0]
+        sizes = sizes[sizes > 0]
+        count = len(sizes)
+        weights = sizes / sizes.sum()
 
-        errors = (above - value * below) / below.sum()  # the ratio, linearised: what each cell adds to its seed's score
-        by_seed, by_unit = errors.sum(axis=1), errors.mean(axis=0)
+        # The ratio, linearised: what each cell adds to its seed's score.
+        errors = (sums - value * sizes) / sizes.sum()
+        by_seed = errors.sum(axis=1)
+        by_unit = errors.mean(axis=0)
         # A heavy unit pulls the mean towards itself, which hides part of its error. The jackknife restores it.
         inflation = (count - 1) / count / np.square(1 - weights) if count > 1 else np.zeros(1)
         unit_variance = float(np.square(by_unit) @ inflation)
@@ -81,7 +87,7 @@ class Estimate:
             residuals = errors - by_unit - np.outer(by_seed, weights)
             residual_variance = float(np.square(residuals).sum(axis=0) @ inflation / (seeds - 1) / seeds)
             seed_variance = float(by_seed.var(ddof=1) / seeds)
-        _, repeats = np.unique((above.mean(axis=0) / below).round(9), return_counts=True)
+        _, repeats = np.unique((sums.mean(axis=0) / sizes).round(9), return_counts=True)
         return cls(
             value=value,
             scale=scale,
@@ -126,12 +132,14 @@ class Estimate:
         """Return how far the truth can lie on one side: farther only with a chance of `tail`, over all looks."""
         if self.units <= 1:
             return inf
-        seed_share, document_share = shares(self.seeds) if self.sequential else (1.0, 1.0)
-        seed_tail, document_tail = tail * seed_share, tail * document_share
+        seed_share, document_share = error_shares(self.seeds) if self.sequential else (1.0, 1.0)
+        seed_tail = tail * seed_share
+        document_tail = tail * document_share
+        # The two safeguards of the module's docstring: Wilson's shift, and the rule of three.
         shift = t_quantile(self.variance_units - 1, document_tail) ** 2 * max(0.0, side * self.skew) / 2
-        seen = shift + hypot(shift, self._document_error(document_tail))
-        unseen = unseen_share(self.units, 2 * document_tail) * self._surprise(side)
-        return hypot(self._seed_error(seed_tail), max(seen, unseen))
+        from_sample = shift + hypot(shift, self._document_error(document_tail))
+        from_unseen = unseen_share(self.units, 2 * document_tail) * self._surprise(side)
+        return hypot(self._seed_error(seed_tail), max(from_sample, from_unseen))
 
     def sampling_error(self, tail: float) -> float:
         """Return the error that a repeat of this experiment exceeds, on one side, with a chance of `tail`."""
@@ -139,7 +147,8 @@ class Estimate:
 
     def resized(self, seeds: int, documents: int) -> "Estimate":
         """Return what to expect of an experiment of another size."""
-        seed_ratio, document_ratio = self.seeds / seeds, self.documents / documents
+        seed_ratio = self.seeds / seeds
+        document_ratio = self.documents / documents
         residual_variance = self.residual_variance * seed_ratio * document_ratio
         return replace(
             self,

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import pairwise
 
 FIRST_LOOK = 3  # seeds
-HALF_SPENT = 7  # seeds
+HALF_SPENT = 7  # seeds, by which half of the error rate is used
 # The documents are the same at every look, so their error is made only once. Half, rather than all, because
 # the seeds' noise gives an error that is near the boundary a new chance to cross it each time.
 DOCUMENTS_SHARE = 0.5
@@ -24,15 +24,17 @@ def looks() -> Iterator[int]:
 
 
 def next_look(seeds: int) -> int:
+    """Return the number of seeds at the first look after this many."""
     return next(look for look in looks() if look > seeds)
 
 
 def _spent(seeds: int) -> float:
+    """Return the share of the error rate that all looks up to this one use: the alpha-spending function."""
     return 1 - 1 / (1 + ((seeds - FIRST_LOOK + 1) / (HALF_SPENT - FIRST_LOOK + 1)) ** 2)
 
 
 @cache
-def shares(seeds: int) -> tuple[float, float]:
+def error_shares(seeds: int) -> tuple[float, float]:
     """Return this look's shares of the error rate: for the noise of seeds, and for that of documents.
 
     A stop between two looks counts as the later one, taken early.

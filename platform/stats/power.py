@@ -9,11 +9,11 @@ from cohlab.platform.stats.looks import next_look
 from cohlab.platform.stats.verdicts import OPEN, Finding
 
 POWER = 0.8
-MOST_SEEDS = 10_000  # a forecast goes no further
+MAX_SEEDS = 10_000  # a forecast goes no further
 MOST_DOCUMENTS = 10**8
 # The documents' error may use this share of the distance to a verdict. Nearer to 1, the seeds needed have no bound.
-DOCUMENTS_AT_MOST = 0.85
-LEAST_HOPE = 0.1  # seeds are given up once the chance that they move the difference far enough is below this
+MAX_DOCUMENTS_SHARE = 0.85
+MIN_CHANCE = 0.1  # seeds are given up once the chance that they move the difference far enough is below this
 
 
 def minimum_detectable_effect(difference: Estimate, alpha: float) -> float | None:
@@ -26,9 +26,11 @@ def is_limited_by_documents(finding: Finding) -> bool:
     """Return whether a comparison is open, and no number of seeds is likely to settle it."""
     if finding.verdict != OPEN:
         return False
-    difference, size = finding.difference, abs(finding.difference.value)
-    drift = replace(difference, document_variance=0.0).sampling_error(LEAST_HOPE)
-    at_best, tail = _with_endless_seeds(difference), finding.alpha / 2
+    difference = finding.difference
+    size = abs(difference.value)
+    drift = replace(difference, document_variance=0.0).sampling_error(MIN_CHANCE)
+    at_best = _with_endless_seeds(difference)
+    tail = finding.alpha / 2
     towards_zero, away_from_zero = _sides(difference)
     may_show_effect = at_best.margin(tail, towards_zero) < size + drift
     may_be_negligible = at_best.margin(tail, away_from_zero) < finding.within - max(0.0, size - drift)
@@ -47,7 +49,7 @@ def sample_size_needed(finding: Finding) -> dict[str, int] | None:
         same_seeds = difference.resized(difference.seeds, documents)
         if documents > difference.documents and _would_settle(same_seeds, finding):
             return {"seeds": difference.seeds, "documents": documents}
-        if difference.seeds > 1 and _would_settle(_with_endless_seeds(same_seeds), finding, DOCUMENTS_AT_MOST):
+        if difference.seeds > 1 and _would_settle(_with_endless_seeds(same_seeds), finding, MAX_DOCUMENTS_SHARE):
             for seeds in _seed_counts(difference):
                 if _would_settle(difference.resized(seeds, documents), finding):
                     return {"seeds": seeds, "documents": documents}
@@ -92,5 +94,8 @@ def _document_counts(difference: Estimate) -> Iterator[int]:
 
 def _seed_counts(difference: Estimate) -> Iterator[int]:
     seeds = difference.seeds
-    while (seeds := next_look(seeds) if difference.sequential else ceil(seeds * 1.05)) <= MOST_SEEDS:
+    while True:
+        seeds = next_look(seeds) if difference.sequential else ceil(seeds * 1.05)
+        if seeds > MAX_SEEDS:
+            return
         yield seeds

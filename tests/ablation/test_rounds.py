@@ -16,7 +16,7 @@ REPEATS = 100
 
 def test_the_looks_share_one_error_rate():
     assert list(islice(looks.looks(), 8)) == [3, 4, 5, 6, 8, 10, 12, 15]
-    assert 0.999 < sum(looks.shares(each)[0] for each in islice(looks.looks(), 30)) <= 1
+    assert 0.999 < sum(looks.error_shares(each)[0] for each in islice(looks.looks(), 30)) <= 1
 
 
 @pytest.mark.parametrize(("world", "rows"), [("as on arXiv", 3), ("mostly documents", 1), ("as on accidents", 1)])

@@ -46,7 +46,7 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
     assert row["ci"][0] < row["ours"] == pytest.approx(0.399 + row["difference"])
     assert "not the paper's corpus" in found["notes"][0]
     assert any(note.startswith("Scores are not weighted") for note in found["notes"])
-    assert f"'{SLUG}' marks the first sentence only" in found["warnings"][0]
+    assert f"'{SLUG}' occurs in the first sentence only" in found["warnings"][0]
     assert f"Warning: {found['warnings'][0]}" in found["notes"]
 
     tracker = Tracker()

@@ -9,7 +9,7 @@ import toy
 import yaml
 
 import cohlab
-from cohlab.platform.corpus.adapted import extended
+from cohlab.platform.corpus.adapted import extend_vocabulary
 from cohlab.platform.corpus.document_hashes import seen_before, training_hashes
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.trained.trained_model import TrainedModel
@@ -118,7 +118,7 @@ def test_new_words_land_where_a_linear_map_of_the_shared_ones_puts_them():
     random = np.random.default_rng(0)
     own, words = random.normal(size=(3000, 4)).astype(np.float32), [f"w{n}" for n in range(3000)]
     true = own @ random.normal(size=(4, 6)).astype(np.float32)
-    vocabulary, vectors = extended(words[:2990][::-1], true[:2990][::-1], words, own)
+    vocabulary, vectors = extend_vocabulary(words[:2990][::-1], true[:2990][::-1], words, own)
     assert vocabulary[2990:] == words[2990:]
     np.testing.assert_allclose(vectors[2990:], true[2990:], atol=0.05)
 

@@ -185,7 +185,7 @@ def test_keeping_splits_that_are_not_there_is_said(corpus, config):
 
 def test_the_command_gives_the_stored_warnings(corpus, config, cli):
     words = ["prepare", f"data={config.source}", "data.word2vec_passes=2", "data.dimensions=8", "data.leaks=keep"]
-    assert any("'It works.' marks the last sentence only" in each for each in corpus.warnings)
+    assert any("'It works.' occurs in the last sentence only" in each for each in corpus.warnings)
     assert json.loads(cli(*words, "format=json")[1])["warnings"] == corpus.warnings
     assert "Warning: Position leak in abstracts.jsonl" in cli(*words)[1]
 

@@ -18,7 +18,7 @@ from cohlab.platform.corpus.document_hashes import (
 )
 from cohlab.platform.corpus.documents import group_numbers
 from cohlab.platform.corpus.near_copies import copy_clusters, grouped
-from cohlab.platform.corpus.pieces import marks, pieces_of
+from cohlab.platform.corpus.pieces import pieces_of, whole_text_hashes
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.settings import DataConfig
@@ -48,8 +48,8 @@ def clusters(texts):
 def prepare(tmp_path):
     """Prepares rows of JSON Lines in this process."""
 
-    def prepared(rows, **settings):
-        path = tmp_path / "rows.jsonl"
+    def prepared(rows, name="rows.jsonl", **settings):
+        path = tmp_path / name
         path.write_text("".join(json.dumps({"id": str(number)} | row) + "\n" for number, row in enumerate(rows)))
         config = DataConfig(source=str(path), dimensions=4, word2vec_passes=1, **settings)
         return pipeline.prepare(config, cluster=None).corpus
@@ -92,7 +92,7 @@ def test_a_changed_word_that_joins_two_sentences_leaves_a_near_copy():
 
 
 def test_case_and_punctuation_count_alike_in_ascii_and_beyond():
-    plain, accented = marks([["It's 3_km, A-B."], ["“it’s” 3 km — a b"]])  # noqa: RUF001
+    plain, accented = whole_text_hashes([["It's 3_km, A-B."], ["“it’s” 3 km — a b"]])  # noqa: RUF001
     assert plain == accented
 
 
@@ -152,6 +152,13 @@ def test_a_split_column_is_honoured_and_near_copies_leave_the_earlier_split(prep
     assert any("1 dev documents have a near copy" in warning for warning in corpus.warnings) == keep_splits
 
 
+@pytest.mark.parametrize("name", ["dev.jsonl", "test.jsonl"])
+def test_the_name_of_a_lone_file_does_not_override_its_split_column(prepare, name):
+    splits = ["train", "test", "train", "dev", "test"]
+    corpus = prepare(({"sentences": text(seed), "split": split} for seed, split in enumerate(splits)), name)
+    assert split_of(corpus) == dict(enumerate(splits))
+
+
 @pytest.mark.parametrize("sizes", [[5] * 40, [30] * 4, [150, 20, 20, 1]])
 def test_a_group_is_in_one_split_and_one_fold(prepare, sizes):
     authors = np.repeat(np.arange(len(sizes)), sizes)
@@ -183,7 +190,7 @@ def test_groups_that_cross_given_splits_leave_train_and_too_few_are_refused(prep
         prepare(rows("aabab", ["train"] * 5), group="author")
 
 
-def test_training_marks_know_revisions_and_nothing_that_was_held_out(prepare):
+def test_training_hashes_know_revisions_and_nothing_that_was_held_out(prepare):
     stock, draw = text("stock", [12] * 12), random.Random(0)
     mostly_stock = [[*draw.sample(stock, 2), *text(seed, (15,))] for seed in range(100, 300)]
     corpus = prepare({"sentences": each} for each in [*(text(seed, (25, 8)) for seed in range(100)), *mostly_stock])
@@ -234,6 +241,6 @@ def test_a_new_command_leaves_the_corpus_of_a_release_as_it_is(released):
     config = DataConfig(source="stories.jsonl", dimensions=8, word2vec_passes=2, leaks="keep")
     assert pipeline.prepare(config, cluster=None).corpus.fingerprint != fingerprint
     stored = prepared_corpus(fingerprint)
-    assert "marks the first sentence only" in warnings_of(stored)[0]
+    assert "the first sentence only" in warnings_of(stored)[0]
     assert stored.split("test").column("group").null_count == stored.manifest["documents"]["test"]
     assert seen_before(sentences(stored, "train"), training_hashes(stored)).all()

@@ -25,7 +25,7 @@ def test_a_planted_correlation_is_found():
 
 @pytest.mark.parametrize("most_compared", [400, 100])
 def test_a_planted_nothing_has_the_interval_of_theory(most_compared, monkeypatch):
-    monkeypatch.setattr(correlation, "MOST_COMPARED", most_compared)
+    monkeypatch.setattr(correlation, "MAX_COMPARED", most_compared)
     found = overall(*normal_pair(0, 400))
     assert found["ci"][0] < 0 < found["ci"][1]
     assert np.ptp(found["ci"]) == pytest.approx(2 * 1.96 / np.sqrt(399), rel=0.12)

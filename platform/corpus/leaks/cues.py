@@ -34,10 +34,13 @@ _AGREEING = 0.95  # of a cue's occurrences must share the text beside it
 
 
 class Cue(NamedTuple):
+    """Something that a sentence has or lacks, and that might tell its position."""
+
     kind: str  # one of KINDS
     text: str
 
     def pattern(self) -> re.Pattern[str]:
+        """Return the regular expression that finds the cue in a sentence."""
         literal = re.escape(self.text)
         if self.kind in _ANY_NUMBER:
             literal = literal.replace("0", r"\d+")
@@ -51,6 +54,7 @@ class CueLister:
         self._of_chunk: dict[str, frozenset[Cue]] = {}
 
     def cues(self, sentence: str) -> set[Cue]:
+        """Return every cue that the sentence has."""
         text = masked(sentence)
         cues = {Cue("sentence", text)}
         cues.update(Cue("start", text[:size]) for size in _SENTENCE_AFFIXES)
@@ -82,6 +86,7 @@ class Stretch(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The text, cut short for a message."""
         return self.text if len(self.text) <= _LONGEST_NAME else f"{self.text[:_LONGEST_NAME]}..."
 
     @property
@@ -141,9 +146,10 @@ def typical(occurrences: Sequence[Stretch]) -> Stretch:
 def _shared_start(texts: list[str]) -> tuple[int, list[int]]:
     """Return the length of the start that nearly all texts share, in any case and with any number, and which do."""
     folded = [_LONE_NUMBER.sub(lambda number: "0" * len(number[0]), text[:_LONGEST_STRETCH]).lower() for text in texts]
-    size, agreeing = 0, list(range(len(texts)))
+    size = 0
+    agreeing = list(range(len(texts)))
     while True:
-        ((character, count),) = Counter(folded[index][size : size + 1] for index in agreeing).most_common(1)
+        character, count = Counter(folded[index][size : size + 1] for index in agreeing).most_common(1)[0]
         if not character or count < _AGREEING * len(texts):
             return size, agreeing
         agreeing = [index for index in agreeing if folded[index][size : size + 1] == character]
@@ -152,7 +158,8 @@ def _shared_start(texts: list[str]) -> tuple[int, list[int]]:
 
 def excerpt(sentence: str, start: int, end: int) -> str:
     """Return that part of the sentence with a margin, and dots where it is cut."""
-    start, end = max(start - _MARGIN, 0), min(end, start + _LONGEST_NAME) + _MARGIN
+    end = min(end, start + _LONGEST_NAME) + _MARGIN
+    start = max(start - _MARGIN, 0)
     before = "..." if start > 0 else ""
     after = "..." if end < len(sentence) else ""
     return before + sentence[start:end] + after

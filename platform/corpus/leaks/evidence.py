@@ -19,12 +19,15 @@ Document = list[str]
 
 @dataclass(frozen=True)
 class Leak:
+    """Text that gives position away, as the guard found it in a sample."""
+
     what: str
     documents: int  # of the sample, that show it
     example: str
     rules: tuple[Rule, ...]  # that remove it; none if it cannot be removed
 
     def described(self, sample_size: int) -> str:
+        """Return the leak in words, with its frequency and an example."""
         share = self.documents / sample_size
         return f'{self.what}, in {share:.0%} of {sample_size:,} documents checked. For example: "{self.example}"'
 

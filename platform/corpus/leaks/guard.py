@@ -10,18 +10,19 @@ from cohlab.platform.corpus.leaks.places import find_late_cues, find_placed_cues
 
 SAMPLE = 400  # documents
 
-_MOST_SENTENCES = 4000  # long documents make a smaller sample
+_MAX_SENTENCES = 4000  # long documents make a smaller sample
 _HALF_SENTENCE = 200  # characters that are read from each end
-_MOST_WARNINGS = 3
+_MAX_WARNINGS = 3
 
 
 def sample_of(documents: Iterable[Sequence[str]]) -> list[Document]:
     """Return the first documents of two or more sentences, with single spaces and the middle of long sentences cut."""
-    sample, sentences = [], 0
+    sample = []
+    sentences = 0
     for document in islice((document for document in documents if len(document) > 1), SAMPLE):
         sample.append([" ".join(_shortened(sentence).split()) for sentence in document])
         sentences += len(document)
-        if sentences > _MOST_SENTENCES and len(sample) >= SMALL_SAMPLE:
+        if sentences > _MAX_SENTENCES and len(sample) >= SMALL_SAMPLE:
             break
     return sample
 
@@ -35,7 +36,7 @@ def _shortened(sentence: str) -> str:
 def find_leaks(sample: list[Document]) -> Iterator[Leak]:
     """Yield the leaks of documents that are in their true order.
 
-    One leak often fails several tests, as each number of a numbering keeps to a place. Only the first test speaks.
+    One leak often fails several tests, as each number of a numbering keeps to a place. Only the first is reported.
     """
     if numbering := next(find_numbering(sample), None):
         yield numbering
@@ -51,5 +52,5 @@ def leak_warnings(documents: Iterable[Sequence[str]], subject: str) -> list[str]
     return [
         f"Position leak in {subject}: {leak.described(len(sample))} It was kept, and a model can order by that alone, "
         "so scores are too high. Train and evaluate with data.leaks=remove to take it out."
-        for leak in islice(find_leaks(sample), _MOST_WARNINGS)
+        for leak in islice(find_leaks(sample), _MAX_WARNINGS)
     ]

@@ -9,7 +9,7 @@ from cohlab.platform.corpus.leaks.evidence import Document, Leak, documents_need
 from cohlab.platform.corpus.leaks.remedies import label_rules
 from cohlab.platform.corpus.leaks.rules import Rule
 
-_MOST_LABELS = 20
+_MAX_LABELS = 20
 
 
 def find_ordered_labels(sample: list[Document]) -> Leak | None:
@@ -21,7 +21,7 @@ def find_ordered_labels(sample: list[Document]) -> Leak | None:
     needed = documents_needed(len(sample))
     frequent = (word for word, rows in indices.items() if word and len(rows) >= needed)
     ordered: list[tuple[str, str, list[int]]] = []  # two labels, and the documents that have them in that order
-    for earlier, later in permutations(islice(frequent, _MOST_LABELS), 2):
+    for earlier, later in permutations(islice(frequent, _MAX_LABELS), 2):
         pairs = {row: (held, indices[later][row]) for row, held in indices[earlier].items() if row in indices[later]}
         hits = [row for row, (before, after) in pairs.items() if before[-1] < after[0]]
         chances = [1 / comb(len(before) + len(after), len(before)) for before, after in pairs.values()]

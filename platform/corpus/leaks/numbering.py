@@ -12,7 +12,8 @@ from cohlab.platform.corpus.leaks.evidence import Document, Leak, documents_need
 from cohlab.platform.corpus.leaks.rules import COUNTERS, Rule, masked
 
 # Counting from 1 through most of a text is so rare in prose that a few such documents are enough.
-_FROM_ONE_SHARE, _FROM_ONE_DOCUMENTS = 0.05, 8
+_FROM_ONE_SHARE = 0.05
+_FROM_ONE_DOCUMENTS = 8
 _COMMON_FORM = 0.05  # of the numbered documents; a form that is rarer cannot be told from a document's own text
 _END_CHARACTERS = 40
 _UNITS = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"]

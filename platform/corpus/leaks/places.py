@@ -17,7 +17,9 @@ from cohlab.platform.corpus.leaks.versions import are_versions
 BOILERPLATE = 0.2  # the share of documents that must show a whole sentence, which language hardly repeats
 
 # Trying every cue is costly, so a first look at a few documents, with lax limits, picks the suspects.
-_FIRST_LOOK, _LAX_NEEDED, _LAX_SURE = 60, 0.6, 0.75
+_FIRST_LOOK = 60  # documents
+_LAX_NEEDED = 0.6  # of the documents that a leak needs
+_LAX_SURE = 0.75  # in place of SURE
 _MANY = 0.6  # this share of the other sentences counts as most; the splitter also breaks where no separator is
 _PROSE = re.compile(r"[\w ,.'\u2019$%-]+")
 _FIRST_LATE_INDEX = 3
@@ -27,10 +29,12 @@ Holders = dict[int, list[int]]  # for each document that has a cue, the indices 
 
 
 class Place(NamedTuple):
+    """A part of a document, such as its last sentence, that a cue may keep to."""
+
     name: str
     boundary: int  # places that part a document alike share it: 0 is after the first sentence, -1 before the last
     fits: Callable[[list[int], int], bool]  # given the indices that hold the cue, and the number of sentences
-    is_exact: bool = True
+    is_exact: bool = True  # only one set of that many sentences fits
 
 
 def _is_most(held: list[int], size: int) -> bool:
@@ -68,7 +72,8 @@ class _PlacedCue:
 
     def rank(self) -> tuple[bool, int, bool, int, int, bool]:
         """Sort the best description of a leak first. A full stop is last, as another cue often displaces it."""
-        text, boundary = typical(self.occurrences).text, self.place.boundary
+        text = typical(self.occurrences).text
+        boundary = self.place.boundary
         is_stop = len(text) <= 2 and text[-1:] in STOPS
         is_anchored = self.cue.kind in ("start", "end")
         return is_stop, -len(self.holders), boundary not in (0, -1), abs(boundary), -len(text), is_anchored
@@ -76,9 +81,9 @@ class _PlacedCue:
 
 def find_placed_cues(sample: list[Document]) -> Iterator[Leak]:
     """Yield one leak for each place, though it shows as many cues: its letters, its brackets, its stop."""
-    placed = [placed for cue in _suspects(sample) if (placed := _placed(cue, sample, _PLACES, len(sample)))]
+    tested = (_placed(cue, sample, _PLACES, len(sample)) for cue in _suspects(sample))
     boundaries = set()
-    for best in sorted(placed, key=_PlacedCue.rank):
+    for best in sorted(filter(None, tested), key=_PlacedCue.rank):
         if best.place.boundary not in boundaries:
             boundaries.add(best.place.boundary)
             yield _leak(best, sample)
@@ -109,7 +114,7 @@ def _leak(placed: _PlacedCue, sample: list[Document]) -> Leak:
     shown = typical(placed.occurrences)
     held = {(row, index) for row, indices in placed.holders.items() for index in indices}
     rules = rules_for(placed.cue, placed.occurrences, sample, held)
-    return Leak(f"'{shown.name}' marks {placed.place.name}", len(placed.holders), excerpt(*shown), rules)
+    return Leak(f"'{shown.name}' occurs in {placed.place.name}", len(placed.holders), excerpt(*shown), rules)
 
 
 def _needed(sample_size: int, kind: str) -> float:
@@ -118,7 +123,8 @@ def _needed(sample_size: int, kind: str) -> float:
 
 def _suspects(sample: list[Document]) -> list[Cue]:
     """Return the cues that may keep to a place, by a first look."""
-    documents, lister = Random(0).sample(sample, min(_FIRST_LOOK, len(sample))), CueLister()
+    documents = Random(0).sample(sample, min(_FIRST_LOOK, len(sample)))
+    lister = CueLister()
     listed = [[lister.cues(sentence) for sentence in document] for document in documents]
     counts: Counter[Cue] = Counter()
     for document in listed:
@@ -135,11 +141,12 @@ def _suspects(sample: list[Document]) -> list[Cue]:
 
 
 def _holders(cue: Cue, sample: list[Document]) -> Holders:
-    search, piece = cue.pattern().search, max(cue.text.split("0"), key=len)  # looking for the piece first is faster
+    search = cue.pattern().search
+    required_text = max(cue.text.split("0"), key=len)  # looking for this first is faster
     holders: Holders = defaultdict(list)
     for row, document in enumerate(sample):
         for index, sentence in enumerate(document):
-            if piece in sentence and search(sentence):
+            if required_text in sentence and search(sentence):
                 holders[row].append(index)
     return holders
 
@@ -155,7 +162,9 @@ def _fitting(
             size = len(sample[row])
             if len(held) < size and place.fits(held, size):
                 hits[row] = held
-            elif (misses := misses + 1) > (1 - share) * len(holders) + 1:
+                continue
+            misses += 1
+            if misses > (1 - share) * len(holders) + 1:
                 break
         if hits and len(hits) >= share * len(holders):
             yield place, hits
@@ -170,8 +179,8 @@ def _placed(cue: Cue, sample: list[Document], places: list[Place], eligible: int
     """Return the first of the places that the cue keeps to, in enough of the `eligible` documents."""
     holders = _holders(cue, sample)
     for place, hits in _fitting(holders, sample, places, SURE):
-        shares = [(len(sample[row]), len(held)) for row, held in holders.items()]
-        chances = [1 / comb(size, held) if place.is_exact else 1 - held / size for size, held in shares]
+        counts = [(len(sample[row]), len(held)) for row, held in holders.items()]
+        chances = [1 / comb(size, held) if place.is_exact else 1 - held / size for size, held in counts]
         if len(hits) >= _needed(eligible, cue.kind) and is_sure(len(hits), chances):
             sentences = [sample[row][held[-1]] for row, held in hits.items()]
             occurrences = stretches(cue, sentences)

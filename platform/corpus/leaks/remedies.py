@@ -11,7 +11,8 @@ from cohlab.platform.corpus.leaks.evidence import Document
 from cohlab.platform.corpus.leaks.rules import STOPS, Rule, masked
 
 _NEARLY_ALL = 0.8
-_BOILERPLATE_WORDS, _BOILERPLATE_SHARE = 3, 0.5  # shared text of so many words and this share of its sentence
+_BOILERPLATE_WORDS = 3  # shared text is boilerplate if it has so many words
+_BOILERPLATE_SHARE = 0.5  # and is this share of its sentence
 _HEADING = Rule("METHODS:", "heading", starts="sentence")
 _LABEL_WORDS = r"(?:[^\W\d_][\w&/,'-]* ){0,3}[^\W\d_][\w&/'-]*"
 # The forms of a label, each with the share of documents that must show one. Prose can start with `Fig.` too.

@@ -34,7 +34,7 @@ _LEADING_PUNCTUATION = re.compile(r"^ *(?:[,;:.](?: +|$))*")
 
 @dataclass(frozen=True)
 class Rule:
-    """`kind` says how to read `text`.
+    """Text to remove wherever it matches. `kind` says how to read `text`.
 
     text: as it is, but a number stands for any number. exact: as it is. heading: any capitals before a colon, and
     `text` is only an example. One of `COUNTERS`: a number in `text` stands for a counter of that style.
@@ -56,6 +56,7 @@ class Rule:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
+        """The regular expression for the text to remove."""
         if self.kind == "heading":
             body = _HEADING
         elif self.kind == "exact":
@@ -65,13 +66,16 @@ class Rule:
         return re.compile(_STARTS[self.starts] + body + _ENDS[self.ends])
 
     @cached_property
-    def _piece(self) -> str:
+    def _required_text(self) -> str:
         """Text that every match has. Looking for it is much faster than the pattern."""
         return ":" if self.kind == "heading" else max(_DIGITS.split(self.text), key=len)
 
     def apply(self, sentence: str) -> str:
         """Return the sentence, which has single spaces, without the matches or the gaps that they would leave."""
-        if self._piece not in sentence or len(pieces := self.pattern.split(sentence)) == 1:
+        if self._required_text not in sentence:
+            return sentence
+        pieces = self.pattern.split(sentence)
+        if len(pieces) == 1:
             return sentence
         if self.drops_sentence:
             return ""

@@ -1,4 +1,4 @@
-"""Draw the guard's sample: from a prepared corpus, or from records as they pass."""
+"""The samples that the guard reads: from a prepared corpus, or from records as they pass."""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,8 @@ from random import Random
 from tempfile import TemporaryFile
 
 from cohlab.platform.corpus.leaks.guard import SAMPLE, find_leaks, leak_warnings, sample_of
-from cohlab.platform.corpus.leaks.planning import find_removal, refusal
-from cohlab.platform.corpus.leaks.removal import Removal
-from cohlab.platform.corpus.prepared import map_table
+from cohlab.platform.corpus.leaks.removal import Removal, find_removal, refusal
+from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.records import SPLITS, Record
 
@@ -38,7 +37,7 @@ class _Reservoir:
 def check_prepared(folder: Path, name: str, keep: bool) -> list[str]:
     """Return warnings of the leaks that a prepared corpus keeps. If it was to keep none, refuse one that is left."""
     if keep:
-        return stored_leaks(folder, name)
+        return leak_warnings(_stored_documents(folder), name)
     sample = sample_of(_stored_documents(folder))
     if leak := next(find_leaks(sample), None):
         reason = "It shows in the training documents, but not surely enough in the whole input to be removed"
@@ -46,15 +45,10 @@ def check_prepared(folder: Path, name: str, keep: bool) -> list[str]:
     return []
 
 
-def stored_leaks(folder: Path, name: str) -> list[str]:
-    """Return a warning for each leak in a prepared corpus."""
-    return leak_warnings(_stored_documents(folder), name)
-
-
 def _stored_documents(folder: Path) -> Iterator[list[str]]:
     """Yield a sample of train. Dev and test follow, and only fill up a small one."""
     for split in SPLITS:
-        column = map_table(folder / f"{split}.text.arrow")["sentences"]
+        column = Corpus(folder).text(split)["sentences"]
         for row in Random(0).sample(range(len(column)), min(SAMPLE, len(column))):
             yield column[row].as_py()
 
@@ -66,7 +60,9 @@ class Screened:
     """
 
     def __init__(self, records: Iterable[Record], subject: str, keep: bool, known: Removal | None = None) -> None:
-        self._records, self._subject, self._keep = records, subject, keep
+        self._records = records
+        self._subject = subject
+        self._keep = keep
         self.removal = known or Removal()
         self.count = 0
         self.warnings: list[str] = []
@@ -82,7 +78,8 @@ class Screened:
                 self.warnings = leak_warnings(reservoir.documents(), self._subject)
             else:
                 further = find_removal(reservoir.documents(), self._subject)
-                self.removal, self.warnings = self.removal + further, list(further.notes)
+                self.removal += further
+                self.warnings = list(further.notes)
             spool.seek(0)
             for _ in range(self.count):
                 yield self.removal.clean(pickle.load(spool))

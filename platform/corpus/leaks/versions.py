@@ -10,8 +10,9 @@ from typing import NamedTuple
 from cohlab.platform.corpus.leaks.cues import Stretch
 from cohlab.platform.corpus.leaks.evidence import Document
 
-_MOST_DOCUMENTS = 60  # more documents than this that are all alike come from a template, which is a leak
-_SHARED_WORDS, _SHARED_SHARE = 5, 0.4  # versions share so many long words, and this share of the shorter one's
+_MAX_DOCUMENTS = 60  # more documents than this that are all alike come from a template, which is a leak
+_SHARED_WORDS = 5  # versions share at least so many long words
+_SHARED_SHARE = 0.4  # and at least this share of the shorter one's
 _LONG_WORD = re.compile(r"[^\W\d_]{5,}")
 
 
@@ -30,7 +31,7 @@ class _Text(NamedTuple):
 
 def are_versions(documents: Sequence[Document], occurrences: Sequence[Stretch]) -> bool:
     """Say whether most of the documents, which have a cue at these occurrences, retell an earlier one."""
-    if len(documents) > _MOST_DOCUMENTS:
+    if len(documents) > _MAX_DOCUMENTS:
         return False
     rests = {sentence: sentence[:start] + sentence[end:] for sentence, start, end in occurrences}
     texts = []

@@ -34,6 +34,11 @@ def upgraded_text(text: pa.Table) -> pa.Table:
     return text.append_column("group", pa.nulls(len(text), pa.string()))
 
 
+def upgraded_results(results: pa.Table) -> pa.Table:
+    """Return a table of per-document results with a `group` column, which neither release had."""
+    return upgraded_text(results)
+
+
 def warnings_file(folder: Path) -> Path:
     """Return where the second release kept the leaks that it found in a corpus of the first."""
     return folder.parent / ".warnings" / f"{folder.name}.json"

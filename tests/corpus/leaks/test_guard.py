@@ -26,14 +26,16 @@ def labelled(document):
 
 
 PLANTED = {
-    "'<sep>' marks every sentence but the first": lambda d: [d[0], *(f"<sep> {each}" for each in d[1:])],
-    "'||' marks every sentence but the last": lambda d: [*(f"{each} ||" for each in d[:-1]), d[-1]],
-    "'blorp' marks the last sentence only": last(lambda each: f"{each} blorp"),
-    "'qzv' marks the last sentence only": last(glued),
-    "'~' marks the first sentence only": lambda d: [f"~{d[0]}", *d[1:]],
-    "'@@' marks the second sentence only": lambda d: [d[0], f"@@ {d[1]}", *d[2:]],
+    "'<sep>' occurs in every sentence but the first": lambda d: [d[0], *(f"<sep> {each}" for each in d[1:])],
+    "'||' occurs in every sentence but the last": lambda d: [*(f"{each} ||" for each in d[:-1]), d[-1]],
+    "'blorp' occurs in the last sentence only": last(lambda each: f"{each} blorp"),
+    "'qzv' occurs in the last sentence only": last(glued),
+    "'~' occurs in the first sentence only": lambda d: [f"~{d[0]}", *d[1:]],
+    "'@@' occurs in the second sentence only": lambda d: [d[0], f"@@ {d[1]}", *d[2:]],
     "'Property of Polar Press, ": lambda d: [*d, f"Property of Polar Press, {1900 + len(d[0]) % 99}."],
-    "'AIM:' marks the opening sentences": lambda d: [("AIM: " * (2 * n < len(d))) + each for n, each in enumerate(d)],
+    "'AIM:' occurs in the opening sentences": lambda d: [
+        ("AIM: " * (2 * n < len(d))) + each for n, each in enumerate(d)
+    ],
     "a line number stands at the start": lambda d: [f"s{len(d[0]) + n}: {each}" for n, each in enumerate(d)],
     "a line number stands at the end": lambda d: [f"{each} [{len(d) - n}]" for n, each in enumerate(d)],
     "the label 'HOW:' comes before 'WHAT:'": labelled,
@@ -58,7 +60,7 @@ def test_a_cue_in_most_documents_is_enough(news):
 def test_a_separator_is_found_though_some_sentences_lack_it(news):
     draw = Random(0)
     parted = [[each[0], *("[SEP] " * (draw.random() < 0.93) + text for text in each[1:])] for each in news]
-    assert "'[SEP]' marks most sentences but never the first" in leak_warnings(parted, "news")[0]
+    assert "'[SEP]' occurs in most sentences but never the first" in leak_warnings(parted, "news")[0]
 
 
 def test_a_cue_in_some_documents_is_language(news):

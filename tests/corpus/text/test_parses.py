@@ -14,7 +14,7 @@ from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.records import SPLITS, Record
-from cohlab.platform.corpus.stages import parses
+from cohlab.platform.corpus.stages import parses as parse_stage
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.evaluation.batches import for_prediction
 from cohlab.platform.runtime.runtime import TrainingData
@@ -35,7 +35,7 @@ def parses(*texts):
 
 @needs_parser
 def test_the_stage_gives_what_new_text_gets_and_runs_once(toy_corpus, local_ray, home, monkeypatch):
-    monkeypatch.setattr(parses, "_SENTENCES_PER_TASK", 100)
+    monkeypatch.setattr(parse_stage, "_SENTENCES_PER_TASK", 100)
     base = Corpus(toy_corpus)
     parsed = corpus_of("graph", base)
     assert parsed.fingerprint != base.fingerprint
@@ -46,7 +46,7 @@ def test_the_stage_gives_what_new_text_gets_and_runs_once(toy_corpus, local_ray,
         fresh = featurizer.documents(Record("", each, "") for each in stored.column("sentences").to_pylist())
         assert stored.column("parses") == fresh.column("parses")
         assert (stored.vectors == base.split(split).vectors).all()
-    monkeypatch.delattr(parsing, "add_parses")
+    monkeypatch.delattr(parse_stage, "add_parses")
     assert corpus_of("hmm", base) == corpus_of("hmm", parsed) == parsed
 
 
