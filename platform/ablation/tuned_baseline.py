@@ -64,7 +64,7 @@ def _were_seen(corpus: Corpus, split: Split, studied: Corpus) -> NDArray[np.bool
     seen = selection_hashes(studied)
     if set(removed_here.rules) - set(removed_there.rules):
         cleaned = [removed_here.apply(record.text) for record in prepared_records(studied, "train", "dev")]
-        seen = np.union1d(seen, pieces_of(cleaned).marks)
+        seen = np.union1d(seen, pieces_of(cleaned).hashes)
     return seen_before([removed_there.apply(record.text) for record in prepared_records(corpus, split)], seen)
 
 

@@ -69,7 +69,7 @@ def grouped(results: Results, column: str) -> list[dict[str, Any]]:
     return rows
 
 
-def length_weights(results: Results) -> NDArray[np.float64] | None:
+def _length_weights(results: Results) -> NDArray[np.float64] | None:
     """Return the documents' weights that give each length its share in the paper; None unless all its lengths occur."""
     sizes = results.column("sentences")
     if not set(PAPER_LENGTHS) <= set(sizes.tolist()):
@@ -80,7 +80,7 @@ def length_weights(results: Results) -> NDArray[np.float64] | None:
 
 def weighted(results: Results) -> dict[str, float] | None:
     """Return the metrics if lengths were distributed as in the paper; None unless all its lengths occur."""
-    weights = length_weights(results)
+    weights = _length_weights(results)
     if weights is None:
         return None
     scores: dict[str, float] = {}
