@@ -195,7 +195,7 @@ class _Overlap:
         return is_seen
 
     def _in_words(self, is_seen: NDArray[np.bool_]) -> str:
-        example = self._given[is_seen.argmax()]
+        example = self._given[int(is_seen.argmax())]
         return f"{is_seen.sum():,} of these {len(is_seen):,} documents, such as {example.where}"
 
     def _leave_out(self, is_seen: NDArray[np.bool_], reason: str, finding: str) -> None:

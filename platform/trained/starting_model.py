@@ -50,7 +50,7 @@ class StartingModel:
         pinned_fields = {name: revisions[value] for name, value in vars(network.config).items() if value in revisions}
         pinned_config = replace(network.config, **pinned_fields)
         self.config: Config = fine_tuning_defaults(pinned_config, was_fine_tuned=bool(self._trained.lineage))
-        self._config_fits = {self.config: True}
+        self._config_fits: dict[Config, bool] = {self.config: True}
 
     def _load_predictor(self, typed_model: str | None) -> Predictor:
         """A user's model is trained by a file, as in any training: the typed one, an export's own, or the run's."""
@@ -154,6 +154,7 @@ class StartingModel:
             sentence_vectors=self._predictor.featurizer.settings["sentence_vectors"],
             warnings=warnings,
             trained_on=self._trained_on,
+            chosen_on=lambda: np.zeros(0, np.uint64) if chosen_on is None else chosen_on,
             save_weights=lambda path: torch.save(states, path),
             removal=trained.removal,
         )

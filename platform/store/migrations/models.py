@@ -15,7 +15,7 @@ def upgraded_description(description: dict[str, Any]) -> dict[str, Any]:
     What was not recorded is None: `input`, and the `files` that a user's `code` opens. A user's model of the first
     release has no `code` at all, only the path of its file and that file's hash, `source`.
     """
-    upgraded = {"input": None, "warnings": []} | _upgraded_network(description)
+    upgraded: dict[str, Any] = {"input": None, "warnings": []} | _upgraded_network(description)
     upgraded["featurizer"] = upgraded_featurizer(description["featurizer"])
     return upgraded
 
