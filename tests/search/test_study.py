@@ -32,6 +32,7 @@ from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.loop import Epoch
 
+STARTED = {"model": "cbow", "corpus": "a", "seed": 0, "precision": "fp32"}  # a study's identity
 SECRET = "s3same"
 PASSWORD = f"{SECRET}@/%:{SECRET}"
 HOLDER = """
@@ -90,32 +91,32 @@ def complete(study, score=None):
 
 
 def test_a_trial_left_open_is_taken_up_again_and_the_budget_extends(either):
-    with TrialHistory.open("open", space(), SearchSettings(trials=2), {}) as study:
+    with TrialHistory.open("open", space(), SearchSettings(trials=2), STARTED) as study:
         complete(study, 0.4)
         trial = study.next_trial()
-    with TrialHistory.open("open", space(), SearchSettings(trials=2), {}) as study:
+    with TrialHistory.open("open", space(), SearchSettings(trials=2), STARTED) as study:
         assert study.remaining == 1
         again = complete(study, 0.5)
         assert (again.number, again.params) == (trial.number, trial.params)
         assert (study.remaining, study.stop_reason) == (0, "trials")
-    with TrialHistory.open("open", space(), SearchSettings(trials=5), {}) as study:
+    with TrialHistory.open("open", space(), SearchSettings(trials=5), STARTED) as study:
         assert study.remaining == 3
         assert study.next_trial().params != trial.params
 
 
 def test_trials_of_other_code_run_again_under_their_numbers_whatever_their_end(either, toy_corpus):
     search = Search(toy.job("cbow", toy_corpus), space(), SearchSettings())
-    with TrialHistory.open("mended", space(), SearchSettings(trials=4), {}) as study:
+    with TrialHistory.open("mended", space(), SearchSettings(trials=4), STARTED) as study:
         for state in ("complete", "pruned", "failed", "complete"):
             trial = study.next_trial()
             trial.metrics = {"tau": 0.9 - trial.number / 10}
             trial.job_key = search.trial_job(trial.params).key if trial.number == 3 else "of other code"
             study.finish(trial, state)
         points = [trial.params for trial in study.trials]
-    with TrialHistory.open("mended", space(), SearchSettings(trials=4), {}) as study:
+    with TrialHistory.open("mended", space(), SearchSettings(trials=4), STARTED) as study:
         study.reopen(study.outdated(search))
         assert (study.remaining, study.best_score) == (3, pytest.approx(0.6))
-    with TrialHistory.open("mended", space(), SearchSettings(trials=5), {}) as study:  # as after a kill
+    with TrialHistory.open("mended", space(), SearchSettings(trials=5), STARTED) as study:  # as after a kill
         assert study.outdated(search) == []
         again = [complete(study, 0.1) for _ in range(4)]
         assert [trial.number for trial in again] == [0, 1, 2, 4]
@@ -125,7 +126,7 @@ def test_trials_of_other_code_run_again_under_their_numbers_whatever_their_end(e
 
 def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either):
     def go_on(**sweeps):
-        with TrialHistory.open("changes", space(**sweeps), SearchSettings(), {}) as study:
+        with TrialHistory.open("changes", space(**sweeps), SearchSettings(), STARTED) as study:
             kept = {each.number for each in study.trials}
             while not study.stop_reason:
                 complete(study, 0.5)
@@ -153,17 +154,17 @@ def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either)
 )
 def test_it_stops_for_its_reason_even_if_resumed_at_every_trial(home, settings, scores, reason):
     for score in scores:
-        with TrialHistory.open("stops", space(), SearchSettings(**settings), {}) as study:
+        with TrialHistory.open("stops", space(), SearchSettings(**settings), STARTED) as study:
             assert study.stop_reason is None
             complete(study, score)
     assert (study.stop_reason, study.remaining) == (reason, 0)
 
 
 def test_a_warm_start_tries_the_best_of_another_corpus_first(home):
-    with TrialHistory.open("first", space(), SearchSettings(sampler="random"), {"corpus": "a"}) as study:
+    with TrialHistory.open("first", space(), SearchSettings(sampler="random"), STARTED | {"corpus": "a"}) as study:
         best = sorted((complete(study).params["dropout"] for _ in range(12)), reverse=True)
     narrower = space(dropout=Interval(0, best[1]))
-    with TrialHistory.open("second", narrower, SearchSettings(start_from="first"), {"corpus": "b"}) as study:
+    with TrialHistory.open("second", narrower, SearchSettings(start_from="first"), STARTED | {"corpus": "b"}) as study:
         assert [complete(study).params["dropout"] for _ in range(4)] == [0, *best[1:4]]
 
 
@@ -171,7 +172,7 @@ def test_the_sampler_knows_of_max_cost(home):
     """The score rises with the cost, so a sampler that did not would draw ever dearer trials."""
 
     def drawn(name, **limit):
-        with TrialHistory.open(name, space(), SearchSettings(trials=30, **limit), {}) as study:
+        with TrialHistory.open(name, space(), SearchSettings(trials=30, **limit), STARTED) as study:
             for _ in range(30):
                 trial = study.next_trial()
                 trial.metrics, trial.cost = {"tau": trial.params["dropout"]}, trial.params["dropout"]
@@ -186,7 +187,7 @@ def test_the_sampler_knows_of_max_cost(home):
 @pytest.mark.parametrize("pruner", ["median", "asha"])
 def test_pruning_remembers(home, pruner):
     def pruned(name, score):
-        with TrialHistory.open(name, space(), SearchSettings(pruner=pruner, grace=1), {}) as study:
+        with TrialHistory.open(name, space(), SearchSettings(pruner=pruner, grace=1), STARTED) as study:
             trial = study.next_trial()
             verdict = study.should_prune(trial, [Epoch(1, 1.0, score, score, 1, 1.0)])
             trial.metrics = {"tau": score}
@@ -216,7 +217,6 @@ def test_one_process_has_a_study_until_it_dies(either):
 
 
 LEE = {"source": "lee", "limit": None, "vectors": None}
-STARTED = {"model": "cbow", "corpus": "a", "seed": 0}
 SWEEPS = {"layers": Choice((1, 2)), "learning_rate": Interval(0.001, 0.1, True)}
 
 
@@ -263,7 +263,10 @@ def test_another_programs_study_is_left_alone(postgres, cli):
         optuna.create_study(storage=held.storage, study_name="theirs").optimize(lambda trial: 1.0, n_trials=1)
     status, _, err = cli("stored", "remove=studies/theirs")
     assert (status, "Nothing stored is named" in err) == (2, True)
-    with pytest.raises(UserError, match="is not cohlab's"), TrialHistory.open("theirs", space(), SearchSettings(), {}):
+    with (
+        pytest.raises(UserError, match="is not cohlab's"),
+        TrialHistory.open("theirs", space(), SearchSettings(), STARTED),
+    ):
         pass
 
 
@@ -271,12 +274,12 @@ def test_open_trials_that_wait_for_a_place_keep_their_checkpoints(toy_corpus, ho
     search = Search(toy.job("cbow", toy_corpus), space(), SearchSettings(trials=3))
     with Tracker.session() as tracker:
         parent = tracker.open("waiting", kind="study")
-        with TrialHistory.open("waiting", space(), SearchSettings(trials=3), {}) as study:
+        with TrialHistory.open("waiting", space(), SearchSettings(trials=3), STARTED) as study:
             trials = RunningTrials(search, study, parent, WeightRetention(study.stored.key, 1), lambda *shown: None)
             checkpoints = [trials.start(key).folder / "checkpoint.pt" for key in "abc"]
         for each in checkpoints:
             each.touch()
-        with TrialHistory.open("waiting", space(), SearchSettings(trials=3), {}) as study:
+        with TrialHistory.open("waiting", space(), SearchSettings(trials=3), STARTED) as study:
             retention = WeightRetention(study.stored.key, 1)
             retention.take_over(search.template)
             trials = RunningTrials(search, study, parent, retention, lambda *shown: None)
@@ -304,7 +307,7 @@ def test_a_wrong_address_is_explained_without_the_password(postgres, monkeypatch
 
 def test_a_driver_that_has_lost_its_lock_stops(postgres):
     def search_through_a_restart():
-        with TrialHistory.open("restarted", space(), SearchSettings(trials=2), {}) as study:
+        with TrialHistory.open("restarted", space(), SearchSettings(trials=2), STARTED) as study:
             trial = study.next_trial()
             postgres[1]("pg_ctl", "restart", "-t", "300", "-l", "log")
             study.stored.storage.engine.dispose()  # Optuna's own connections are made anew; the lock's is not
@@ -313,5 +316,5 @@ def test_a_driver_that_has_lost_its_lock_stops(postgres):
     with pytest.raises(StorageFailed, match="The same command goes on once it is back") as failure:
         search_through_a_restart()
     assert SECRET not in str(failure.value)
-    with TrialHistory.open("restarted", space(), SearchSettings(trials=2), {}) as study:
+    with TrialHistory.open("restarted", space(), SearchSettings(trials=2), STARTED) as study:
         assert [each.number for each in study.waiting] == [0]
