@@ -82,7 +82,7 @@ class _WantedColumns:
     def among(self, names: list[str], string_names: list[str]) -> list[str]:
         """Return the columns to store: all of them if none holds the text, so that the reader's message lists them."""
         columns = find_columns(tuple(names), self.text_field)
-        wanted = {*self.named, *further_columns(names, self.further, "The data")}
+        wanted: set[str | None] = {*self.named, *further_columns(names, self.further, "The data")}
         for role in columns:
             wanted.update(role if isinstance(role, tuple) else [role])
         if OTHER_TEXTS in self.further:

@@ -6,7 +6,7 @@ from cohlab.platform.store.storage import Location, entries, read_json
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-# Only in a corpus that was adapted for fine-tuning (adapted.py):
+# Only in a corpus that was adapted for fine-tuning (adaptation.py):
 INITIAL = "initial.pt"  # the starting model's weights
 INHERITED = "inherited.npy"  # the hashes of what it was trained on
 INHERITED_DEV = "inherited_dev.npy"  # the hashes of its dev documents; optional

@@ -1,8 +1,8 @@
 """Score a model on documents, and sum the results up.
 
-batches.py shuffles documents into a model's input. scoring.py puts the model through its two tasks, ordering and
-discrimination, against the rival orders of permutations.py; harder.py adds closer rivals. That gives a row of `Results`
-for each document, from which metrics.py computes the metrics, and report.py their intervals and breakdowns.
+batches.py shuffles documents into a model's input. tasks.py puts the model through its two tasks, ordering and
+discrimination, against the rival orders of permutations.py; harder_tests.py adds closer rivals. That gives a row of
+`Results` for each document, from which metrics.py computes the metrics, and report.py their intervals and breakdowns.
 
 A new metric goes in metrics.py, whose docstring gives the steps.
 """

@@ -91,7 +91,7 @@ def weighted(results: Results) -> dict[str, float] | None:
 
 
 def _harder_tests(results: Results) -> list[dict[str, Any]]:
-    """Return a row for each test of harder.py that was run. If no document is long enough, it has no accuracy."""
+    """Return a row for each harder test that was run. If no document is long enough, it has no accuracy."""
     tests = [name.removesuffix("_pairs") for name in results.table.column_names if name.endswith("_pairs")]
     rows = []
     for test in tests:

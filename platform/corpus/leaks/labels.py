@@ -31,8 +31,16 @@ def find_ordered_labels(sample: list[Document]) -> Leak | None:
         return None
     # All go at once: a label that was left alone could no longer be shown to keep an order.
     labels = sorted({label for earlier, later, _ in ordered for label in (earlier, later)})
+    # But a word of the prose, such as `The`, only seems ordered because the sentences after it open with a label.
+    labels = [label for label in labels if _documents_using(label, sample) < needed] or labels
     labelled = [sample[row][held[0]] for label in labels for row, held in indices[label].items()]
     rules = label_rules(labelled, sample) or tuple(Rule(label, "text", "sentence", "word") for label in labels)
     earlier, later, hits = ordered[0]
     example = excerpt(sample[hits[0]][indices[later][hits[0]][0]], 0, len(later))
     return Leak(f"the label '{earlier}' comes before '{later}'", len(hits), example, rules)
+
+
+def _documents_using(word: str, sample: list[Document]) -> int:
+    """Count the documents that have the word, in lower case, in the middle of a sentence."""
+    spaced = f" {word.lower()} "
+    return sum(any(spaced in sentence for sentence in document) for document in sample)

@@ -34,7 +34,7 @@ PLANTED = {
     "'@@' occurs in the second sentence only": lambda d: [d[0], f"@@ {d[1]}", *d[2:]],
     "'Property of Polar Press, ": lambda d: [*d, f"Property of Polar Press, {1900 + len(d[0]) % 99}."],
     "'AIM:' occurs in the opening sentences": lambda d: [
-        ("AIM: " * (2 * n < len(d))) + each for n, each in enumerate(d)
+        f"AIM: {sentence}" if 2 * n < len(d) else sentence for n, sentence in enumerate(d)
     ],
     "a line number stands at the start": lambda d: [f"s{len(d[0]) + n}: {each}" for n, each in enumerate(d)],
     "a line number stands at the end": lambda d: [f"{each} [{len(d) - n}]" for n, each in enumerate(d)],
