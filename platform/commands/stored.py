@@ -14,6 +14,8 @@ from cohlab.platform.config.requests import Request
 from cohlab.platform.housekeeping.stored_items import Item, size_of, stored_items
 from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block, Section
+from cohlab.platform.store.databases import MLFLOW_DATABASE
+from cohlab.platform.store.relocation import ARTIFACTS
 from cohlab.platform.store.storage import home
 
 LARGEST_SHOWN = 10
@@ -21,6 +23,8 @@ LARGEST_SHOWN = 10
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ListingResult(Result):
+    """What is stored, with the size of each item and what uses it."""
+
     items: list[dict[str, Any]]
     bytes: int
     mlflow_bytes: int
@@ -28,81 +32,98 @@ class ListingResult(Result):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RemovalResult(Result):
+    """What was removed, what stays because it is in use, and the bytes freed."""
+
     removed: list[str]
     kept: list[dict[str, Any]]
     bytes: int
 
 
 def stored(request: Request[StoredSettings]) -> ListingResult | RemovalResult:
+    """List what is stored, or remove the items that `remove=` names and that nothing uses."""
     settings = request.settings
-    items = [each for each in stored_items(settings.force) if settings.kind in (None, each.kind)]
+    items = [item for item in stored_items(settings.force) if settings.kind in (None, item.kind)]
     if settings.remove is None:
-        return _listing(items, every=settings.kind is not None)
+        return _listing(items, shows_all=settings.kind is not None)
     items = _named(items, settings.remove)
-    return _listing(items, every=True) if settings.dry_run else _removal(items)
+    return _listing(items, shows_all=True) if settings.dry_run else _removal(items)
 
 
-def _named(items: list[Item], given: str) -> list[Item]:
-    """A study's name may hold a comma or a star, so what is a name is never read as a list or a pattern."""
-    names = {each.name for each in items}
-    chosen = set()
-    for word in [given] if given in names else [each.strip() for each in given.split(",")]:
-        # The kind is never matched by a pattern: a lone star is too easily typed.
-        kind = word.partition("/")[0]
-        matches = {word} & names or {name for name in names if name.startswith(f"{kind}/") and fnmatchcase(name, word)}
+def _named(items: list[Item], typed: str) -> list[Item]:
+    """Return the items that a list of names and patterns stands for.
+
+    A study's name may hold a comma or a star, so what is a name is never read as a list or a pattern.
+    """
+    names = {item.name for item in items}
+    words = [typed] if typed in names else [word.strip() for word in typed.split(",")]
+    chosen: set[str] = set()
+    for word in words:
+        if word in names:
+            chosen.add(word)
+            continue
+        kind = word.partition("/")[0]  # never matched by a pattern: a lone star is too easily typed
+        matches = {name for name in names if name.startswith(f"{kind}/") and fnmatchcase(name, word)}
         if not matches:
             raise UserError(
                 f"Nothing stored is named '{word}', so nothing was removed. `cohlab stored` lists the names."
             )
         chosen |= matches
-    return [each for each in items if each.name in chosen]
+    return [item for item in items if item.name in chosen]
 
 
-def _row(item: Item, users: list[str]) -> dict[str, Any]:
-    return {"name": item.name, "kind": item.kind, "bytes": item.size, "about": item.about, "used_by": users}
-
-
-def _total(items: list[Item]) -> int:
-    return sum(each.size or 0 for each in items)
-
-
-def _few(users: list[str]) -> str:
-    return ", ".join(users[:2]) + (f" and {len(users) - 2} more" if len(users) > 2 else "")
-
-
-def _listing(items: list[Item], every: bool) -> ListingResult:
+def _listing(items: list[Item], shows_all: bool) -> ListingResult:
+    items_by_kind: dict[str, list[Item]] = defaultdict(list)
+    for item in sorted(items, key=lambda item: -(item.size or 0)):
+        items_by_kind[item.kind].append(item)
+    users = {item.name: item.users() for item in items}
     blocks: list[Block] = []
-    kinds: dict[str, list[Item]] = defaultdict(list)
-    for item in sorted(items, key=lambda each: -(each.size or 0)):
-        kinds[item.kind].append(item)
-    users = {each.name: each.users() for each in items}
-    for kind, own in kinds.items():
-        shown = [each for at, each in enumerate(own) if every or at < LARGEST_SHOWN or each.damaged]
-        rest = f" (the largest {LARGEST_SHOWN}; kind={kind} lists all)" if len(shown) < len(own) else ""
-        rows = [[each.name, each.size and decimal(each.size), each.about, _few(users[each.name])] for each in shown]
-        blocks.append(
-            Section(f"{kind}: {len(own):,}, {decimal(_total(own))}{rest}", ["name", "size", "what", "used by"], rows)
-        )
-    tracked = size_of(home() / "mlflow.db") + size_of(home() / "artifacts")
-    blocks.append(
-        f"These take {decimal(_total(items))}. MLflow's records and models in {home()} take {decimal(tracked)}."
-    )
-    listed = [_row(each, users[each.name]) for own in kinds.values() for each in own]
-    return ListingResult(items=listed, bytes=_total(items), mlflow_bytes=tracked, blocks=blocks, records=listed)
+    records = []
+    for kind, of_kind in items_by_kind.items():
+        blocks.append(_section(kind, of_kind, users, shows_all))
+        records += [_record(item, users[item.name]) for item in of_kind]
+    total = _total_size(items)
+    mlflow_bytes = size_of(home() / MLFLOW_DATABASE) + size_of(home() / ARTIFACTS)
+    blocks.append(f"These take {decimal(total)}. MLflow's records and models in {home()} take {decimal(mlflow_bytes)}.")
+    return ListingResult(items=records, bytes=total, mlflow_bytes=mlflow_bytes, blocks=blocks, records=records)
+
+
+def _section(kind: str, items: list[Item], users: dict[str, list[str]], shows_all: bool) -> Section:
+    """Return the table of one kind's items, which come largest first. A damaged one is always shown."""
+    shown = [item for rank, item in enumerate(items) if shows_all or rank < LARGEST_SHOWN or item.damaged]
+    title = f"{kind}: {len(items):,}, {decimal(_total_size(items))}"
+    if len(shown) < len(items):
+        title += f" (the largest {LARGEST_SHOWN}; kind={kind} lists all)"
+    rows = [[item.name, item.size and decimal(item.size), item.about, _first_few(users[item.name])] for item in shown]
+    return Section(title, ["name", "size", "what", "used by"], rows)
 
 
 def _removal(items: list[Item]) -> RemovalResult:
-    users = {each.name: each.remove() for each in items}
-    removed, kept = [each for each in items if not users[each.name]], [each for each in items if users[each.name]]
+    users = {item.name: item.remove() for item in items}
+    removed = [item for item in items if not users[item.name]]
+    kept = [item for item in items if users[item.name]]
     if not removed:
-        more = f", and the other {len(kept) - 1} are in use too" if len(kept) > 1 else ""
-        raise UserError(f"Nothing was removed: {kept[0].name} is used by {_few(users[kept[0].name])}{more}.")
-    for each in kept:
-        logging.getLogger("cohlab").warning(f"{each.name} stays: it is used by {_few(users[each.name])}.")
+        others = f", and the other {len(kept) - 1} are in use too" if len(kept) > 1 else ""
+        raise UserError(f"Nothing was removed: {kept[0].name} is used by {_first_few(users[kept[0].name])}{others}.")
+    for item in kept:
+        logging.getLogger("cohlab").warning(f"{item.name} stays: it is used by {_first_few(users[item.name])}.")
+    freed = _total_size(removed)
     return RemovalResult(
-        removed=[each.name for each in removed],
-        kept=[_row(each, users[each.name]) for each in kept],
-        bytes=_total(removed),
-        blocks=[f"Removed {len(removed):,} of {len(items):,}, which frees {decimal(_total(removed))}."],
-        records=[_row(each, users[each.name]) for each in items],
+        removed=[item.name for item in removed],
+        kept=[_record(item, users[item.name]) for item in kept],
+        bytes=freed,
+        blocks=[f"Removed {len(removed):,} of {len(items):,}, which frees {decimal(freed)}."],
+        records=[_record(item, users[item.name]) for item in items],
     )
+
+
+def _record(item: Item, users: list[str]) -> dict[str, Any]:
+    return {"name": item.name, "kind": item.kind, "bytes": item.size, "about": item.about, "used_by": users}
+
+
+def _total_size(items: list[Item]) -> int:
+    return sum(item.size or 0 for item in items)
+
+
+def _first_few(users: list[str]) -> str:
+    more = f" and {len(users) - 2} more" if len(users) > 2 else ""
+    return ", ".join(users[:2]) + more

@@ -9,10 +9,9 @@ from filelock import FileLock
 
 from cohlab.models.errors import UserError
 from cohlab.platform.store.damage import Flaw
-from cohlab.platform.store.databases import MLFLOW, backup_path, bring_up_to_date, opened
+from cohlab.platform.store.databases import MLFLOW, MLFLOW_DATABASE, backup_path, bring_up_to_date, opened
 from cohlab.platform.store.relocation import ARTIFACTS, relocate
-from cohlab.platform.store.storage import atomically, home
-from cohlab.platform.store.upgrades import MLFLOW_DATABASE
+from cohlab.platform.store.storage import atomically, home, sweep_drafts
 
 REMEDY = (
     f"Put back a copy of it, or begin a new one with `cohlab stored remove=mlflow/{MLFLOW_DATABASE}`. "
@@ -21,29 +20,33 @@ REMEDY = (
 
 
 def database_path() -> Path:
+    """Return where the home's MLflow database lies."""
     return home() / MLFLOW_DATABASE
 
 
 def sqlite_uri(path: Path) -> str:
+    """Return the address by which MLflow opens a SQLite file."""
     return f"sqlite:///{quote(str(path))}"
 
 
 def lock() -> FileLock:
+    """Return the lock under which the database is created or upgraded."""
     return FileLock(home() / "mlflow.lock")
 
 
 def no_such_run(run_id: str) -> UserError:
+    """Return the error for an id that MLflow does not know."""
     where = "at MLFLOW_TRACKING_URI" if os.environ.get("MLFLOW_TRACKING_URI") else f"in {home()}"
     return UserError(f"There is no run '{run_id}' {where}. `train` and `tune` print their run's id.")
 
 
 def is_lost() -> bool:
-    """Whether runs have left their files, and the database that listed them is gone."""
+    """Return whether runs have left their files, and the database that listed them is gone."""
     return not database_path().exists() and any((home() / ARTIFACTS).glob("*"))
 
 
 def make_ready() -> None:
-    """Under `lock`."""
+    """Create the database, or check, upgrade and relocate it. The caller holds `lock`."""
     path = database_path()
     if is_lost():
         raise Flaw(path, missing=True).error(REMEDY)
@@ -58,19 +61,20 @@ def make_ready() -> None:
 def begin_anew() -> None:
     """Put an empty database in the place of a damaged one, which is kept among the backups."""
     with lock():
-        if (path := database_path()).exists():
+        path = database_path()
+        if path.exists():
             with atomically(backup_path(path, "damaged")) as draft:
                 shutil.copyfile(path, draft)
         _create(path)
 
 
 def _create(path: Path) -> None:
-    """MLflow makes its tables in many steps, and cannot open a database that a kill left between two."""
-    for left in (*path.parent.glob(f".draft-*-{path.name}*"), *path.parent.glob(f"{path.name}-journal")):
-        left.unlink()
-    with atomically(path) as draft:
-        from mlflow import MlflowClient
+    """Create the database as a draft. MLflow takes many steps, and cannot open one that a kill left between two."""
+    from mlflow import MlflowClient
 
+    sweep_drafts(path.parent, f"{path.name}*")  # with their journals
+    Path(f"{path}-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file
+    with atomically(path) as draft:
         MlflowClient(sqlite_uri(draft)).search_experiments()
 
 

@@ -12,18 +12,21 @@ UNKNOWN = "unknown"
 def training_versions(job: Job) -> dict[str, str]:
     """Return the version of each package that trained the job, or today's if its training is still to come.
 
-    An outcome of an earlier release recorded none, so each is `UNKNOWN`. If the members of an ensemble were trained
-    with different versions, all are given, with commas between.
+    Each is `UNKNOWN` if the outcome holds no record of them. If the members of an ensemble were trained with
+    different versions, all are given, with commas between.
     """
-    members = [_of_one_training(member) for member in (job.members if isinstance(job, EnsembleJob) else [job])]
-    packages = dict.fromkeys(package for member in members for package in member)
-    return {
-        package: ", ".join(dict.fromkeys(member.get(package, UNKNOWN) for member in members)) for package in packages
-    }
+    members = job.members if isinstance(job, EnsembleJob) else [job]
+    recorded = [_of_one_training(member) for member in members]
+    packages = dict.fromkeys(package for of_member in recorded for package in of_member)
+    joined = {}
+    for package in packages:
+        distinct = dict.fromkeys(of_member.get(package, UNKNOWN) for of_member in recorded)
+        joined[package] = ", ".join(distinct)
+    return joined
 
 
 def is_one_version(recorded: str) -> bool:
-    """Whether an entry of `training_versions` is a version that can be installed."""
+    """Return whether an entry of `training_versions` is a version that can be installed."""
     return recorded != UNKNOWN and "," not in recorded
 
 

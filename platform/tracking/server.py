@@ -28,15 +28,17 @@ if (!location.hash) location.replace(%s);
 
 
 def user_interface(listener: socket.socket | None, run_id: str | None) -> tuple[str, Callable[[], object]]:
-    """The address of the results, and a function that serves them until it is interrupted.
+    """Return the address of the results, and a function that serves them until it is interrupted.
 
     Without a `listener` the address is that of the tracking server, which has a UI of its own.
     """
     client, experiment = connect()
     run = find_run(client, run_id) if run_id else None
-    page = front = _front_page(client, experiment)
+    front = _front_page(client, experiment)
+    page = front
     if run:
-        artifact = f"/artifacts/{opens}" if (opens := run.data.tags.get("cohlab.opens")) else ""
+        report = run.data.tags.get("cohlab.opens")
+        artifact = f"/artifacts/{report}" if report else ""
         page = f"#/experiments/{run.info.experiment_id}/runs/{run_id}{artifact}?workflowType={MODE}"
     if listener is None:
         return f"{without_credentials(tracking_uri()).rstrip('/')}/{page}", lambda: None
@@ -46,6 +48,7 @@ def user_interface(listener: socket.socket | None, run_id: str | None) -> tuple[
 
 
 def _front_page(client: MlflowClient, experiment: str) -> str:
+    """Set up the list of results, and return the part of an address that opens it."""
     query = {"searchFilter": front_page.TOP_LEVEL}
     try:
         front_page.save_view(client, experiment)
@@ -58,10 +61,9 @@ def _front_page(client: MlflowClient, experiment: str) -> str:
 
 
 def _application(experiment: str, front: str) -> Any:
-    """MLflow's own, but for a script in its first page."""
-    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = (
-        "false"  # it needs more processes, for features that are not used
-    )
+    """Return MLflow's web application, with `SCRIPT` added to its first page."""
+    # Job execution needs more processes, for features that are not used.
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     from mlflow.server import app
     from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR
     from mlflow.server.fastapi_app import create_fastapi_app
@@ -70,14 +72,13 @@ def _application(experiment: str, front: str) -> Any:
     os.environ[ARTIFACT_ROOT_ENV_VAR] = str(home() / ARTIFACTS)
     for name in ("mlflow", app.name):  # it logs as errors requests that the UI makes and recovers from
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    kept = {
+    list_key = f"MLflowLocalStorage-1.1-ExperimentPage-{json.dumps([experiment])}-ReactComponentState"
+    local_storage = {
         "mlflow.workflowType_v1": json.dumps(MODE),
         "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",  # or a chat panel takes a quarter of the window
-        f"MLflowLocalStorage-1.1-ExperimentPage-{json.dumps([experiment])}-ReactComponentState": json.dumps(
-            front_page.STATE
-        ),
+        list_key: json.dumps(front_page.STATE),
     }
-    script = SCRIPT % (json.dumps(kept), json.dumps(front))
-    index = Path(str(app.static_folder), "index.html").read_text().replace("<head>", f"<head>{script}")
+    script = SCRIPT % (json.dumps(local_storage), json.dumps(front))
+    index = Path(str(app.static_folder), "index.html").read_text("utf-8").replace("<head>", f"<head>{script}")
     app.view_functions["serve"] = lambda: index
     return create_fastapi_app(app)

@@ -22,7 +22,7 @@ def log_table(
     as_json: Mapping[str, Any],
     lead: str | None = None,
 ) -> None:
-    """A figure that is None is one that an earlier table of this run may have had."""
+    """Log the table and its figures to `run`. A figure that is None is withdrawn, if an earlier command logged it."""
     pictures = {name: _png(figure) for name, figure in figures.items() if figure}
     run.withdraw(*(name for name in figures if name not in pictures))
     texts = {
@@ -32,8 +32,10 @@ def log_table(
         "table.tex": formats.latex(table),
     }
     with TemporaryDirectory() as scratch:
-        for name, content in (pictures | {name: text.encode() for name, text in texts.items()}).items():
-            Path(scratch, name).write_bytes(content)
+        for name, picture in pictures.items():
+            Path(scratch, name).write_bytes(picture)
+        for name, text in texts.items():
+            Path(scratch, name).write_bytes(text.encode())
         write_json(Path(scratch, "table.json"), as_json)
         run.log_folder(Path(scratch))
     fits = len(texts["table.md"]) <= TAG_LENGTH

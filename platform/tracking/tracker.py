@@ -34,11 +34,13 @@ if TYPE_CHECKING:
 __all__ = ["TAG_LENGTH", "Run", "Tracker", "metric_name"]
 
 PARTING_SECONDS = 10  # how long a command that fails or is interrupted waits for MLflow
+NAME_LENGTH = 250  # of a run
+EPOCHS_PER_WRITE = 100  # MLflow takes 1,000 points at a time, and a write must arrive whole or not at all
 KEPT = "The writes are kept, and the next train, tune or ablate delivers them."
 
 
 class Tracker:
-    """`client` is for reading. Writes go through `Run`, and have arrived when the session ends."""
+    """Opens runs in MLflow. Writes go through `Run`, and arrive before the session ends. `client` is for reading."""
 
     def __init__(self) -> None:
         from cohlab.platform.tracking.client import connect, outbox_folder, patience
@@ -56,16 +58,17 @@ class Tracker:
     @classmethod
     @contextmanager
     def session(cls) -> Iterator["Tracker"]:
-        """However the block ends, no run that it opened stays RUNNING."""
+        """Yield a tracker. However the block ends, no run that it opened stays RUNNING."""
         tracker = cls()
         with closing(tracker.outbox):
-            tracker.outbox.put(Write(None))
+            tracker.outbox.put(Write(None))  # ends the runs that killed drivers left open
             try:
                 yield tracker
             except BaseException as error:
-                tracker._end_all(
-                    *(("failed", reason(error)) if isinstance(error, Exception) else ("interrupted", None))
-                )
+                if isinstance(error, Exception):
+                    tracker._end_all("failed", reason(error))
+                else:
+                    tracker._end_all("interrupted", None)
                 if not tracker.outbox.flush(min(PARTING_SECONDS, tracker.patience)):
                     logging.getLogger("cohlab").warning(f"MLflow does not have everything yet. {KEPT}")
                 raise
@@ -88,42 +91,43 @@ class Tracker:
             )
 
     def open(self, name: str, kind: str, parent: "Run | None" = None, key: str | None = None) -> "Run":
-        """A new run; or, if one was opened with this `key` before, that one again."""
+        """Open a new run, or again the one that was opened with this `key`."""
         return self._open([key or uuid4().hex], name, kind, parent)
 
     def open_job(self, job: Job) -> "Run":
-        """A new run for a job that stands alone."""
+        """Open a new run for a job that stands alone."""
         seeds = f"ensemble of {len(job.identity['members'])}" if "members" in job.identity else f"seed {job.seed}"
         return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, {seeds}", "run", None, job)
 
     def _open(self, address: Address, name: str, kind: str, parent: "Run | None", job: Job | None = None) -> "Run":
         from cohlab.platform.tracking.drivers import driver_tags
 
-        run = self.running[digest(address)] = Run(self, address, job)
+        run = Run(self, address, job)
+        self.running[digest(address)] = run
         tags = driver_tags() | {"kind": kind} | _version_tags(training_versions(job) if job else versions())
-        params, job_tags = _described(job) if job else ({}, {})
+        params, job_tags = _params_and_tags(job) if job else ({}, {})
         links = {"mlflow.parentRunId": parent.address} if parent else {}
-        write = Write(address, name[:250], links, tags | job_tags, _texts(params))
+        write = Write(address, name[:NAME_LENGTH], links, tags | job_tags, _texts(params))
         if job and parent and kind == "run":  # it may be logged after its work, and would then end in the future
-            done = round(1000 * sum(each.seconds for each in outcomes.history(job)))
-            write = replace(write, starts=write.milliseconds - done)
+            worked = round(1000 * sum(epoch.seconds for epoch in outcomes.history(job)))
+            write = replace(write, starts=write.milliseconds - worked)
         self.outbox.put(write)
         return run
 
 
-def _described(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
-    """Its parameters and tags."""
-    shared = {name: job.identity[name] for name in ("model", "metric", "seed", "folds", "workers")}
+def _params_and_tags(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return the parameters and the tags that describe a job in MLflow."""
+    params = {name: job.identity[name] for name in ("model", "metric", "seed", "folds", "workers")}
     tags = {"cohlab.job": job.key, "corpus_fingerprint": job.corpus.fingerprint, "code": job.identity["code"]}
     if lineage := job.corpus.lineage:
-        shared["init"] = lineage["run"]
+        params["init"] = lineage["run"]
     if members := job.identity.get("members"):
-        shared["ensemble"] = len(members)
+        params["ensemble"] = len(members)
     if pins := [*job.revisions.values(), *downloaded(job.corpus.featurizer)]:
         tags["pretrained"] = " ".join(pins)
     if job.corpus.warnings:
         tags["warnings"] = "\n".join(job.corpus.warnings)
-    return shared | {"corpus": job.corpus.name, "precision": job.precision} | job.config.values(), tags
+    return params | {"corpus": job.corpus.name, "precision": job.precision} | job.config.values(), tags
 
 
 def _version_tags(packages: Mapping[str, str]) -> dict[str, str]:
@@ -135,16 +139,22 @@ def _texts(values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def metric_name(part: outcomes.Part, metric: str) -> str:
+    """Return the name under which a metric of this part of the corpus is logged."""
     return f"dev_{metric}_epoch_picked_on_other_half" if part == "crossed" else f"{part}_{metric}"
 
 
 class Run:
+    """An entry in MLflow. Its methods put writes in the outbox, and return at once."""
+
     def __init__(self, tracker: Tracker, address: Address, job: Job | None = None) -> None:
-        self.tracker, self.client, self.address, self.job = tracker, tracker.client, address, job
+        self.tracker = tracker
+        self.client = tracker.client
+        self.address = address
+        self.job = job
 
     @cached_property
     def id(self) -> str:
-        """MLflow gives it, so this waits for MLflow: read it when the work is done."""
+        """The run's id. This waits for MLflow, which assigns it, so read it when the work is done."""
         from mlflow.exceptions import MlflowException
 
         self.tracker.flush()
@@ -154,19 +164,22 @@ class Run:
             raise RunFailed("MLflow no longer gives the run. Repeat the command; nothing is trained again.") from error
 
     def child(self, name: str, job: Job, kind: str = "run") -> "Run":
-        """The run of `job` under this one; the same name and job give the same run."""
+        """Open the run of `job` under this one. The same name and job give the same run."""
         return self.tracker._open([*self.address, [name, job.key, job.config.key_values()]], name, kind, self, job)
 
     def _write(self, **content: Any) -> None:
         self.tracker.outbox.put(Write(self.address, **content))
 
     def log_params(self, values: Mapping[str, Any]) -> None:
+        """Log parameters, which MLflow never lets change."""
         self._write(params=_texts(values))
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
+        """Set or replace tags."""
         self._write(tags=dict(tags))
 
     def log_metrics(self, values: Mapping[str, float], prefix: str = "") -> None:
+        """Log values that belong to no epoch, each under `prefix` and its name."""
         if values:
             self._write(metrics=[(prefix + key, float(value), 0) for key, value in values.items()])
 
@@ -176,14 +189,18 @@ class Run:
             self._write(withdraws=list(names))
 
     def log_epochs(self, epochs: Sequence[Epoch], metric: str) -> None:
-        """The curves. Epochs that the run already has are passed over."""
-        # MLflow takes 1,000 points at a time, and a write must arrive whole or not at all.
-        for start in range(0, len(epochs), 100):
+        """Log the learning curves. Epochs that the run already has are passed over."""
+        for start in range(0, len(epochs), EPOCHS_PER_WRITE):
             points = []
-            for each in epochs[start : start + 100]:
-                values = {"epoch": each.number, "train_loss": each.loss, f"epoch_dev_{metric}": each.score}
-                values |= {"epoch_seconds": each.seconds, "best_epoch": each.best_number}
-                points += [(key, float(value), each.number) for key, value in values.items() if value is not None]
+            for epoch in epochs[start : start + EPOCHS_PER_WRITE]:
+                values = {
+                    "epoch": epoch.number,
+                    "train_loss": epoch.loss,
+                    f"epoch_dev_{metric}": epoch.score,
+                    "epoch_seconds": epoch.seconds,
+                    "best_epoch": epoch.best_number,
+                }
+                points += [(key, float(value), epoch.number) for key, value in values.items() if value is not None]
             self._write(metrics=points)
 
     def log_outcome(self, outcome: Outcome, part: outcomes.Part) -> None:
@@ -195,20 +212,23 @@ class Run:
         self.end("failed" if outcome.error else "complete", outcome.error)
 
     def log_report(self, summary: dict[str, Any], split: str) -> None:
-        """`summary` is what `evaluation.report.report` returns."""
+        """Log a split's metrics, report and plots. `summary` is what `evaluation.report.report` returns."""
         from cohlab.platform.reports.length_plots import length_figures
 
         self.log_metrics(summary["metrics"], f"{split}_")
         self.log_metrics(summary["weighted"] or {}, f"{split}_weighted_")
         if self.job:
             metric, count = self.job.metric, summary["documents"]
-            score, (low, high) = summary["metrics"][metric], summary["intervals"][metric]
+            score = summary["metrics"][metric]
+            low, high = summary["intervals"][metric]
             self.set_tags({"result": f"{split} {metric} {score:.3f} [{low:.3f}, {high:.3f}] on {count:,} documents"})
         self.log_dict(summary, f"{split}/report.json")
         for name, figure in length_figures(summary["by_length"], split):
             self.log_figure(figure, f"{split}/{name}")
 
     def _artifact(self, name: str, make: Callable[[Path], object], **content: Any) -> None:
+        """Log the file or folder that `make` writes. `content` holds more fields of the same `Write`."""
+
         def fill(folder: Path) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             make(folder / name)
@@ -216,19 +236,23 @@ class Run:
         self.tracker.outbox.put(Write(self.address, **content), fill)
 
     def log_dict(self, content: dict[str, Any], name: str) -> None:
+        """Log a JSON file."""
         self._artifact(name, lambda target: write_json(target, content))
 
     def log_parquet(self, table: pa.Table, name: str) -> None:
+        """Log a table as a Parquet file."""
         self._artifact(name, lambda target: pq.write_table(table, target))
 
     def log_folder(self, path: Path) -> None:
-        """Its content, at the top of the run's artifacts."""
+        """Log a folder's content at the top of the run's artifacts."""
         self._artifact("", lambda target: shutil.copytree(path, target, dirs_exist_ok=True))
 
     def log_figure(self, figure: "Figure", name: str) -> None:
+        """Log a figure, in the format that its name ends in."""
         self._artifact(name, lambda target: figure.savefig(target, dpi=110))
 
     def log_model(self, job: Job, save_predictor: Callable[[Job, Path], None]) -> None:
+        """Log a trained job's settings and its model, whose files `save_predictor` writes."""
         from cohlab.platform.tracking.saved_models import save_model
 
         as_given = {"model": job.model, "config": job.config.values(), "lineage": job.corpus.lineage}
@@ -240,10 +264,11 @@ class Run:
         self._write(links={"winner": winner.address})
 
     def name_best(self, best: "Run") -> None:
-        """For the list of results to link to."""
+        """Name the run whose model the list of results links to."""
         self._write(links={"best_run": best.address})
 
     def end(self, state: str, why: str | None = None) -> None:
+        """End the run in a state of `delivery.STATUSES`. `why` is shown in its tag `reason`."""
         if self.job and state == "complete" and outcomes.versions(self.job):  # it may have been trained since it opened
             self.set_tags(_version_tags(training_versions(self.job)))
         self._write(ends=state, tags={"reason": why} if why else {})

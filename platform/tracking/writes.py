@@ -14,11 +14,13 @@ Address = list[Any]
 
 
 class Refused(Exception):
-    """Trying again cannot help, as when the run has been deleted."""
+    """MLflow refused a write, and trying again cannot help, as when the run has been deleted."""
 
 
 @dataclass(frozen=True)
 class Write:
+    """One change to a run. It is stored as JSON, so a new field needs a default."""
+
     run: Address | None  # None: end the runs that killed drivers left open
     opens: str | None = None  # the run's name
     links: dict[str, Address] = field(default_factory=dict)  # tags that hold another run's id
@@ -33,32 +35,40 @@ class Write:
 
 @dataclass
 class Batch:
-    """Writes to one run, in their order. Only the first may open it, link, withdraw or bring files, the last end it."""
+    """Writes to one run that are delivered together, in their order.
+
+    Only the first may open the run, link, withdraw or bring files, and only the last may end it.
+    """
 
     writes: list[Write]
     entries: list[Path]  # the folder of each in the outbox
 
     def takes(self, write: Write) -> bool:
-        points = sum(len(each.metrics) for each in (*self.writes, write))
-        leads = write.opens is not None or write.links or write.withdraws
-        return not self.writes[-1].ends and not leads and points <= POINTS_AT_ONCE
+        """Return whether `write`, which is to the same run, can join the batch."""
+        points = sum(len(member.metrics) for member in (*self.writes, write))
+        must_be_first = write.opens is not None or write.links or write.withdraws
+        return not self.writes[-1].ends and not must_be_first and points <= POINTS_AT_ONCE
 
 
 def batches(waiting: Iterable[tuple[Write, Path]]) -> list[Batch]:
-    """A write may overtake those to other runs, but none to a run below its own, and no search for orphans."""
-    made: list[Batch] = []
-    latest: dict[str, Batch] = {}  # by address
+    """Group the writes, each given with its folder in the outbox, into batches.
+
+    A write may overtake those to other runs, but none to a run below its own, and no search for orphans.
+    """
+    grouped: list[Batch] = []
+    joinable: dict[str, Batch] = {}  # by address
     for write, entry in waiting:
-        batch = latest.get(repr(write.run))
+        batch = joinable.get(repr(write.run))
         if batch and batch.takes(write) and not (entry / "files").exists():
             batch.writes.append(write)
             batch.entries.append(entry)
         else:
-            made.append(batch := Batch([write], [entry]))
+            batch = Batch([write], [entry])
+            grouped.append(batch)
         if write.run is None:
-            latest.clear()
+            joinable.clear()
             continue
         for depth in range(1, len(write.run)):
-            latest.pop(repr(write.run[:depth]), None)
-        latest[repr(write.run)] = batch
-    return made
+            joinable.pop(repr(write.run[:depth]), None)
+        joinable[repr(write.run)] = batch
+    return grouped

@@ -10,14 +10,14 @@ from cohlab.platform.config.training_settings import Precision
 
 
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
-    """For the forward pass alone. bf16 has the range of fp32, so gradients need no scaling."""
+    """Return the context for a forward pass. bf16 has the range of fp32, so gradients need no scaling."""
     return torch.autocast(device.type, torch.bfloat16) if precision == "bf16" else nullcontext()
 
 
 @contextmanager
 def tensor_float(device: torch.device) -> Iterator[None]:
     """Within the block, CUDA multiplies fp32 matrices in TF32."""
-    if device.type != "cuda" or _is_set():
+    if device.type != "cuda" or _user_has_chosen():
         yield
         return
     torch.backends.cuda.matmul.allow_tf32 = True
@@ -27,7 +27,7 @@ def tensor_float(device: torch.device) -> Iterator[None]:
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def _is_set() -> bool:
+def _user_has_chosen() -> bool:
     try:
         return bool(torch.backends.cuda.matmul.allow_tf32)
     except RuntimeError:  # the caller has chosen through torch's newer `fp32_precision`

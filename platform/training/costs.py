@@ -22,6 +22,7 @@ LONG_SECONDS = 10  # after this long, warming up no longer matters and no furthe
 
 
 def needs_weights(cost: str | None) -> bool:
+    """Return whether measuring this cost takes the trained weights."""
     return cost == "order_ms"
 
 
@@ -55,7 +56,8 @@ def _train_seconds(job: Job, device: torch.device) -> float:
 @torch.no_grad()
 def _order_ms(job: Job, device: torch.device) -> float:
     """Time how long it takes to encode and order one held-out document, in batches."""
-    model, (_, held_out) = job.build().to(device).eval(), job.partitions()[0]
+    model = job.build().to(device).eval()
+    _, held_out = job.partitions()[0]
     model.load_state_dict(outcomes.weights(job)[0])
     documents = held_out[:: ceil(len(held_out) / TIMED_DOCUMENTS)]
     batches = [question.batch.to(device) for question in questions(documents, model.reads(model.config))]

@@ -15,39 +15,48 @@ from cohlab.platform.training.job import Job
 from cohlab.platform.training.repair import repair_locked
 
 
-def _fields(job: Job) -> dict[str, Any]:
-    return {each.name: getattr(job, each.name) for each in fields(Job)}
+def _job_fields(job: Job) -> dict[str, Any]:
+    return {field.name: getattr(job, field.name) for field in fields(Job)}
 
 
 @dataclass(frozen=True)
 class EnsembleJob(Job):
+    """One configuration on `size` consecutive seeds, as one model."""
+
     size: int = 2
 
     @classmethod
     def of(cls, first: Job, size: int) -> Self:
-        return cls(**_fields(first), size=size)
+        """Return the ensemble whose first member is this job."""
+        return cls(**_job_fields(first), size=size)
 
     @cached_property
     def members(self) -> list[Job]:
-        return Job(**_fields(self)).seeded(self.size)
+        """The job of each seed."""
+        return Job(**_job_fields(self)).seeded(self.size)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return self.members[0].identity | {"members": [each.key for each in self.members]}
+        """The first member's identity, with the keys of all."""
+        return self.members[0].identity | {"members": [member.key for member in self.members]}
 
     def build(self, config: Config | None = None) -> Model[Any]:
-        return Ensemble([each.build(config) for each in self.members])
+        """Return the ensemble with its members' initial weights."""
+        return Ensemble([member.build(config) for member in self.members])
 
     def join(self) -> None:
-        """Once the members are trained."""
+        """Store the weights of the members, which must be trained, as the ensemble's outcome."""
         hold(self.folder)
         with locked(self.folder):
             repair_locked(self)
-            if not outcomes.is_trained(self):
-                states = enumerate(outcomes.weights(each)[0] for each in self.members)
-                joined = {f"members.{at}.{name}": each for at, state in states for name, each in state.items()}
-                write_json(self.folder / IDENTITY, self.identity)
-                write_json(self.folder / HISTORY, [])
-                if versions := outcomes.versions(self.members[0]):
-                    write_json(self.folder / outcomes.VERSIONS, versions)
-                outcomes.save([joined], self.folder / WEIGHTS)
+            if outcomes.is_trained(self):
+                return
+            joined = {}
+            for index, member in enumerate(self.members):
+                for name, tensor in outcomes.weights(member)[0].items():
+                    joined[f"members.{index}.{name}"] = tensor
+            write_json(self.folder / IDENTITY, self.identity)
+            write_json(self.folder / HISTORY, [])
+            if versions := outcomes.versions(self.members[0]):
+                write_json(self.folder / outcomes.VERSIONS, versions)
+            outcomes.save([joined], self.folder / WEIGHTS)

@@ -27,13 +27,17 @@ def fine_tuning_defaults(config: GradientConfig, was_fine_tuned: bool) -> Gradie
 
 @torch.no_grad()
 def take_over(model: Model[Any], weights: Mapping[str, Tensor]) -> None:
-    """The rows of new words keep their first values. Shapes are checked by field before a job is made."""
-    own = model.state_dict()
-    for name in own.keys() | weights.keys():
-        if name not in own or name not in weights or not _is_part(weights[name], own[name]):
+    """Copy trained `weights` into the model. The rows of new words keep their initial values."""
+    state = model.state_dict()
+    for name in state.keys() | weights.keys():
+        # Each field is checked alone before a job is made, so only a combination can fail here.
+        if name not in state or name not in weights or not _fits_within(weights[name], state[name]):
             raise UserError(f"These fields together give {name} another shape than it has in the run of init=.")
-        own[name][tuple(map(slice, weights[name].shape))] = weights[name]
+        leading_part = tuple(slice(size) for size in weights[name].shape)
+        state[name][leading_part] = weights[name]
 
 
-def _is_part(part: Tensor, whole: Tensor) -> bool:
-    return part.dim() == whole.dim() and all(a <= b for a, b in zip(part.shape, whole.shape, strict=True))
+def _fits_within(part: Tensor, whole: Tensor) -> bool:
+    if part.dim() != whole.dim():
+        return False
+    return all(size <= whole_size for size, whole_size in zip(part.shape, whole.shape, strict=True))

@@ -198,9 +198,15 @@ class Job:
             raise UserError("epochs=0 would leave the model untrained. It is only for init=, whose model it keeps.")
         if self.folds:
             self._check_folds(self.folds, counts["train"])
-        model = self.build()
-        if plugin_of(self.model, self.config) and "vectors" in model.reads(model.config) and not self.vector_size:
-            check_without_vectors(model, self.corpus)
+        self.build()
+        self.check_vectors()
+
+    def check_vectors(self) -> None:
+        """Refuse a user's model that fails because the corpus has no sentence vectors."""
+        if not plugin_of(self.model, self.config) or self.vector_size:
+            return
+        if "vectors" in model_type(self.model, self.config).reads(self.config):
+            check_without_vectors(self.build(), self.corpus)
 
     def _check_folds(self, folds: int, train_documents: int) -> None:
         if folds > train_documents:

@@ -32,14 +32,17 @@ DIRECT_BATCH_SIZE = 256
 
 
 class Learner:
-    """A model that is fitted directly or not at all: its one epoch does everything."""
+    """Trains a model that is fitted directly or not at all. Its one epoch does everything."""
 
     def __init__(
         self, model: Model[Any], train: Documents, held_out: Documents, seed: int, workers: WorkerGroup
     ) -> None:
-        self.model, self.train, self.seed, self.workers = model.to(workers.device), train, seed, workers
+        self.model = model.to(workers.device)
+        self.train = train
+        self.seed = seed
+        self.workers = workers
         self.reads = model.reads(model.config)
-        self.held_out = len(held_out)
+        self._held_out_count = len(held_out)
         self.questions = list(questions(held_out[workers.rank :: workers.count], self.reads))
 
     def epoch(self, number: int) -> float | None:
@@ -51,10 +54,11 @@ class Learner:
     def _examples(self) -> Iterator[tuple[Batch, Tensor]]:
         order = np.random.default_rng(self.seed).permutation(len(self.train))
         for step, indices in enumerate(np.array_split(order, ceil(len(order) / DIRECT_BATCH_SIZE))):
-            yield self._sent(for_training(self.train[indices], self.reads, self.seed, step))
+            yield self._on_device(for_training(self.train[indices], self.reads, self.seed, step))
 
-    def _sent(self, example: Example) -> Example:
-        return example[0].to(self.workers.device), to_device(example[1], self.workers.device)
+    def _on_device(self, example: Example) -> Example:
+        batch, gold = example
+        return batch.to(self.workers.device), to_device(gold, self.workers.device)
 
     @contextmanager
     def scored_weights(self) -> Iterator[None]:
@@ -62,34 +66,43 @@ class Learner:
         yield
 
     def validate(self, metric: str) -> Results:
+        """Score the held-out documents. Each worker takes a share, and all get the whole result."""
         with self.scored_weights():
-            own = Results.join(answer(self.model, each, self.workers.device, [metric]) for each in self.questions)
-        results = Results.join(self.workers.gather(own))
-        assert len(results) == self.held_out, "every held-out document must be scored once"
+            answers = [answer(self.model, question, self.workers.device, [metric]) for question in self.questions]
+        results = Results.join(self.workers.gather(Results.join(answers)))
+        assert len(results) == self._held_out_count, "every held-out document must be scored once"
         return results
 
     def weights(self) -> dict[str, Tensor]:
+        """Return a copy of the scored weights, on the CPU."""
         with self.scored_weights():
             return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
 
     def state(self) -> dict[str, Any]:
+        """Return what a checkpoint must hold."""
         return {"model": self.model.state_dict()}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Go on from what `state` returned."""
         self.model.load_state_dict(state["model"])
 
 
 def _by_step_size(model: Model[Any]) -> dict[float, list[Tensor]]:
+    """Group the trainable parameters by their learning rate, which a model can set for a prefix of their names."""
     groups: dict[float, list[Tensor]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            own = (size for prefix, size in model.step_sizes().items() if name.startswith(prefix))
-            groups.setdefault(next(own, model.config.learning_rate), []).append(parameter)
+            declared = (size for prefix, size in model.step_sizes().items() if name.startswith(prefix))
+            step_size = next(declared, model.config.learning_rate)
+            groups.setdefault(step_size, []).append(parameter)
     return groups
 
 
 class GradientLearner(Learner):
-    """All randomness is a function of the seed and the step, so a restored run repeats an unbroken one."""
+    """Trains a model by gradient steps.
+
+    All randomness is a function of the seed and the step, so a training that is restored repeats an unbroken one.
+    """
 
     def __init__(
         self,
@@ -104,20 +117,20 @@ class GradientLearner(Learner):
         self.precision = precision
         self.config: GradientConfig = model.config
         self.network = workers.wrap(self.model)
-        self.parameters: list[Tensor] = [each for each in model.parameters() if each.requires_grad]
-        self.average = [each.detach().clone() for each in self.parameters]
+        self.parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.average = [parameter.detach().clone() for parameter in self.parameters]
         self.groups = _by_step_size(model)
-        self.optimizer = OPTIMIZERS[self.config.optimizer](
-            [{"params": group} for group in self.groups.values()],
-            lr=self.config.learning_rate,
-            weight_decay=self.config.weight_decay,
-            **({"fused": True} if self.config.optimizer == "sgd" and workers.device.type == "cuda" else {}),
-        )
+        options: dict[str, Any] = {"lr": self.config.learning_rate, "weight_decay": self.config.weight_decay}
+        if self.config.optimizer == "sgd" and workers.device.type == "cuda":
+            options["fused"] = True
+        parameter_groups = [{"params": group} for group in self.groups.values()]
+        self.optimizer = OPTIMIZERS[self.config.optimizer](parameter_groups, **options)
         self.steps_per_pass = ceil(len(train) / self.config.batch_size)
         self.steps_per_epoch = min(self.steps_per_pass, self.config.epoch_steps)
-        self._pass = (-1, np.arange(0))
+        self._shuffle = (-1, np.arange(0))  # the latest pass over train: its number, and its order of documents
 
     def epoch(self, number: int) -> float:
+        """Train for epoch `number`, counted from 0, and return the mean loss."""
         self.model.train()
         torch.manual_seed(int(np.random.SeedSequence([self.seed, number, self.workers.rank]).generate_state(1)[0]))
         steps = range(number * self.steps_per_epoch, (number + 1) * self.steps_per_epoch)
@@ -127,11 +140,12 @@ class GradientLearner(Learner):
         return loss
 
     def take_steps(self, steps: range) -> Tensor:
-        """Their losses. Nothing here waits for a GPU."""
+        """Take these steps, and return their losses. Nothing here waits for a GPU."""
         with closing(prefetched(self.example, steps, self.workers.device)) as examples:
-            return torch.stack([self.step(*each) for each in zip(steps, examples, strict=True)])
+            return torch.stack([self.step(step, example) for step, example in zip(steps, examples, strict=True)])
 
     def step(self, step: int, example: Example | None = None) -> Tensor:
+        """Take one step of the optimizer, update the weight average, and return this worker's share of the loss."""
         with tensor_float(self.workers.device):
             loss = self.backward(step, example)
         pace = self.model.pace((step + 0.5) / (self.steps_per_epoch * self.config.epochs))
@@ -146,29 +160,34 @@ class GradientLearner(Learner):
     def backward(self, step: int, example: Example | None = None) -> Tensor:
         """Set the gradients of the global batch's mean loss; returns this worker's share of that loss."""
         # A worker with no document takes part with a weight of zero, or the others would wait for it.
-        left = len(self.train) - step % self.steps_per_pass * self.config.batch_size
-        weight = float(self.workers.rank < min(left, self.config.batch_size))
+        left_in_pass = len(self.train) - step % self.steps_per_pass * self.config.batch_size
+        weight = 1.0 if self.workers.rank < min(left_in_pass, self.config.batch_size) else 0.0
         with autocast(self.workers.device, self.precision):
-            total, count = self.network(*self._sent(example or self.example(step)))
+            total, count = self.network(*self._on_device(example or self.example(step)))
         loss = weight * wide(total) / self.workers.sum(weight * count).clamp(min=1e-9)
         self.optimizer.zero_grad()
         (loss * self.workers.count).backward()  # DDP averages the workers' gradients, in buckets
         return loss.detach()
 
     def example(self, step: int) -> Example:
-        """This worker's batch, on the host."""
+        """Return this worker's batch of a step, on the host."""
         indices = self._global_batch(step)
-        own = indices[self.workers.rank :: self.workers.count]
-        return for_training(self.train[own if len(own) else indices[:1]], self.reads, self.seed, step)
+        share = indices[self.workers.rank :: self.workers.count]
+        return for_training(self.train[share if len(share) else indices[:1]], self.reads, self.seed, step)
 
     def _global_batch(self, step: int) -> Any:
-        number, place = divmod(step, self.steps_per_pass)
-        if self._pass[0] != number:
-            self._pass = number, np.random.default_rng([self.seed, number]).permutation(len(self.train))
-        return self._pass[1][place * self.config.batch_size :][: self.config.batch_size]
+        """Return the indices of the training documents that all workers together take in a step."""
+        pass_number, step_in_pass = divmod(step, self.steps_per_pass)
+        shuffled_for, order = self._shuffle
+        if shuffled_for != pass_number:
+            order = np.random.default_rng([self.seed, pass_number]).permutation(len(self.train))
+            self._shuffle = pass_number, order
+        start = step_in_pass * self.config.batch_size
+        return order[start : start + self.config.batch_size]
 
     @contextmanager
     def scored_weights(self) -> Iterator[None]:
+        """Within the block the model holds the running average of its weights."""
         self._swap_with_average()
         try:
             yield
@@ -178,14 +197,16 @@ class GradientLearner(Learner):
     @torch.no_grad()
     def _swap_with_average(self) -> None:
         for average, parameter in zip(self.average, self.parameters, strict=True):
-            held = parameter.clone()
+            current = parameter.clone()
             parameter.copy_(average)
-            average.copy_(held)
+            average.copy_(current)
 
     def state(self) -> dict[str, Any]:
+        """Return what a checkpoint must hold, with the optimizer's state and the weight average."""
         return super().state() | {"optimizer": self.optimizer.state_dict(), "average": self.average}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Go on from what `state` returned."""
         super().restore(state)
         self.optimizer.load_state_dict(state["optimizer"])
-        self.average = [each.to(self.workers.device) for each in state["average"]]
+        self.average = [average.to(self.workers.device) for average in state["average"]]

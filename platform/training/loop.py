@@ -13,6 +13,8 @@ from cohlab.platform.training.learner import Learner
 
 @dataclass(frozen=True)
 class Epoch:
+    """What one epoch of training gave."""
+
     number: int  # from 1
     loss: float | None
     score: float  # the objective on held-out documents
@@ -22,7 +24,7 @@ class Epoch:
 
 
 class Pick(TypedDict):
-    """The best epoch so far, in the opinion of some held-out documents."""
+    """The best epoch so far, by the score on a set of held-out documents."""
 
     score: float
     number: int
@@ -34,7 +36,7 @@ class Loop:
     """Trains one learner, or those of a cross-validation side by side, so that they share one curve.
 
     It keeps the epoch that is best on `all` held-out documents, and those best on the `even` and on the `odd`
-    ones. A score of the first is flattered by its choice; each of the others has a fair one on the other half.
+    ones. The first one's score is biased upward by that choice; the others are scored fairly on the other half.
     """
 
     learners: Sequence[Learner]
@@ -49,39 +51,58 @@ class Loop:
         if self.starts_trained and self.patience and not self.history:
             self._pick(self._validate(), 0)
         while not self.finished:
-            start, done = perf_counter(), len(self.history)
-            losses = [loss for each in self.learners if (loss := each.epoch(done)) is not None]
-            results = self._validate()
-            self._pick(results, done + 1)
-            loss, best = sum(losses) / len(losses) if losses else None, self.picks["all"]
-            seconds = perf_counter() - start
-            self.history.append(
-                Epoch(done + 1, loss, results.value(self.metric), best["score"], best["number"], seconds)
-            )
+            self.history.append(self._train_epoch())
             yield self.history[-1]
+
+    def _train_epoch(self) -> Epoch:
+        start = perf_counter()
+        number = len(self.history) + 1
+        losses = [learner.epoch(number - 1) for learner in self.learners]
+        known_losses = [loss for loss in losses if loss is not None]
+        results = self._validate()
+        self._pick(results, number)
+        seconds = perf_counter() - start
+        return Epoch(
+            number=number,
+            loss=sum(known_losses) / len(known_losses) if known_losses else None,
+            score=results.value(self.metric),
+            best=self.picks["all"]["score"],
+            best_number=self.picks["all"]["number"],
+            seconds=seconds,
+        )
 
     def _validate(self) -> Results:
         return Results.join(learner.validate(self.metric) for learner in self.learners)
 
     def _pick(self, results: Results, number: int) -> None:
-        odd, weights = results.column("half") == 1, None
-        for name, judges in (("all", results), ("even", results.where(~odd)), ("odd", results.where(odd))):
-            score = judges.value(self.metric) if len(judges) else 0.0
+        """Keep the present weights for each set of documents on which they are the best so far."""
+        is_odd = results.column("half") == 1
+        weights = None  # copied at most once
+        for name, subset in (("all", results), ("even", results.where(~is_odd)), ("odd", results.where(is_odd))):
+            score = subset.value(self.metric) if len(subset) else 0.0
             # A tie goes to the later epoch: on a few documents the score saturates long before the model does.
             if name not in self.picks or not self.patience or score >= self.picks[name]["score"]:
-                weights = weights or [each.weights() for each in self.learners]
+                weights = weights or [learner.weights() for learner in self.learners]
                 self.picks[name] = Pick(score=score, number=number, weights=weights)
 
     @property
     def finished(self) -> bool:
+        """Whether all epochs are done, or early stopping has ended the training."""
         done = len(self.history)
-        return done >= self.epochs or (done > 0 and 0 < self.patience <= done - self.history[-1].best_number)
+        if done >= self.epochs:
+            return True
+        if not done or not self.patience:
+            return False
+        return done - self.history[-1].best_number >= self.patience
 
     def state(self) -> dict[str, Any]:
-        learners = [each.state() for each in self.learners]
-        return {"learners": learners, "history": [asdict(each) for each in self.history], "picks": self.picks}
+        """Return the content of a checkpoint."""
+        learners = [learner.state() for learner in self.learners]
+        return {"learners": learners, "history": [asdict(epoch) for epoch in self.history], "picks": self.picks}
 
     def restore(self, state: dict[str, Any]) -> None:
-        for learner, each in zip(self.learners, state["learners"], strict=True):
-            learner.restore(each)
-        self.history, self.picks = [Epoch(**each) for each in state["history"]], state["picks"]
+        """Go on from a checkpoint."""
+        for learner, learner_state in zip(self.learners, state["learners"], strict=True):
+            learner.restore(learner_state)
+        self.history = [Epoch(**epoch) for epoch in state["history"]]
+        self.picks = state["picks"]

@@ -12,8 +12,8 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
-from functools import partial
 from io import BytesIO
+from pathlib import Path
 from time import monotonic
 from typing import Any, Literal
 
@@ -32,10 +32,10 @@ from cohlab.platform.store.credentials import scrubbed
 from cohlab.platform.store.damage import flaws, reading
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.store.locks import locked
-from cohlab.platform.store.storage import Location, digest, entries, read_json, write_bytes, write_json
+from cohlab.platform.store.storage import Location, digest, entries, read_json, sweep_drafts, write_bytes, write_json
 from cohlab.platform.store.versions import versions as installed_versions
 from cohlab.platform.training.fine_tuning import take_over
-from cohlab.platform.training.inventory import PICKS, WEIGHTS, WEIGHTS_REMOVED
+from cohlab.platform.training.inventory import CHECKPOINT, HISTORY, IDENTITY, PICKS, WEIGHTS, WEIGHTS_REMOVED
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.loop import Epoch, Loop
@@ -53,7 +53,7 @@ EARLY_STOPPING_DOCUMENTS = 2000  # scored after each epoch; final results use al
 
 @dataclass(frozen=True)
 class Outcome:
-    """`results(job, part)` is stored for each part that was asked for, unless there was a `failure`."""
+    """How a job ended. Unless it has a `failure`, `results(job, part)` is stored for each part that was asked for."""
 
     job: Job
     history: list[Epoch] = field(default_factory=list)
@@ -62,10 +62,12 @@ class Outcome:
 
     @property
     def error(self) -> str | None:
+        """Why the job failed, in words, or None."""
         return None if self.failure is None else reason(self.failure)
 
 
 def reason(error: BaseException) -> str:
+    """Return an error in words for the user, without the credentials that it may hold."""
     text = scrubbed(str(error).strip())
     if is_out_of_memory(error):
         return f"it ran out of memory: {text or type(error).__name__}"
@@ -73,8 +75,9 @@ def reason(error: BaseException) -> str:
 
 
 def history(job: Job) -> list[Epoch]:
-    with _reading(job, job.folder / "history.json"), suppress(FileNotFoundError):
-        return [Epoch(**each) for each in read_json(job.folder / "history.json")]
+    """Return the epochs that the job has stored so far."""
+    with _reading(job, job.folder / HISTORY), suppress(FileNotFoundError):
+        return [Epoch(**epoch) for epoch in read_json(job.folder / HISTORY)]
     return []
 
 
@@ -84,88 +87,100 @@ def versions(job: Job) -> dict[str, str] | None:
 
 
 def _reading(job: Job, path: Location) -> AbstractContextManager[None]:
-    """For the damage that `repair` cannot see, within a file or in S3."""
+    """Report the damage that `repair` cannot see, within a file or in S3."""
     return reading(path, f"`cohlab stored remove=runs/{job.key}` has the next command train it again.")
 
 
 def is_trained(job: Job) -> bool:
-    """Whether its weights are stored."""
+    """Return whether the job's weights are stored."""
     return (job.folder / WEIGHTS).exists()
 
 
 def missing(job: Job, parts: Sequence[Part]) -> list[Part]:
+    """Return those of `parts` whose results are not stored."""
     return [part for part in parts if not results_path(job, part).exists()]
 
 
 def must_train(job: Job, parts: Sequence[Part], weights: bool = False) -> bool:
-    """A run whose weights were removed trains again only for them, or for results that it does not have."""
-    return not is_trained(job) and (weights or not (job.folder / WEIGHTS_REMOVED).exists() or bool(missing(job, parts)))
+    """Return whether the job must be trained to give the results of `parts`, and its weights if those are wanted."""
+    if is_trained(job):
+        return False
+    if weights or not (job.folder / WEIGHTS_REMOVED).exists():
+        return True
+    return bool(missing(job, parts))  # it was trained, and only its results were kept
 
 
 def epochs(job: Job, train: Callable[[Job], Epochs], parts: Sequence[Part] = (), weights: bool = True) -> Epochs:
-    """Every epoch of the job: the stored ones, then those that `train` adds if the caller still asks."""
+    """Yield every epoch of the job: the stored ones, then those that `train` adds if the caller still asks."""
     with locked(job.folder):  # a twin, such as the same job with another beam, waits here
         repair_locked(job)
-        seen = history(job)
-        if not seen:
-            write_json(job.folder / "job.json", job.identity)
-        yield from seen
+        stored_epochs = history(job)
+        if not stored_epochs:
+            write_json(job.folder / IDENTITY, job.identity)
+        yield from stored_epochs
         if must_train(job, parts, weights):
-            _remove(job, ".draft-*.pt")  # of a process that was killed as it wrote
-            with closing(train(job)) as fresh:
-                yield from (epoch for epoch in fresh if epoch.number > len(seen))
+            if isinstance(job.folder, Path):  # S3 has no drafts
+                sweep_drafts(job.folder, "*.pt")
+            with closing(train(job)) as trained_epochs:
+                yield from (epoch for epoch in trained_epochs if epoch.number > len(stored_epochs))
 
 
 def build_loop(job: Job, group: WorkerGroup) -> Loop:
-    # Early stopping decodes with the defaults, so that no decoding field can change the weights.
-    config, partitions = job.config.with_default_decoding(), job.partitions()
-    learners = []
+    """Return the job's training loop, before its first epoch."""
+    config = job.config.with_default_decoding()  # so that no decoding field can change where early stopping ends
+    partitions = job.partitions()
+    learners: list[Learner] = []
     for train, held_out in partitions:
         model = job.build(config)
         if job.base and model.base:
             model.base.load_state_dict(weights(job.base)[0])
         if job.corpus.lineage:
-            starts = _load(job, job.corpus.path / INITIAL)
-            take_over(model, starts[job.seed % len(starts)])
-        takes_steps = model.fitting == "gradient" and model.config.epochs > 0
-        kind = partial(GradientLearner, precision=job.precision) if takes_steps else Learner
-        learners.append(kind(model, train, _sample(held_out, len(partitions)), job.seed, group))
-    return Loop(
-        learners, job.metric, job.epochs, getattr(config, "patience", 0), starts_trained=bool(job.corpus.lineage)
-    )
+            initial_weights = _load(job, job.corpus.path / INITIAL)
+            take_over(model, initial_weights[job.seed % len(initial_weights)])
+        sample = _sample(held_out, EARLY_STOPPING_DOCUMENTS // len(partitions))
+        if model.fitting == "gradient" and model.config.epochs > 0:
+            learners.append(GradientLearner(model, train, sample, job.seed, group, job.precision))
+        else:
+            learners.append(Learner(model, train, sample, job.seed, group))
+    patience = getattr(config, "patience", 0)
+    return Loop(learners, job.metric, job.epochs, patience, starts_trained=bool(job.corpus.lineage))
 
 
-def _sample(documents: Documents, shares: int) -> Documents:
+def _sample(documents: Documents, count: int) -> Documents:
     order = np.random.default_rng(0).permutation(len(documents))
-    return documents[np.sort(order[: EARLY_STOPPING_DOCUMENTS // shares])]
+    return documents[np.sort(order[:count])]
 
 
 def train_here(job: Job, group: WorkerGroup) -> Epochs:
     """Train in this process, from the checkpoint if there is one."""
     torch.set_flush_denormal(True)  # Adam's moments of rare words decay into denormals, which are slow
-    loop, checkpoint = build_loop(job, group), job.folder / "checkpoint.pt"
+    job.check_vectors()
+    loop = build_loop(job, group)
+    checkpoint = job.folder / CHECKPOINT
     if checkpoint.exists():
         loop.restore(_load(job, checkpoint))
-    before, saved = history(job), monotonic()
+    stored_epochs = history(job)
+    saved_at = monotonic()
     for epoch in loop:
         if group.rank == 0 and loop.finished:
-            _keep(job, loop, before)
+            _store_trained(job, loop, stored_epochs)
         elif group.rank == 0:
-            if epoch.number > len(before):  # else it repeats an epoch that readers already have
+            if epoch.number > len(stored_epochs):  # else it repeats an epoch that readers already have
                 _write_history(job, loop)
-            if monotonic() - saved > CHECKPOINT_SECONDS:
+            if monotonic() - saved_at > CHECKPOINT_SECONDS:
                 save(loop.state(), checkpoint)
-                saved = monotonic()
+                saved_at = monotonic()
         yield epoch
 
 
 def _write_history(job: Job, loop: Loop) -> None:
-    write_json(job.folder / "history.json", [asdict(each) for each in loop.history])
+    write_json(job.folder / HISTORY, [asdict(epoch) for epoch in loop.history])
 
 
-def _keep(job: Job, loop: Loop, before: list[Epoch]) -> None:
+def _store_trained(job: Job, loop: Loop, stored_epochs: list[Epoch]) -> None:
+    """Store the history and the best weights of a loop that has finished."""
     # On a GPU a second training can end elsewhere, and then the results of the first are not those of these weights.
-    if [(each.loss, each.score) for each in before] != [(each.loss, each.score) for each in loop.history]:
+    if _curve(stored_epochs) != _curve(loop.history):
         _remove(job, "*.parquet")
     _write_history(job, loop)
     best = loop.picks["all"]
@@ -178,13 +193,18 @@ def _keep(job: Job, loop: Loop, before: list[Epoch]) -> None:
     discard_checkpoint(job)
 
 
+def _curve(epochs: list[Epoch]) -> list[tuple[float | None, float]]:
+    return [(epoch.loss, epoch.score) for epoch in epochs]
+
+
 def _remove(job: Job, pattern: str) -> None:
-    for each in entries(job.folder):
-        if fnmatchcase(each.name, pattern):
-            (job.folder / each.name).unlink(missing_ok=True)
+    for file in entries(job.folder):
+        if fnmatchcase(file.name, pattern):
+            (job.folder / file.name).unlink(missing_ok=True)
 
 
 def save(value: Any, path: Location) -> None:
+    """Write tensors to a file, whole or not at all."""
     buffer = BytesIO()
     torch.save(value, buffer)
     write_bytes(path, buffer.getvalue())
@@ -196,34 +216,44 @@ def _load(job: Job, path: Location) -> Any:
 
 
 def weights(job: Job, chosen_by: str = "all") -> list[dict[str, Tensor]]:
-    """The best weights of a trained job: one set, or one for each fold."""
+    """Return the best weights of a trained job, by the named pick of `Loop`: one set, or one for each fold."""
     path = job.folder / f"weights-{chosen_by}.pt"
     return _load(job, path if path.exists() else job.folder / WEIGHTS)
 
 
 def discard_checkpoint(job: Job) -> None:
-    (job.folder / "checkpoint.pt").unlink(missing_ok=True)
+    """Remove the job's checkpoint, if it has one."""
+    (job.folder / CHECKPOINT).unlink(missing_ok=True)
 
 
 def results_path(job: Job, part: Part) -> Location:
+    """Return where a part's results are stored. The name holds the decoding fields, which the job's key leaves out."""
     return job.folder / f"{part}-{digest(job.config.key_values())}.parquet"
 
 
 def results(job: Job, part: Part, device: torch.device | None = None) -> Results:
-    """Per-document results of a trained job, decoded as its config says; computed once."""
-    path, device = results_path(job, part), device or torch.device("cpu")
+    """Return the per-document results of a trained job, decoded as its config says. They are computed once."""
+    path = results_path(job, part)
     if not path.exists():
-        sets = [job.corpus.split(part)] if part == "test" else [held_out for _, held_out in job.partitions()]
-        judged = {"all": sets}
-        if part == "crossed":
-            judged = {half: [each[each.halves != at] for each in sets] for at, half in enumerate(("even", "odd"))}
-        model, parts = job.build().to(device), []
-        for chosen_by, each_set in judged.items():
-            for state, documents in zip(weights(job, chosen_by), each_set, strict=True):
-                model.load_state_dict(state)
-                parts.append(evaluate(model, documents, device))
         buffer = BytesIO()
-        pq.write_table(Results.join(parts).table, buffer)
+        pq.write_table(_evaluate(job, part, device or torch.device("cpu")).table, buffer)
         write_bytes(path, buffer.getvalue())
     with _reading(job, path):
         return Results(pq.ParquetFile(pa.BufferReader(path.read_bytes())).read())
+
+
+def _evaluate(job: Job, part: Part, device: torch.device) -> Results:
+    folds = [job.corpus.split(part)] if part == "test" else [held_out for _, held_out in job.partitions()]
+    scored_by = {"all": folds}  # the documents of each fold, by the pick whose weights score them
+    if part == "crossed":
+        scored_by = {
+            "even": [documents[documents.halves != 0] for documents in folds],
+            "odd": [documents[documents.halves != 1] for documents in folds],
+        }
+    model = job.build().to(device)
+    pieces = []
+    for pick, of_folds in scored_by.items():
+        for state, documents in zip(weights(job, pick), of_folds, strict=True):
+            model.load_state_dict(state)
+            pieces.append(evaluate(model, documents, device))
+    return Results.join(pieces)

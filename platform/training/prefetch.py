@@ -17,8 +17,8 @@ AHEAD = 4  # batches
 def prefetched(
     build: Callable[[int], Example], steps: Iterable[int], device: torch.device
 ) -> Generator[Example, None, None]:
-    """`build` of each step, in order and still on the host. On a CPU a thread would only take the steps' core."""
-    if device.type == "cpu":
+    """Yield `build` of each step, in order and still on the host."""
+    if device.type == "cpu":  # a thread would only take the steps' core
         yield from map(build, steps)
         return
 

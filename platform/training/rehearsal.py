@@ -31,12 +31,12 @@ def files_opened(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callab
     """
     if plugin.mode == "stored":
         return plugin.files
-    occasion = (plugin, tuple(config.values().items()), corpus.fingerprint, Anchors.now(plugin.path.parent))
-    if occasion not in plugins.rehearsed:
-        plugins.rehearsed[occasion] = _find_files(plugin, config, corpus, lexicon)
-    for file in plugins.rehearsed[occasion].opened:
+    key = (plugin, tuple(config.values().items()), corpus.fingerprint, Anchors.now(plugin.path.parent))
+    if key not in plugins.rehearsed:
+        plugins.rehearsed[key] = _find_files(plugin, config, corpus, lexicon)
+    for file in plugins.rehearsed[key].opened:
         keep(file)
-    return plugins.rehearsed[occasion]
+    return plugins.rehearsed[key]
 
 
 def _find_files(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callable[[], Lexicon]) -> ModelFiles:
@@ -60,9 +60,8 @@ def check_without_vectors(model: Model[Any], corpus: Corpus) -> None:
     with redirect_stdout(StringIO()):
         errors = _exercise(model, corpus.split("train"))
     for error in errors:
-        if isinstance(error, AssertionError) or (
-            isinstance(error, AttributeError | TypeError) and "None" in str(error)
-        ):
+        used_none = isinstance(error, AttributeError | TypeError) and "None" in str(error)
+        if used_none or isinstance(error, AssertionError):
             raise UserError(
                 f"{type(model).__name__} reads sentence vectors, and {corpus.name} has none. "
                 "Add data.sentence_vectors=mean, or name a Hugging Face encoder there."
@@ -71,7 +70,8 @@ def check_without_vectors(model: Model[Any], corpus: Corpus) -> None:
 
 def _exercise(model: Model[Any], train: Documents) -> list[BaseException]:
     """Call each method that training and prediction call. Returns the errors that they raised."""
-    reads, errors = model.reads(model.config), list[BaseException]()
+    reads = model.reads(model.config)
+    errors: list[BaseException] = []
     batch, gold = for_training(train[:DOCUMENTS_TO_SCORE], reads, 0, 0)
     with _collecting(errors):
         if model.fitting == "direct":

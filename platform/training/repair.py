@@ -32,7 +32,7 @@ from cohlab.platform.training.job import Job
 
 
 def repair(job: Job) -> None:
-    """Call it on the driver before asking what the job has, so that the user sees the notices."""
+    """Repair the job's folder if it is damaged. Call this on the driver, so that the user sees the notices."""
     if outcome_flaws(job.folder):
         with locked(job.folder, wait=False) as taken:
             if taken:  # else its holder has done it
@@ -40,16 +40,19 @@ def repair(job: Job) -> None:
 
 
 def repair_locked(job: Job) -> None:
+    """Repair the job's folder, whose lock the caller holds."""
     backup = home() / "backups" / f"runs-{job.key}-damaged-{datetime.now():%Y%m%d-%H%M%S}"
-    found = sorted(outcome_flaws(job.folder), key=lambda each: each.path.name == HISTORY)  # it reads the checkpoint
-    for flaw in found:
-        logging.getLogger("cohlab").warning(f"{flaw}, so {_repair(job, flaw, backup)}.")
-    if found and backup.exists():
+    # The history comes last, since its repair reads the checkpoint.
+    flawed = sorted(outcome_flaws(job.folder), key=lambda flaw: flaw.path.name == HISTORY)
+    for flaw in flawed:
+        consequence = _repair(job, flaw, backup)
+        logging.getLogger("cohlab").warning(f"{flaw}, so {consequence}.")
+    if flawed and backup.exists():
         logging.getLogger("cohlab").warning(f"The files that this replaces are kept in {backup}.")
 
 
 def _repair(job: Job, flaw: Flaw, backup: Path) -> str:
-    """Returns what follows for the user."""
+    """Repair one flaw, and return what follows from it, in words."""
     folder, name = job.folder, flaw.path.name
     if name == IDENTITY:
         write_json(flaw.path, job.identity)
@@ -74,10 +77,15 @@ def _repair(job: Job, flaw: Flaw, backup: Path) -> str:
 
 
 def _set_aside(job: Job, backup: Path, *endings: str) -> None:
-    """In this order, so that a repair that is cut short leaves the flaw to be found again."""
+    """Move the files whose names have these endings to `backup`.
+
+    They go in the order given, so that a repair that is cut short leaves the flaw to be found again.
+    """
     for ending in endings:
-        for name in [each.name for each in entries(job.folder) if each.name.endswith(ending) and "/" not in each.name]:
-            if isinstance(path := job.folder / name, Path):
+        names = [file.name for file in entries(job.folder) if file.name.endswith(ending) and "/" not in file.name]
+        for name in names:
+            path = job.folder / name
+            if isinstance(path, Path):
                 with naming_a_full_disk(backup):
                     backup.mkdir(parents=True, exist_ok=True)
                     shutil.move(path, backup / name)

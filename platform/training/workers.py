@@ -11,24 +11,28 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class WorkerGroup:
+    """This process's place among the `count` that train a model."""
+
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
     count: int = 1
 
     def wrap(self, model: nn.Module) -> nn.Module:
+        """Return the model, wrapped so that the workers' gradients are averaged."""
         if self.count == 1:
             return model
         # Frozen word vectors are a buffer, which DDP would otherwise send at every step.
         return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True, broadcast_buffers=False)
 
     def sum(self, value: Tensor) -> Tensor:
+        """Return the sum of every worker's `value`."""
         if self.count > 1:
             value = value.clone()
             distributed.all_reduce(value)
         return value
 
     def gather(self, value: T) -> list[T]:
-        """Every worker's `value`, by rank."""
+        """Return every worker's `value`, by rank."""
         values = [value] * self.count
         if self.count > 1:
             distributed.all_gather_object(values, value)

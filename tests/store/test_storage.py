@@ -80,7 +80,7 @@ def test_a_corpus_is_built_once_and_fetched_once_by_each_node(shared, home, toy_
         _ = job.corpus
 
 
-def test_a_run_goes_on_from_a_shared_checkpoint(shared, home, toy_corpus, tmp_path, monkeypatch):
+def test_a_job_goes_on_from_a_shared_checkpoint(shared, home, toy_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(outcomes, "CHECKPOINT_SECONDS", 0)
     job = toy.job("cbow", toy_corpus, dropout=0.3, epochs=3, epoch_steps=4)
     with closing(run_job(job, Resources())) as epochs:
@@ -93,7 +93,7 @@ def test_a_run_goes_on_from_a_shared_checkpoint(shared, home, toy_corpus, tmp_pa
     assert not (home / "runs").exists()
 
 
-def test_a_run_without_its_weights_trains_again_only_when_it_must(shared, toy_corpus):
+def test_a_job_without_its_weights_trains_again_only_when_it_must(shared, toy_corpus):
     job = toy.job("cbow", toy_corpus, epochs=2, epoch_steps=4)
     history = toy.complete(job, Resources(), ["dev"]).history
     for holder in ("a-study", "another"):
@@ -102,8 +102,8 @@ def test_a_run_without_its_weights_trains_again_only_when_it_must(shared, toy_co
     (whole,) = inventory.stored_outcomes()
     assert (whole.key, whole.state, whole.holders, whole.identity()) == (job.key, "trained", {"another"}, job.identity)
     assert inventory.let_go(job.folder, "another")
-    (released,) = inventory.stored_outcomes()
-    assert (released.state, released.size) == ("released", whole.size - whole.weights_size)
+    (without_weights,) = inventory.stored_outcomes()
+    assert (without_weights.state, without_weights.size) == ("results only", whole.size - whole.weights_size)
 
     assert toy.complete(job, Resources(), ["dev"]) == outcomes.Outcome(job, history, reused=True)
     assert not outcomes.is_trained(job)
@@ -126,7 +126,7 @@ def test_results_do_not_outlive_weights_that_a_second_training_changed(home, toy
     assert outcomes.missing(job, ["dev", "test"]) == ["dev"]
 
 
-def test_a_run_that_is_training_is_not_removed(shared, monkeypatch):
+def test_a_job_that_is_training_is_not_removed(shared, monkeypatch):
     monkeypatch.setattr(locks, "MISSED_BEATS", 200)
     folder = shared / "runs" / "key"
     with locks.locked(folder):

@@ -15,8 +15,8 @@ from cohlab.platform.search import database as studies
 from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.store import upgrades
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.store.upgrades import current_format, open_home
 from cohlab.platform.store.migrations.home_formats import Migration
+from cohlab.platform.store.upgrades import current_format, open_home
 from cohlab.platform.tracking import database
 from cohlab.platform.tracking.client import connect
 

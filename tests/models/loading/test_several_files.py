@@ -19,7 +19,9 @@ from cohlab.models.loading.syntax import code_hash
 from cohlab.models.parts import regression
 from cohlab.platform.execution.placing import place
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.training import outcomes
 from cohlab.platform.training.predictor import Predictor, export
+from cohlab.platform.training.workers import WorkerGroup
 
 POINT = {
     "path/mine-1.dist-info/METADATA": "Name: mine\nVersion: 1\n",
@@ -245,6 +247,8 @@ def test_a_model_that_needs_vectors_which_the_corpus_lacks_gets_a_message(projec
     write(".", {"copes.py": model("N = 1") + reads})
     with pytest.raises(UserError, match=r"reads sentence vectors, and toy has none\. Add data\.sentence_vectors=mean"):
         toy.job("needs.py", corpus).check()
+    with pytest.raises(UserError, match="reads sentence vectors"):  # as a trial or a variant, which is not checked
+        list(outcomes.train_here(toy.job("needs.py", corpus), WorkerGroup()))
     toy.job("needs.py", toy_corpus).check()
     toy.job("copes.py", corpus).check()
 
