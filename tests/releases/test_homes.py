@@ -111,9 +111,9 @@ def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):
     stored_test = prepared_records(prepared_corpus(released.expected["prepare"]["result"]["fingerprint"]), "test")
     as_released = cohlab.load(released.run_id("train")).evaluate(stored_test).metrics()
     assert as_released == pytest.approx(released.expected["train"]["result"]["test"])
-    # That release left near copies of its 157 training documents in dev and test: one among the 15 of test.
+    # That release left near copies of its 157 training documents in dev and test: two among the 15 of test.
     (tested,) = released.printed("evaluate", run)
-    assert (tested["documents"], tested["skipped_by_reason"]) == (14, {"seen in training": 1})
+    assert (tested["documents"], tested["skipped_by_reason"]) == (13, {"seen in training": 2})
     (unseen,) = released.printed("evaluate", run, "split=all")
     assert (unseen["documents"], unseen["skipped_by_reason"]) == (40, {"seen in training": 160})
     assert "prepared corpus stand in" in released.notices

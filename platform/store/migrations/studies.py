@@ -28,9 +28,8 @@ def upgraded_notes(notes: Mapping[str, Any]) -> dict[str, Any]:
     """
     if "identity" not in notes:
         return dict(notes)
-    # `confirms` came with the second release: its studies choose among finalists, and measure the gain.
-    text_rules = 2 if notes.get("confirms") else 1
-    upgraded = {"data": None, "confirms": False, "text_rules": text_rules} | dict(notes)
+    text_rules = 2 if notes.get("confirms") else 1  # only the second release wrote `confirms`
+    upgraded = {"data": None, "text_rules": text_rules} | dict(notes)
     upgraded["identity"] = {"precision": "fp32"} | notes["identity"]
     if notes.get("winner"):
         fresh_seed = notes["identity"]["seed"] + _DEFAULT_SEEDS
