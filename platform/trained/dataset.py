@@ -22,6 +22,7 @@ from cohlab.platform.corpus.leaks import Removal, find_removal, keeps_leaks
 from cohlab.platform.corpus.prepared import Corpus
 from cohlab.platform.corpus.ratings import read_rated
 from cohlab.platform.corpus.reading import locate, read_part
+from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped, Split
 from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import SplitConfig
@@ -162,12 +163,14 @@ class Dataset:
         if can_be_read_only_once:
             return False
         splits = set()
-        for part in locate(self.source, reading=self.reading).parts:
-            named: Iterable[Split | None] = [part.split]
+        parts = locate(self.source, reading=self.reading).parts
+        for part, split_of_file in zip(parts, _splits_of_files(parts), strict=True):
+            named: Iterable[Split] = [split_of_file]
             if part.split_field or self.reading.split_field:
-                named = (record.split for record in read_part(part, self.reading) if isinstance(record, Record))
+                records = (record for record in read_part(part, self.reading) if isinstance(record, Record))
+                named = (_split_of_record(record, split_of_file) for record in records)
             for split in named:
-                splits.add(split or "train")
+                splits.add(split)
                 if len(splits) > 1:
                     return True
         return False
@@ -199,15 +202,14 @@ class Dataset:
         source = locate(self.source, reading=self.reading)
         for warning in source.warnings:
             logger.warning(warning)
-        for part in source.parts:
-            split_of_file = part.split or "train"
+        for part, split_of_file in zip(source.parts, _splits_of_files(source.parts), strict=True):
             has_split_column = part.split_field or self.reading.split_field
             if split_of_file != split and not has_split_column:
                 continue
             for record in read_part(part, self.reading):
                 if isinstance(record, Skipped):
                     skipped[record.reason] += 1
-                elif (record.split or split_of_file) == split:
+                elif _split_of_record(record, split_of_file) == split:
                     yield record
 
     def _drawn_split(self, split: Split) -> Selection:
@@ -229,6 +231,17 @@ class Dataset:
                 skipped[TOO_SHORT] += 1
             else:
                 skipped[sentences.reason] += 1
+
+
+def _splits_of_files(parts: Sequence[Part]) -> list[Split]:
+    """Return the split that each file's name gives. As in `prepare`, names that are all the same divide nothing."""
+    names_differ = len({part.split for part in parts}) > 1
+    return [part.split if names_differ and part.split else "train" for part in parts]
+
+
+def _split_of_record(record: Record, split_of_file: Split) -> Split:
+    """As in `prepare`, the later split counts where a file's name and its split column disagree."""
+    return max(split_of_file, record.split or "train", key=SPLITS.index)
 
 
 def _reads_alike(model: TrainedModel, typed: dict[str, Any]) -> bool:
