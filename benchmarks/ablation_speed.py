@@ -1,30 +1,33 @@
-"""An ablation's wall time against its training time divided by the cores, and against its own forecast.
+"""Compare an ablation's wall time with its training time per core, and with the forecast of its dry run.
 
-Arguments are those of `ablate`; without any it ablates DCM on accidents. Runs that are already stored
-are not trained again, so use a COHLAB_HOME that lacks them.
+    python benchmarks/ablation_speed.py [KEY=VALUE ...]
+
+The keys are those of `ablate`; without any, it ablates DCM on accidents. Stored jobs are not trained again, so use a
+COHLAB_HOME that lacks them.
 """
 
 import json
 import sys
 from time import time
 
-from commands import CORES, timed, training_seconds
+from commands import CORES, run_command, time_command, training_seconds
 
 from cohlab.platform.store.storage import home
 
-DEFAULT = ["model=dcm", "data=accidents", "model.similarity=true,false", "model.clique_size=2,3,5", "split=test"]
+DEFAULT_KEYS = ["model=dcm", "data=accidents", "model.similarity=true,false", "model.clique_size=2,3,5", "split=test"]
 
 
 def main() -> None:
-    words = sys.argv[1:] or DEFAULT
-    _, plan = timed("ablate", *words, "dry_run=true")
+    """Forecast the ablation, run it, and print the times."""
+    keys = sys.argv[1:] or DEFAULT_KEYS
+    forecast = run_command("ablate", *keys, "dry_run=true")["seconds"]
     start = time()
-    wall, result = timed("ablate", *words)
+    wall, result = time_command("ablate", *keys)
     ideal = training_seconds(home(), since=start) / CORES
     print(json.dumps(result))
     print(f"{result['trainings']} trainings in {wall:.0f} s; training time / {CORES} cores is {ideal:.0f} s")
     print(f"ratio {wall / ideal:.2f} (target 1.2)")
-    print(f"forecast {plan['seconds']:.0f} s, off by {plan['seconds'] / wall - 1:+.0%} (target 30%)")
+    print(f"forecast {forecast:.0f} s, off by {forecast / wall - 1:+.0%} (target 30%)")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time cohlab's commands as a user runs them."""
+"""Run and time cohlab's commands as a user does, each in a new process."""
 
 import json
 import os
@@ -9,18 +9,38 @@ from time import perf_counter
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
-# The trials for which the targets were set, and nothing that a baseline lacks.
-TRIALS_ALONE = ["model.encoder=cnn", "pruner=none", "gain=false", "finalists=1"]
+# Keys that make `tune` do only what the searches that it is compared with do: train every trial to its end.
+# The targets were set with the CNN encoder.
+TRIALS_ONLY = ["model.encoder=cnn", "pruner=none", "gain=false", "finalists=1"]
 
 
-def timed(command: str, *words: str) -> tuple[float, dict[str, Any]]:
-    """Wall seconds of the whole process, and its JSON result."""
+def run_command(command: str, *keys: str) -> dict[str, Any]:
+    """Run a command, and return its JSON result."""
+    return json.loads(subprocess.check_output([sys.executable, "-m", f"platform.{command}", *keys, "format=json"]))
+
+
+def time_command(command: str, *keys: str) -> tuple[float, dict[str, Any]]:
+    """Run a command, and return the wall seconds of its whole process and its JSON result."""
     start = perf_counter()
-    printed = subprocess.check_output([sys.executable, "-m", f"platform.{command}", *words, "format=json"])
-    return perf_counter() - start, json.loads(printed)
+    result = run_command(command, *keys)
+    return perf_counter() - start, result
 
 
 def training_seconds(home: Path, since: float = 0) -> float:
-    """The time within epochs, their dev scoring included, of the runs stored after `since`."""
-    histories = (path for path in home.glob("runs/*/history.json") if path.stat().st_mtime > since)
-    return sum(epoch["seconds"] for path in histories for epoch in json.loads(path.read_bytes()))
+    """Return the time spent in epochs, with their dev scoring, by the jobs stored after the Unix time `since`."""
+    seconds = 0.0
+    for history in home.glob("runs/*/history.json"):
+        if history.stat().st_mtime > since:
+            seconds += sum(epoch["seconds"] for epoch in json.loads(history.read_bytes()))
+    return seconds
+
+
+def epoch_share(home: Path, wall_seconds: float) -> float:
+    """Return the share of all cores' time that the jobs of this home spent in epochs."""
+    return training_seconds(home) / wall_seconds / CORES
+
+
+def check_same_jobs(first_home: Path, second_home: Path) -> None:
+    """Fail unless the two homes hold the same jobs, as they must for their times to be compared."""
+    first, second = (set(os.listdir(home / "runs")) for home in (first_home, second_home))
+    assert first == second, "the two searches did not train the same jobs"

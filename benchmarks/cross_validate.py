@@ -17,23 +17,34 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.runtime.runtime import Runtime, make_job
 from cohlab.platform.training import outcomes
 
+METRIC = "discrimination"
 
-def row(corpus: str, seeds: int, variant: str) -> str:
-    folds = [] if "folds=" in variant else ["folds=3"]
-    words = [f"data={corpus}", "metric=discrimination", *folds, *variant.split()]
-    request = COMMANDS["train"].keys.request(split_arguments(words))
-    with Runtime.open(request) as runtime:
+
+def variant_row(corpus: str, seeds: int, variant: str) -> str:
+    """Train a variant with each seed, and return its row of the table."""
+    keys = [f"data={corpus}", f"metric={METRIC}", *variant.split()]
+    if "folds=" not in variant:
+        keys.append("folds=3")
+    with Runtime.open(COMMANDS["train"].keys.request(split_arguments(keys))) as runtime:
         job = make_job(runtime.settings.model, runtime.model_config(), runtime.data, runtime.settings)
-    jobs = [replace(job, seed=seed) for seed in range(seeds)]
-    ended = sorted(run_jobs(jobs, Resources(), ["crossed"]), key=lambda each: each.job.seed)
-    if errors := [each.error for each in ended if each.error]:
-        return f"| `{variant}` | {errors[0]} |"
-    scores = [outcomes.results(each.job, "crossed").value("discrimination") for each in ended]
-    epoch = median(each.history[-1].best_number for each in ended)
-    return f"| `{variant}` | {mean(scores):.3f} | {', '.join(f'{each:.3f}' for each in scores)} | {epoch:g} |"
+        jobs = [replace(job, seed=seed) for seed in range(seeds)]
+        by_seed = sorted(run_jobs(jobs, Resources(), ["crossed"]), key=lambda outcome: outcome.job.seed)
+    for outcome in by_seed:
+        if outcome.error:
+            return f"| `{variant}` | {outcome.error} |"
+    scores = [outcomes.results(outcome.job, "crossed").value(METRIC) for outcome in by_seed]
+    listed_scores = ", ".join(f"{score:.3f}" for score in scores)
+    best_epoch = median(outcome.history[-1].best_number for outcome in by_seed)
+    return f"| `{variant}` | {mean(scores):.3f} | {listed_scores} | {best_epoch:g} |"
+
+
+def main() -> None:
+    """Print a row for each variant."""
+    corpus, seeds, *variants = sys.argv[1:]
+    print(f"| variant | {METRIC} | by seed | best epoch |")
+    for variant in variants:
+        print(variant_row(corpus, int(seeds), variant), flush=True)
 
 
 if __name__ == "__main__":
-    print("| variant | discrimination | by seed | best epoch |")
-    for each in sys.argv[3:]:
-        print(row(sys.argv[1], int(sys.argv[2]), each), flush=True)
+    main()

@@ -1,6 +1,6 @@
-"""Every model on one device: its speed, how busy it keeps a GPU, its memory, and its agreement with the CPU.
+"""Measure every model on one device: its speed, how busy it keeps a GPU, its memory, and its agreement with the CPU.
 
-It needs this checkout, torch, NumPy and PyArrow, and makes up its own data. docs/gpu.md explains the columns.
+It needs only this checkout, torch, NumPy and PyArrow, and makes up its data. docs/gpu.md explains the columns.
 """
 
 import argparse
@@ -21,6 +21,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from cohlab.models.base import Lexicon, Loss
+from cohlab.models.batch import Batch
 from cohlab.models.loading.registry import model_names, model_type
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.scoring import checked_order, questions
@@ -28,8 +29,10 @@ from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.workers import WorkerGroup
 
 CPU = torch.device("cpu")
-BUSY_TARGETS, RATIO_TARGET = {"transformer": 0.9, "context": 0.9}, 3
-COLUMNS = {
+BUSY_TARGETS = {"transformer": 0.9, "context": 0.9}  # the share of a step in which the GPU works
+RATIO_TARGET = 3  # speed over that of the direct version
+SMALL_FIELDS = {"batch_size": 2, "unigrams": 50, "bigrams": 20, "trigrams": 10, "states": 3, "content_states": 3}
+COLUMN_FORMATS = {
     "model": "",
     "precision": "",
     "training": ",.0f",
@@ -46,93 +49,170 @@ COLUMNS = {
 Row = dict[str, Any]
 
 
-def covered(spans: Iterable[tuple[float, float]]) -> float:
-    """The length of their union."""
-    total, reached = 0.0, float("-inf")
+def union_length(spans: Iterable[tuple[float, float]]) -> float:
+    """Return the time that these (start, end) spans cover, counting overlaps once."""
+    total = 0.0
+    latest_end = float("-inf")
     for start, end in sorted(spans):
-        total, reached = total + max(0, end - max(start, reached)), max(end, reached)
+        total += max(0, end - max(start, latest_end))
+        latest_end = max(end, latest_end)
     return total
 
 
 @dataclass(frozen=True)
 class Bench:
+    """A device and made-up data, with the measurements that can be taken of a model on them."""
+
     device: torch.device
     lexicon: Lexicon
     train: Documents
     held_out: Documents
-    seconds: float  # of each timing, at least
-    steps: int  # between two readings of the clock
-    changes: dict[str, Any]  # to the fields that a model has
-    traces: Path | None
+    seconds: float  # each timing lasts at least this long
+    steps: int  # training steps between two readings of the clock
+    fields: dict[str, Any]  # set on every model that has them
+    traces: Path | None  # a folder for the profiler's traces
+
+    @classmethod
+    def create(cls, device: torch.device, small: bool, seconds: float, traces: Path | None) -> "Bench":
+        """Make up the data. A `small` bench only shows that everything runs."""
+        if small:
+            lexicon = made_up.lexicon(200, 8)
+            documents = made_up.documents(8 + 4, lexicon, words=6)
+            return cls(device, lexicon, documents[:8], documents[8:], 0.0, 1, SMALL_FIELDS, traces)
+        lexicon = made_up.lexicon(30_000, 100)
+        documents = made_up.documents(2048 + 512, lexicon)
+        steps = 20 if device.type == "cuda" else 2
+        return cls(device, lexicon, documents[:2048], documents[2048:], seconds, steps, {}, traces)
+
+    def rows(self, name: str, precisions: list[str]) -> list[Row]:
+        """Measure a model. One that is trained by gradients gets a row for each precision."""
+        if model_type(name).fitting == "gradient":
+            cpu_loss = self.first_loss(self.learner(name, "fp32", CPU))
+            direct_rate = self.direct_rate(name)
+            return [self.gradient_row(name, precision, cpu_loss, direct_rate) for precision in precisions]
+        self.take_peak_mib()
+        learner = Learner(self.model(name), self.train[:256], self.held_out[:0], 0, WorkerGroup(self.device))
+        row: Row = {"model": name}
+        if learner.model.fitting == "direct":
+            row["training"] = len(learner.train) / self.seconds_per_call(learner.epoch, warm_up=False)
+        row |= self.decoding(name, learner.model)
+        row["peak_mib"] = self.take_peak_mib()
+        return [row]
+
+    def gradient_row(self, name: str, precision: str, cpu_loss: float, direct_rate: float) -> Row:
+        """Measure a model that is trained by gradients, in one precision."""
+        self.take_peak_mib()
+        learner = self.learner(name, precision, self.device)
+        is_reference = self.device == CPU and precision == "fp32"
+        loss_gap = None if is_reference else abs(self.first_loss(learner) / cpu_loss - 1)
+        step_seconds = self.step_seconds(learner, self.steps)
+        kernel_seconds = self.kernel_seconds(learner, f"{name}-{precision}")
+        rate = learner.config.batch_size / step_seconds
+        return {
+            "model": name,
+            "precision": precision,
+            "training": rate,
+            "direct": direct_rate,
+            "ratio": rate / direct_rate,
+            "busy": min(1.0, kernel_seconds / step_seconds) if kernel_seconds else None,
+            "loss_gap": loss_gap,
+            **self.decoding(name, learner.model),
+            "peak_mib": self.take_peak_mib(),
+        }
 
     def model(self, name: str) -> Any:
-        kind = model_type(name)
-        config = kind.config_type(**{k: v for k, v in self.changes.items() if k in kind.config_type.options()})
-        base = self.model(named) if (named := kind.builds_on(config)) else None
+        """Build a model, with the same initial weights every time."""
+        model_class = model_type(name)
+        options = model_class.config_type.options()
+        config = model_class.config_type(**{field: value for field, value in self.fields.items() if field in options})
+        base_name = model_class.builds_on(config)
+        base = self.model(base_name) if base_name else None
         torch.manual_seed(0)
-        return kind(config, replace(self.lexicon, base=base))
+        return model_class(config, replace(self.lexicon, base=base))
 
-    def timed(self, work: Callable[[int], object], warm_up: bool = True) -> float:
-        """Seconds for a call, with all that it leaves to the device."""
+    def learner(self, name: str, precision: Any, device: torch.device) -> GradientLearner:
+        """Build a model inside cohlab's training loop."""
+        return GradientLearner(self.model(name), self.train, self.held_out[:0], 0, WorkerGroup(device), precision)
+
+    def seconds_per_call(self, work: Callable[[int], object], warm_up: bool = True) -> float:
+        """Time `work`, including what it queues on the device. It is given the number of the call."""
         if warm_up:
             work(0)
-        self.wait()
+        self.wait_for_device()
         start = perf_counter()
         for calls in count(1):
             work(calls)
             if perf_counter() - start >= self.seconds:
                 break
-        self.wait()
+        self.wait_for_device()
         return (perf_counter() - start) / calls
 
-    def wait(self) -> None:
+    def wait_for_device(self) -> None:
+        """Wait until a GPU has done all that is queued on it."""
         if self.device.type == "cuda":
             torch.cuda.synchronize()
 
-    def learner(self, name: str, precision: Any, device: torch.device) -> GradientLearner:
-        return GradientLearner(self.model(name), self.train, self.held_out[:0], 0, WorkerGroup(device), precision)
-
     def step_seconds(self, learner: GradientLearner, steps: int) -> float:
-        """Through the training loop, so with building the batches and updating the weights."""
-        learner.config = replace(learner.config, epochs=10**6)  # a step size that falls must not pass zero
+        """Time a step of the training loop, which includes building the batch and updating the weights."""
+        learner.config = replace(learner.config, epochs=10**6)  # a decaying learning rate must not pass zero
         learner.model.train()
-        return self.timed(lambda call: learner.take_steps(range(call * steps, (call + 1) * steps))) / steps
+        return self.seconds_per_call(lambda call: learner.take_steps(range(call * steps, (call + 1) * steps))) / steps
 
     def kernel_seconds(self, learner: GradientLearner, label: str) -> float | None:
-        """In a step. The profiler slows the host, so the step's own time is taken without it."""
-        if self.device.type != "cuda" and not self.traces:
+        """Return how long the GPU works in a step, or None without a GPU. Also write the trace, if one is wanted.
+
+        The profiler slows the host, so the whole step is timed separately, by `step_seconds`.
+        """
+        activities = []
+        if self.device.type == "cuda":
+            activities.append(ProfilerActivity.CUDA)
+        if self.traces:
+            activities.append(ProfilerActivity.CPU)
+        if not activities:
             return None
-        kinds = [ProfilerActivity.CUDA] if self.device.type == "cuda" else []
-        if self.traces:
-            kinds.append(ProfilerActivity.CPU)
-        with profile(activities=kinds) as found:
+        with profile(activities=activities) as profiler:
             learner.take_steps(range(self.steps))
-            self.wait()
+            self.wait_for_device()
         if self.traces:
-            found.export_chrome_trace(str(self.traces / f"{label}.json"))
-        ran = [each for each in found.events() if each.device_type.name == "CUDA" and not each.is_user_annotation]
-        return covered((each.time_range.start, each.time_range.end) for each in ran) / 1e6 / self.steps or None
+            profiler.export_chrome_trace(str(self.traces / f"{label}.json"))
+        microseconds = union_length(
+            (event.time_range.start, event.time_range.end)
+            for event in profiler.events()
+            if event.device_type.name == "CUDA" and not event.is_user_annotation
+        )
+        return microseconds / 1e6 / self.steps if microseconds else None
+
+    def direct_rate(self, name: str) -> float:
+        """Return the documents a second at which the direct version trains, in the same loop and in fp32."""
+        learner: Any = self.learner(name, "fp32", self.device)
+        one = torch.ones((), device=self.device)
+
+        def direct_loss(batch: Batch, gold: torch.Tensor) -> Loss:
+            return Loss(direct.LOSSES[name](learner.model, batch, gold), one)
+
+        learner.network = direct_loss
+        return learner.config.batch_size / self.step_seconds(learner, max(1, self.steps // 10))
 
     def first_loss(self, learner: GradientLearner) -> float:
-        """Without dropout, which each device draws in its own way."""
+        """Return the loss of the first step. Dropout is off, since each device draws it differently."""
         learner.model.train()
-        for each in learner.model.modules():
-            if isinstance(each, torch.nn.Dropout):
-                each.eval()
+        for module in learner.model.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.eval()
         return float(learner.backward(0))
 
     @torch.no_grad()
     def decoding(self, name: str, model: Any) -> Row:
         """Measure the documents that the model orders in a second, and its agreement with the CPU."""
-        asked = list(questions(self.held_out, model.reads(model.config)))
+        all_questions = list(questions(self.held_out, model.reads(model.config)))
         agreement = self.agreement(name, model.eval())
 
         def order(call: int) -> None:
-            for question in asked:
+            for question in all_questions:
                 batch = question.batch.to(self.device)
                 checked_order(model, batch, model.encode(batch)).cpu()
 
-        return {"decoding": len(self.held_out) / self.timed(order)} | agreement
+        return {"decoding": len(self.held_out) / self.seconds_per_call(order)} | agreement
 
     @torch.no_grad()
     def agreement(self, name: str, model: Any) -> Row:
@@ -156,103 +236,77 @@ class Bench:
             "same_orders": float((orders == cpu_orders).all(1).float().mean()),
         }
 
-    def peak_mib(self) -> float | None:
-        """Since the last call."""
+    def take_peak_mib(self) -> float | None:
+        """Return the GPU's peak memory since the last call, and reset it. Return None without a GPU."""
         if self.device.type != "cuda":
             return None
         peak = torch.cuda.max_memory_allocated()
         torch.cuda.reset_peak_memory_stats()
         return peak / 2**20
 
-    def direct_rate(self, name: str) -> float:
-        """In the same loop, in fp32."""
-        learner, one = self.learner(name, "fp32", self.device), torch.ones((), device=self.device)
-        network: Any = lambda batch, gold: Loss(direct.LOSSES[name](learner.model, batch, gold), one)  # noqa: E731
-        learner.network = network
-        return learner.config.batch_size / self.step_seconds(learner, max(1, self.steps // 10))
 
-    def by_gradients(self, name: str, precision: str, exact: float, baseline: float) -> Row:
-        self.peak_mib()
-        learner = self.learner(name, precision, self.device)
-        is_reference = self.device == CPU and precision == "fp32"
-        gap = None if is_reference else abs(self.first_loss(learner) / exact - 1)
-        seconds = self.step_seconds(learner, self.steps)
-        rate, kernels = learner.config.batch_size / seconds, self.kernel_seconds(learner, f"{name}-{precision}")
-        row = {"model": name, "precision": precision, "training": rate, "direct": baseline, "ratio": rate / baseline}
-        row |= {"busy": kernels and min(1.0, kernels / seconds), "loss_gap": gap} | self.decoding(name, learner.model)
-        return row | {"peak_mib": self.peak_mib()}
-
-    def rows(self, name: str, precisions: list[str]) -> list[Row]:
-        if model_type(name).fitting == "gradient":
-            exact, baseline = self.first_loss(self.learner(name, "fp32", CPU)), self.direct_rate(name)
-            return [self.by_gradients(name, each, exact, baseline) for each in precisions]
-        self.peak_mib()
-        learner = Learner(self.model(name), self.train[:256], self.held_out[:0], 0, WorkerGroup(self.device))
-        row: Row = {"model": name}
-        if learner.model.fitting == "direct":
-            row["training"] = len(learner.train) / self.timed(learner.epoch, warm_up=False)
-        return [row | self.decoding(name, learner.model) | {"peak_mib": self.peak_mib()}]
-
-
-def missed(rows: list[Row]) -> list[str]:
-    """By each model's faster precision."""
-    fastest = {
-        row["model"]: row for row in sorted((each for each in rows if "ratio" in each), key=lambda r: r["ratio"])
-    }
-    found = []
+def missed_targets(rows: list[Row]) -> list[str]:
+    """Describe each target that a model misses in its faster precision."""
+    slowest_first = sorted((row for row in rows if "ratio" in row), key=lambda row: row["ratio"])
+    fastest = {row["model"]: row for row in slowest_first}
+    misses = []
     for name, row in sorted(fastest.items()):
-        if row["ratio"] < RATIO_TARGET:
-            found.append(
-                f"{name} is {row['ratio']:.1f} times as fast as the direct version; the target is {RATIO_TARGET}"
-            )
-        if row["busy"] is not None and row["busy"] < BUSY_TARGETS.get(name, 0):
-            found.append(f"{name} keeps the GPU {row['busy']:.0%} busy; the target is {BUSY_TARGETS[name]:.0%}")
-    return found
+        ratio, busy = row["ratio"], row["busy"]
+        if ratio < RATIO_TARGET:
+            misses.append(f"{name} is {ratio:.1f} times as fast as the direct version; the target is {RATIO_TARGET}")
+        if busy is not None and busy < BUSY_TARGETS.get(name, 0):
+            misses.append(f"{name} keeps the GPU {busy:.0%} busy; the target is {BUSY_TARGETS[name]:.0%}")
+    return misses
 
 
-def line(cells: Iterable[str]) -> str:
-    return " ".join(f"{each:>11}" for each in cells)
+def print_cells(cells: Iterable[str]) -> None:
+    """Print one line of the table."""
+    print(" ".join(f"{cell:>11}" for cell in cells), flush=True)
 
 
-def main(words: list[str] | None = None) -> None:
+def main(command_line: list[str] | None = None) -> None:
+    """Measure the models, and print the table and the missed targets."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--models", nargs="+", default=model_names(), choices=model_names(), metavar="MODEL")
     parser.add_argument("--small", action="store_true", help="tiny models and data, to check that it runs")
-    parser.add_argument("--seconds", type=float, default=2, help="of each timing")
+    parser.add_argument("--seconds", type=float, default=2, help="how long each timing lasts")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument("--traces", type=Path, help="a folder for the profiler's traces, which Perfetto opens")
-    given = parser.parse_args(words)
-    if given.device == "cuda" and not torch.cuda.is_available():
+    arguments = parser.parse_args(command_line)
+    on_gpu = arguments.device == "cuda"
+    if on_gpu and not torch.cuda.is_available():
         parser.error(f"torch {torch.__version__} can use no GPU here. --device cpu measures the CPU.")
-    if given.traces:
-        given.traces.mkdir(parents=True, exist_ok=True)
-    device, cuda = torch.device(given.device), given.device == "cuda"
-    lexicon = made_up.lexicon(*((200, 8) if given.small else (30_000, 100)))
-    train, held_out = (8, 4) if given.small else (2048, 512)
-    documents = made_up.documents(train + held_out, lexicon, 6 if given.small else 26)
-    small = {"batch_size": 2, "unigrams": 50, "bigrams": 20, "trigrams": 10, "states": 3, "content_states": 3}
-    effort = (0.0, 1, small) if given.small else (given.seconds, 20 if cuda else 2, {})
-    bench = Bench(device, lexicon, documents[:train], documents[train:], *effort, given.traces)
-    precisions = ["fp32", "bf16"] if not cuda or torch.cuda.is_bf16_supported() else ["fp32"]
+    if arguments.traces:
+        arguments.traces.mkdir(parents=True, exist_ok=True)
+    bench = Bench.create(torch.device(arguments.device), arguments.small, arguments.seconds, arguments.traces)
+    precisions = ["fp32"]
+    if not on_gpu or torch.cuda.is_bf16_supported():
+        precisions.append("bf16")
 
-    machine = f"{torch.cuda.get_device_name() if cuda else 'CPU'}, torch {torch.__version__}"
-    print(f"{machine}. Rates are documents a second.\n{line(COLUMNS)}")
+    machine = f"{torch.cuda.get_device_name() if on_gpu else 'CPU'}, torch {torch.__version__}"
+    print(f"{machine}. Rates are documents a second.")
+    print_cells(COLUMN_FORMATS)
     rows, left_out = [], {}
-    for name in given.models:
+    for name in arguments.models:
         try:
-            found = bench.rows(name, precisions)
-        except ModuleNotFoundError as error:  # of a model that computes on the host
+            model_rows = bench.rows(name, precisions)
+        except ModuleNotFoundError as error:  # the models that compute on the host need more packages
             left_out[name] = f"needs {error.name}"
-            print(line([name, left_out[name]]))
+            print_cells([name, left_out[name]])
             continue
-        for row in found:
-            print(line("-" if row.get(k) is None else format(row[k], form) for k, form in COLUMNS.items()), flush=True)
-        rows += found
-    misses = missed(rows) if cuda and not given.small else None
-    print("The targets are for a GPU, at full size." if misses is None else "\n".join(misses) or "No target is missed.")
-    if given.json:
-        given.json.write_text(json.dumps({"device": machine, "rows": rows, "left_out": left_out, "missed": misses}))
+        for row in model_rows:
+            print_cells("-" if row.get(key) is None else format(row[key], spec) for key, spec in COLUMN_FORMATS.items())
+        rows += model_rows
+
+    if on_gpu and not arguments.small:
+        misses = missed_targets(rows)
+        print("\n".join(misses) or "No target is missed.")
+    else:
+        misses = None
+        print("The targets are for a GPU, at full size.")
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"device": machine, "rows": rows, "left_out": left_out, "missed": misses}))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/interval_coverage.py [REPEATS]
 
-The intervals are the product's own; only the scores are drawn.
+cohlab's code computes the intervals. Only the scores are simulated.
 """
 
 import sys
@@ -15,8 +15,9 @@ from cohlab.platform.stats.correlation import overall
 from cohlab.platform.stats.intervals import Estimate
 from cohlab.platform.stats.scales import CORRELATION, RATE, Scale
 
-SIZES = (10, 21, 200)
-RATE_DIFFERENCE, TAU_DIFFERENCE = RATE.of_contrast([1, -1]), CORRELATION.of_contrast([1, -1])
+SIZES = (10, 21, 200)  # documents, or groups of them
+RATE_DIFFERENCE = RATE.of_contrast([1, -1])
+TAU_DIFFERENCE = CORRELATION.of_contrast([1, -1])
 
 
 @dataclass(frozen=True)
@@ -29,26 +30,27 @@ class Population:
     weights: tuple[float, ...] | float = 1.0
     seeds: int = 1
     seed_noise: float = 0.0  # standard deviation of a seed's effect on all documents
-    cell_noise: float = 0.0  # and on one document
+    cell_noise: float = 0.0  # the same for its effect on one document
     copies: tuple[int, ...] = (1,)  # the sizes of groups of documents that all have the same score
 
     @property
     def truth(self):
+        """The metric's value on the whole population."""
         return np.average(self.scores, weights=np.multiply(self.shares, self.weights))
 
     def intervals(self, units, repeats):
+        """Draw `repeats` samples of this many independent documents or groups, and return their intervals."""
         random = np.random.default_rng(units)
         kinds = random.choice(len(self.scores), (repeats, units), p=np.divide(self.shares, sum(self.shares)))
         scores = np.take(self.scores, kinds)[:, None] + random.normal(0, self.seed_noise, (repeats, self.seeds, 1))
-        scores = scores + random.normal(0, self.cell_noise, scores.shape)
+        scores = scores + random.normal(0, self.cell_noise, scores.shape)  # [repeats, seeds, units]
         weights = np.broadcast_to(self.weights, len(self.scores))[kinds]
         groups = np.repeat(np.arange(units), np.resize(self.copies, units))
-        return np.array(
-            [
-                Estimate.of((table * weight)[:, groups], weight[groups], self.scale, groups).interval()
-                for table, weight in zip(scores, weights, strict=True)
-            ]
-        )
+        intervals = []
+        for sample_scores, sample_weights in zip(scores, weights, strict=True):
+            numerators = (sample_scores * sample_weights)[:, groups]
+            intervals.append(Estimate.of(numerators, sample_weights[groups], self.scale, groups).interval())
+        return np.array(intervals)
 
 
 POPULATIONS = {
@@ -69,55 +71,71 @@ POPULATIONS = {
 
 
 def covered(intervals, truth):
+    """Return the share of the intervals that contain the truth."""
     return float(np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1])))
 
 
 def rate_coverage(documents, rates):
     """Return the exact coverage at each true rate, from the binomial distribution."""
     counts = np.arange(documents + 1)
-    low, high = np.transpose(
-        [Estimate.of(np.arange(documents) < count, np.ones(documents), RATE).interval() for count in counts]
-    )
+    estimates = [Estimate.of(np.arange(documents) < count, np.ones(documents), RATE) for count in counts]
+    low, high = np.transpose([estimate.interval() for estimate in estimates])
     rates = np.asarray(rates)[:, None]
-    return (stats.binom.pmf(counts, documents, rates) * ((low <= rates) & (rates <= high))).sum(axis=1)
+    is_covered = (low <= rates) & (rates <= high)  # [rates, counts]
+    return stats.binom.pmf(counts, documents, rates).sum(axis=1, where=is_covered)
 
 
-def rated(random, shape, correlation, cuts):
+def draw_ratings(random, shape, correlation, cuts):
     """Draw a measure and ratings. With `cuts`, the ratings are the few levels between them."""
     measure, noise = random.normal(size=(2, *shape))
     ratings = correlation * measure + np.sqrt(1 - correlation**2) * noise
-    return measure, np.digitize(ratings, cuts).astype(float) if cuts else ratings
+    if cuts:
+        ratings = np.digitize(ratings, cuts).astype(float)
+    return measure, ratings
 
 
+# Kinds of ratings: their correlation with the measure, and where they are cut into levels.
 RATINGS = {
     "unrelated": (0, ()),
     "close": (0.95, ()),
     "five levels": (0.6, (-1.5, -0.5, 0.5, 1.5)),
-    "two": (0.8, (0.5,)),
+    "two levels": (0.8, (0.5,)),
 }
 
 
 def correlation_coverage(correlation, cuts, documents, repeats):
     """Return the coverage of Spearman's rho and of Kendall's tau-b."""
     random = np.random.default_rng(documents)
-    everyone = rated(random, (200_000,), correlation, cuts)
-    samples = zip(*rated(random, (repeats, documents), correlation, cuts), strict=True)
+    population = draw_ratings(random, (200_000,), correlation, cuts)
+    samples = zip(*draw_ratings(random, (repeats, documents), correlation, cuts), strict=True)
     results = [overall(measure, ratings) for measure, ratings in samples]
     return (
-        covered(np.array([result["ci"] for result in results]), stats.spearmanr(*everyone).statistic),
-        covered(np.array([result["kendall_ci"] for result in results]), stats.kendalltau(*everyone).statistic),
+        covered(np.array([result["ci"] for result in results]), stats.spearmanr(*population).statistic),
+        covered(np.array([result["kendall_ci"] for result in results]), stats.kendalltau(*population).statistic),
     )
 
 
-if __name__ == "__main__":
+def print_row(name, cells):
+    """Print one row of a Markdown table."""
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    """Print the coverage of each kind of interval at each sample size."""
     repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
-    print("| coverage (mean width) |", " | ".join(f"{size} documents" for size in SIZES), "|")
-    worst = [rate_coverage(size, np.linspace(0, 1, 2001)).min() for size in SIZES]
-    print("| a rate, at its worst |", " | ".join(f"{share:.1%}" for share in worst), "|")
+    print_row("coverage (mean width)", [f"{size} documents" for size in SIZES])
+    rates = np.linspace(0, 1, 2001)
+    print_row("a rate, at its worst", [f"{rate_coverage(size, rates).min():.1%}" for size in SIZES])
     for name, population in POPULATIONS.items():
-        samples = [population.intervals(size, repeats) for size in SIZES]
-        cells = [f"{covered(ends, population.truth):.1%} ({np.diff(ends).mean():.3f})" for ends in samples]
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        cells = []
+        for size in SIZES:
+            intervals = population.intervals(size, repeats)
+            cells.append(f"{covered(intervals, population.truth):.1%} ({np.diff(intervals).mean():.3f})")
+        print_row(name, cells)
     for name, (correlation, cuts) in RATINGS.items():
-        cells = ["{:.1%}, {:.1%}".format(*correlation_coverage(correlation, cuts, size, repeats)) for size in SIZES]
-        print(f"| rho and tau-b, ratings: {name} |", " | ".join(cells), "|", flush=True)
+        coverages = [correlation_coverage(correlation, cuts, size, repeats) for size in SIZES]
+        print_row(f"rho and tau-b, ratings: {name}", [f"{rho:.1%}, {tau:.1%}" for rho, tau in coverages])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Made-up abstracts in the shape of real ones, for a machine that has no corpus. They serve for timing alone."""
+"""Made-up abstracts in the shape of real ones, for a machine that has no corpus. They are good only for timing."""
 
 from typing import Any
 
@@ -8,45 +8,66 @@ import pyarrow as pa
 from cohlab.models.base import Lexicon
 from cohlab.platform.corpus.documents import PARSES_SCHEMA, TEXT_SCHEMA, TOKENS_SCHEMA, Documents
 
+# Part-of-speech tags and dependency relations, which the words of the vocabulary get in turn.
 GRAMMAR = [("NN", "nsubj"), ("NN", "dobj"), ("VBZ", "ccomp"), ("JJ", "amod"), ("IN", "prep"), ("DT", "det")]
-TOPIC_WORDS, TOPIC_SHARE = 12, 0.2  # words that a document's sentences share
+TOPIC_WORDS = 12  # words that recur in the sentences of one document
+TOPIC_SHARE = 0.2  # their share of its tokens
+FIRST_WORD = 2  # the ids before it are <pad> and <unk>
 
 
 def lexicon(words: int, dimensions: int) -> Lexicon:
-    spelt = ["".join(chr(ord("a") + row // 26**place % 26) for place in range(4)) for row in range(2, words)]
+    """Return a vocabulary of four-letter words, with random vectors."""
+    spellings = [_spelling(token) for token in range(FIRST_WORD, words)]
     embeddings = np.random.default_rng(0).normal(0, 0.3, (words, dimensions)).astype(np.float32)
-    embeddings[:2] = 0
-    return Lexicon(["<pad>", "<unk>", *spelt], embeddings)
+    embeddings[:FIRST_WORD] = 0
+    return Lexicon(["<pad>", "<unk>", *spellings], embeddings)
 
 
-def documents(count: int, known: Lexicon, words: int = 26) -> Documents:
-    """About 6 sentences of this many `words`, whose frequencies follow Zipf's law. The first tells the place."""
-    random, spelt = np.random.default_rng(1), known.vocabulary
-
-    def sentence(place: int, topic: Any) -> list[int]:
-        length = int(np.clip(random.normal(words, 0.4 * words), 4, 64))
-        rows = 1 + ((len(spelt) - 1) ** random.random(length)).astype(int)
-        return [
-            2 + place,
-            *np.where(random.random(length) < TOPIC_SHARE, random.choice(topic, length), rows)[1:].tolist(),
-        ]
-
-    def parsed(rows: list[int]) -> list[dict[str, Any]]:
-        heads = (np.arange(len(rows)) - random.integers(1, 7, len(rows))).clip(0).tolist()
-        return [
-            {"rows": row, "words": spelt[row], "lemmas": spelt[row], "heads": head}
-            | dict(zip(("tags", "relations"), GRAMMAR[row % len(GRAMMAR)], strict=True))
-            for row, head in zip(rows, heads, strict=True)
-        ]
-
-    topics = random.integers(2, len(spelt), (count, TOPIC_WORDS))
-    tokens = [[sentence(place, topic) for place in range(3 + random.negative_binomial(4, 0.55))] for topic in topics]
-    text = {
-        "id": [str(each) for each in range(count)],
+def documents(count: int, lexicon: Lexicon, words: int = 26) -> Documents:
+    """Return parsed documents of about 6 sentences, each of about this many `words`."""
+    random = np.random.default_rng(1)
+    vocabulary = lexicon.vocabulary
+    tokens, texts, parses = [], [], []
+    for topic in random.integers(FIRST_WORD, len(vocabulary), (count, TOPIC_WORDS)):
+        size = 3 + random.negative_binomial(4, 0.55)
+        tokens.append([_sentence(random, place, topic, words, len(vocabulary)) for place in range(size)])
+    for document in tokens:
+        texts.append([" ".join(vocabulary[token] for token in sentence) for sentence in document])
+        parses.append([_parse(random, sentence, vocabulary) for sentence in document])
+    text_columns = {
+        "id": [str(number) for number in range(count)],
         "categories": [[]] * count,
-        "sentences": [[" ".join(spelt[row] for row in rows) for rows in each] for each in tokens],
+        "sentences": texts,
         "permutations": [None] * count,
         "group": [None] * count,
     }
-    parses = pa.table({"parses": [[parsed(rows) for rows in each] for each in tokens]}, PARSES_SCHEMA)
-    return Documents.of(pa.table(text, TEXT_SCHEMA), pa.table({"tokens": tokens}, TOKENS_SCHEMA), parses=parses)
+    return Documents.of(
+        pa.table(text_columns, TEXT_SCHEMA),
+        pa.table({"tokens": tokens}, TOKENS_SCHEMA),
+        parses=pa.table({"parses": parses}, PARSES_SCHEMA),
+    )
+
+
+def _spelling(token: int) -> str:
+    return "".join(chr(ord("a") + token // 26**place % 26) for place in range(4))
+
+
+def _sentence(random: np.random.Generator, place: int, topic: Any, words: int, vocabulary_size: int) -> list[int]:
+    """Draw token ids whose frequencies follow Zipf's law. The first one gives the sentence's place away."""
+    length = int(np.clip(random.normal(words, 0.4 * words), 4, 64))
+    general = 1 + ((vocabulary_size - 1) ** random.random(length)).astype(int)
+    is_topical = random.random(length) < TOPIC_SHARE
+    tokens = np.where(is_topical, random.choice(topic, length), general).tolist()
+    tokens[0] = FIRST_WORD + place
+    return tokens
+
+
+def _parse(random: np.random.Generator, sentence: list[int], vocabulary: Any) -> list[dict[str, Any]]:
+    """Draw a dependency tree in which each word's head is one of the six words before it."""
+    heads = (np.arange(len(sentence)) - random.integers(1, 7, len(sentence))).clip(0).tolist()
+    parse = []
+    for token, head in zip(sentence, heads, strict=True):
+        word = vocabulary[token]
+        tag, relation = GRAMMAR[token % len(GRAMMAR)]
+        parse.append({"rows": token, "words": word, "lemmas": word, "tags": tag, "relations": relation, "heads": head})
+    return parse

@@ -1,8 +1,8 @@
-"""Markdown rows for trained runs: test scores, parameters, training time, and ordering time on one core.
+"""Print a table of trained models: test scores, parameters, training time, and ordering time on one core.
 
     python benchmarks/model_table.py RUN...
 
-Ordering time is that of encoding and decoding the run's test split, already tokenized and batched.
+Ordering time is that of encoding and decoding the model's test split, which is already tokenized and batched.
 """
 
 import sys
@@ -10,12 +10,9 @@ from time import perf_counter
 
 import torch
 
-from cohlab.platform.api import load
-from cohlab.platform.corpus.selection import split_records
-from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.evaluation.scoring import questions
-from cohlab.platform.execution.preparing import RayCluster
 from cohlab.platform.tracking.client import connect
+from cohlab.platform.trained.dataset import Dataset
 from cohlab.platform.trained.trained_model import TrainedModel
 
 METRICS = (
@@ -27,30 +24,41 @@ METRICS = (
     "weighted_pmr",
     "weighted_position_accuracy",
 )
+COLUMNS = ["model", *METRICS, "parameters without word vectors", "training, min", "ordering, ms a document"]
 
 
 @torch.no_grad()
-def row(run: str) -> list[str]:
-    (client, _), predictor = connect(), load(run)
-    model, logged = predictor.model.cpu(), client.get_run(run).data.metrics
-    documents = predictor.featurizer.documents(
-        split_records(TrainedModel(run).data_settings["source"], ReadConfig(), "test", RayCluster())
-    )
-    batches = [each.batch for each in questions(documents, model.reads(model.config))]
+def ordering_seconds(trained: TrainedModel) -> float:
+    """Return the mean time in which the model orders a document of its test split on the CPU."""
+    model = trained.predictor.model.cpu()
+    documents = trained.predictor.featurizer.documents(Dataset.of({}, [trained]).select("test").documents)
+    batches = [question.batch for question in questions(documents, model.reads(model.config))]
     start = perf_counter()
     for batch in batches:
         model.order(batch, model.encode(batch))
-    ordering = (perf_counter() - start) / len(documents)
-    training = sum(each.value for each in client.get_metric_history(run, "epoch_seconds"))
-    size = sum(each.numel() for name, each in model.named_parameters() if not name.endswith("words.weight"))
-    scores = [f"{logged[f'test_{name}']:.3f}" for name in METRICS]
-    return [predictor.name, *scores, f"{size:,}", f"{training / 60:.1f}", f"{ordering * 1000:.2f}"]
+    return (perf_counter() - start) / len(documents)
+
+
+def model_row(run: str) -> list[str]:
+    """Return the cells of a run's model."""
+    trained = TrainedModel(run)
+    client, _ = connect()
+    logged = client.get_run(trained.run_id).data.metrics
+    scores = [f"{logged[f'test_{metric}']:.3f}" for metric in METRICS]
+    training_seconds = sum(point.value for point in client.get_metric_history(trained.run_id, "epoch_seconds"))
+    weights = trained.predictor.model.named_parameters()
+    parameters = sum(tensor.numel() for name, tensor in weights if not name.endswith("words.weight"))
+    costs = [f"{parameters:,}", f"{training_seconds / 60:.1f}", f"{ordering_seconds(trained) * 1000:.2f}"]
+    return [trained.predictor.name, *scores, *costs]
+
+
+def main() -> None:
+    """Print the table."""
+    torch.set_num_threads(1)
+    print("|", " | ".join(COLUMNS), "|")
+    for run in sys.argv[1:]:
+        print("|", " | ".join(model_row(run)), "|", flush=True)
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    print(
-        "| model", *METRICS, "parameters without word vectors", "training, min", "ordering, ms a document |", sep=" | "
-    )
-    for each in sys.argv[1:]:
-        print("|", " | ".join(row(each)), "|", flush=True)
+    main()

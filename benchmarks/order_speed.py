@@ -1,6 +1,8 @@
-"""`order`, `score` and `cohlab.load` on one text, each against a process that only imports torch.
+"""Time `order`, `score` and `cohlab.load` on one text, each against a process that only imports torch.
 
-Give a run's id; without one, DCM is first trained for an epoch on the default corpus.
+    python benchmarks/order_speed.py [RUN]
+
+Without a run's id, DCM is first trained for an epoch on the default corpus.
 """
 
 import resource
@@ -8,37 +10,56 @@ import subprocess
 import sys
 from statistics import median
 from time import perf_counter
+from typing import NamedTuple
 
-from commands import timed
+from commands import run_command
 
 ROUNDS = 5
 TEXT = 'It isn\'t out yet. A fire began on Monday, "near the old mill". Crews came from three towns.'
-# The command line spares itself the collection at exit, so the baseline does too.
-TORCH = "import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze); import torch"
+BASELINE = "import torch"
+# Commands collect garbage rarely, and not at exit. This second baseline does the same.
+TUNED_BASELINE = "import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze); import torch"
 
 
-def seconds(*words: str) -> tuple[float, float]:
-    """Of the wall and of the CPU."""
-    before, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), perf_counter()
-    subprocess.run([sys.executable, *words], input=TEXT, text=True, stdout=subprocess.DEVNULL, check=True)
-    return perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+class Seconds(NamedTuple):
+    """The time that a process took."""
+
+    wall: float
+    cpu: float
+
+
+def children_cpu_seconds() -> float:
+    """Return the CPU time of all child processes that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def time_python(arguments: list[str]) -> Seconds:
+    """Time a Python process that is given the text on its standard input."""
+    cpu_before = children_cpu_seconds()
+    start = perf_counter()
+    subprocess.run([sys.executable, *arguments], input=TEXT, text=True, stdout=subprocess.DEVNULL, check=True)
+    return Seconds(perf_counter() - start, children_cpu_seconds() - cpu_before)
 
 
 def main() -> None:
-    run = sys.argv[1] if len(sys.argv) > 1 else timed("train", "model=dcm", "epochs=1")[1]["run"]
+    """Time the cases in turn for several rounds, and print their medians."""
+    run = sys.argv[1] if len(sys.argv) > 1 else run_command("train", "model=dcm", "epochs=1")["run"]
     cases = {
-        "import torch": ["-c", "import torch"],
-        "the same, collecting as little as a command": ["-c", TORCH],
+        BASELINE: ["-c", BASELINE],
+        "import torch, with a command's garbage collection": ["-c", TUNED_BASELINE],
         "order": ["-m", "platform.order", f"run={run}", "input=-"],
         "score": ["-m", "platform.score", f"run={run}", "input=-"],
         "cohlab.load, and one order": ["-c", f"import cohlab; cohlab.load({run!r}).order([input()])"],
     }
-    rounds = [{name: seconds(*words) for name, words in cases.items()} for _ in range(ROUNDS)]
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append({name: time_python(arguments) for name, arguments in cases.items()})
     for name in cases:
-        wall, cpu = (median(each[name][at] / each["import torch"][at] for each in rounds) for at in (0, 1))
-        print(
-            f"{name}: {median(each[name][0] for each in rounds):.2f} s, {wall:.2f} x import torch ({cpu:.2f} x in CPU)"
-        )
+        wall = median(times[name].wall for times in rounds)
+        wall_ratio = median(times[name].wall / times[BASELINE].wall for times in rounds)
+        cpu_ratio = median(times[name].cpu / times[BASELINE].cpu for times in rounds)
+        print(f"{name}: {wall:.2f} s, {wall_ratio:.2f} x import torch ({cpu_ratio:.2f} x in CPU)")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`prepare` on 1,106,141 synthetic abstracts against a tenth of them: time, memory, and the second call.
+"""Measure the time and memory of `prepare` on 1,106,141 synthetic abstracts, on a tenth of them, and from the cache.
 
     python benchmarks/prepare_scale.py FOLDER [--documents N]
 
@@ -10,11 +10,13 @@ FOLDER keeps the inputs and the prepared corpora. Linux only. Exits 1 if a targe
 import argparse
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,73 +26,104 @@ import pyarrow.parquet as pq
 from cohlab.platform.corpus.text.sentences import split_sentences
 from cohlab.platform.corpus.text.tokens import offsets_of
 
-TIME_RATIO, GIBIBYTES, SECOND_CALL_SECONDS = 12, 8, 3
-DOCUMENTS_A_FILE = 50_000
-# By default a smaller corpus gets more passes, which would flatter the ratio.
+# The targets
+MOST_TIME_RATIO = 12
+MOST_GIBIBYTES = 8
+MOST_CACHED_SECONDS = 3
+
+DOCUMENTS_PER_FILE = 50_000
+# By default a smaller corpus gets more passes of word2vec, which would flatter the ratio.
 SETTINGS = ["data.word2vec_passes=1"]
 
 
-class Recombiner:
-    """Each sentence comes from the same place in a different real abstract of the same length."""
+class Measurement(NamedTuple):
+    """What one call of `prepare` took."""
 
-    def __init__(self, at_most: int) -> None:
+    seconds: float
+    peak_gibibytes: float
+    cached: bool
+
+
+class Recombiner:
+    """Makes abstracts in which each sentence comes from the same place in a random real abstract of that length."""
+
+    def __init__(self, most_real_abstracts: int) -> None:
         files = sorted(Path(os.environ["COHLAB_DATA"], "arxiv").glob("train*.parquet"))
-        real = pa.array(map(split_sentences, pq.read_table(files)["abstract"][:at_most].to_pylist()))
+        real = pa.array(map(split_sentences, pq.read_table(files)["abstract"][:most_real_abstracts].to_pylist()))
         sizes = pc.list_value_length(real).to_numpy()
-        usable = np.flatnonzero((sizes > 1) & (np.bincount(sizes)[sizes] >= 20))
-        usable = usable[np.argsort(sizes[usable], kind="stable")]
-        self.sentences, self.sizes, self.starts = real.values, sizes[usable], real.offsets.to_numpy()[usable]
+        has_common_size = np.bincount(sizes)[sizes] >= 20
+        donors = np.flatnonzero((sizes > 1) & has_common_size)
+        donors = donors[np.argsort(sizes[donors], kind="stable")]
+        self.sentences = real.values
+        self.sizes = sizes[donors]  # of the real abstracts that give sentences, in ascending order
+        self.starts = real.offsets.to_numpy()[donors]  # where each of those begins in `sentences`
         self.random = np.random.default_rng(0)
 
     def abstracts(self, count: int) -> pa.Array:
+        """Draw this many abstracts."""
         sizes = self.random.choice(self.sizes, count)
-        offsets, wanted = offsets_of(sizes), np.repeat(sizes, sizes)
-        donors = self.random.integers(*(np.searchsorted(self.sizes, wanted, side) for side in ("left", "right")))
-        places = np.arange(len(wanted)) - np.repeat(offsets[:-1], sizes)
-        chosen = self.sentences.take(self.starts[donors] + places)
-        return pc.binary_join(pa.ListArray.from_arrays(offsets, chosen), " ")
+        offsets = offsets_of(sizes)
+        # From here on, arrays have an entry for each new sentence.
+        abstract_sizes = np.repeat(sizes, sizes)
+        first_donors = np.searchsorted(self.sizes, abstract_sizes, "left")
+        donor_ends = np.searchsorted(self.sizes, abstract_sizes, "right")
+        donors = self.random.integers(first_donors, donor_ends)
+        places = np.arange(len(donors)) - np.repeat(offsets[:-1], sizes)
+        sentences = self.sentences.take(self.starts[donors] + places)
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, sentences), " ")
 
     def write(self, documents: int, folder: Path) -> None:
+        """Write this many abstracts as Parquet files in a new folder."""
         folder.mkdir(parents=True)
-        for start in range(0, documents, DOCUMENTS_A_FILE):
-            ids = [f"synthetic-{number}" for number in range(start, min(start + DOCUMENTS_A_FILE, documents))]
+        for start in range(0, documents, DOCUMENTS_PER_FILE):
+            ids = [f"synthetic-{number}" for number in range(start, min(start + DOCUMENTS_PER_FILE, documents))]
             table = pa.table({"id": ids, "abstract": self.abstracts(len(ids))})
             pq.write_table(table, folder / f"synthetic-{start:07}.parquet", row_group_size=10_000)
 
 
-def kibibytes(path: Path) -> dict[str, int]:
-    lines = (each.split() for each in path.read_text().splitlines())
-    return {each[0].rstrip(":"): int(each[1]) for each in lines if each[-1] == "kB"}
+def read_kibibytes(path: Path) -> dict[str, int]:
+    """Return the sizes that a file of /proc lists, by name."""
+    rows = [line.split() for line in path.read_text().splitlines()]
+    return {row[0].rstrip(":"): int(row[1]) for row in rows if row[-1] == "kB"}
 
 
-def memory(session: int, shared_before: int) -> float:
-    """GiB of the session's processes (PSS), with all of Ray's object store whether it is mapped or not."""
-    private = shared = 0
+def shared_kibibytes() -> int:
+    """Return the shared memory in use on this machine, which is where Ray keeps its object store."""
+    return read_kibibytes(Path("/proc/meminfo"))["Shmem"]
+
+
+def session_gibibytes(session: int, shared_before: int) -> float:
+    """Return the memory of a session's processes (PSS), with all of Ray's object store whether it is mapped or not."""
+    private = mapped_shared = 0
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, KeyError):  # the process has just ended
             if os.getsid(int(process.name)) == session:
-                usage = kibibytes(process / "smaps_rollup")
-                private, shared = private + usage["Pss"] - usage["Pss_Shmem"], shared + usage["Pss_Shmem"]
-    return (private + max(shared, kibibytes(Path("/proc/meminfo"))["Shmem"] - shared_before)) / 2**20
+                usage = read_kibibytes(process / "smaps_rollup")
+                private += usage["Pss"] - usage["Pss_Shmem"]
+                mapped_shared += usage["Pss_Shmem"]
+    return (private + max(mapped_shared, shared_kibibytes() - shared_before)) / 2**20
 
 
-def run_prepare(data: Path, home: Path) -> tuple[float, float, bool]:
-    """Seconds, peak GiB, and whether the corpus was cached."""
+def measure_prepare(data: Path, home: Path) -> Measurement:
+    """Run `prepare` in a session of its own, and read its memory twice a second."""
     command = [sys.executable, "-m", "platform.prepare", f"data={data}", "format=json", *SETTINGS]
-    shared_before, start, peak = kibibytes(Path("/proc/meminfo"))["Shmem"], time.perf_counter(), 0.0
     environment = os.environ | {"COHLAB_HOME": str(home)}
+    shared_before = shared_kibibytes()
+    peak = 0.0
+    start = time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, start_new_session=True) as process:
         while True:
-            peak = max(peak, memory(process.pid, shared_before))
+            peak = max(peak, session_gibibytes(process.pid, shared_before))
             with suppress(subprocess.TimeoutExpired):
                 output, _ = process.communicate(timeout=0.5)
                 break
     if process.returncode:
         raise SystemExit(f"prepare exited with {process.returncode}")
-    return time.perf_counter() - start, peak, json.loads(output)["cached"]
+    return Measurement(time.perf_counter() - start, peak, json.loads(output)["cached"])
 
 
 def main() -> None:
+    """Write both corpora, prepare them, and judge the targets."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder; it takes about 7 GB")
     parser.add_argument("--documents", type=int, default=1_106_141)
@@ -102,17 +135,22 @@ def main() -> None:
     recombiner = Recombiner(documents)
     recombiner.write(documents // 10, tenth)
     recombiner.write(documents, whole)
-    del recombiner
+    del recombiner  # to free its memory
 
-    small, large, again = (run_prepare(each, home) for each in (tenth, whole, whole))
-    assert (small[2], large[2], again[2]) == (False, False, True)
+    small = measure_prepare(tenth, home)
+    large = measure_prepare(whole, home)
+    again = measure_prepare(whole, home)
+    assert (small.cached, large.cached, again.cached) == (False, False, True)
+    ratio = large.seconds / small.seconds
     print(f"synthetic abstracts, {os.cpu_count()} cores, one pass of word2vec included")
-    print(f"{documents // 10:>10,} {small[0]:7.1f} s {small[1]:5.2f} GiB")
-    print(f"{documents:>10,} {large[0]:7.1f} s {large[1]:5.2f} GiB (target: at most {GIBIBYTES})")
-    print(f"time ratio {large[0] / small[0]:7.1f} x (target: at most {TIME_RATIO})")
-    print(f"again      {again[0]:7.1f} s (target: under {SECOND_CALL_SECONDS})")
-    print(f"To train: COHLAB_HOME={home} python -m platform.train model=dcm data={whole}", *SETTINGS)
-    raise SystemExit(large[0] > TIME_RATIO * small[0] or large[1] > GIBIBYTES or again[0] >= SECOND_CALL_SECONDS)
+    print(f"{documents // 10:>10,} {small.seconds:7.1f} s {small.peak_gibibytes:5.2f} GiB")
+    print(f"{documents:>10,} {large.seconds:7.1f} s {large.peak_gibibytes:5.2f} GiB (target: at most {MOST_GIBIBYTES})")
+    print(f"time ratio {ratio:7.1f} x (target: at most {MOST_TIME_RATIO})")
+    print(f"again      {again.seconds:7.1f} s (target: under {MOST_CACHED_SECONDS})")
+    train = ["env", f"COHLAB_HOME={home}", "cohlab", "train", "model=dcm", f"data={whole}", *SETTINGS]
+    print("To train:", shlex.join(train))
+    if ratio > MOST_TIME_RATIO or large.peak_gibibytes > MOST_GIBIBYTES or again.seconds >= MOST_CACHED_SECONDS:
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":

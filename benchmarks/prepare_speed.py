@@ -1,10 +1,10 @@
-"""From raw abstracts to stored token ids: `prepare` against Ray Data calling NLTK row by row.
+"""Time the way from raw abstracts to stored token ids: `prepare` against Ray Data calling NLTK row by row.
 
     python benchmarks/prepare_speed.py [--documents N]
 
 Both read the Parquet files of $COHLAB_DATA/arxiv on the same cores, and both times include starting Ray.
-word2vec, which the plain pipeline does not do, is timed apart. The leak guard reads a sample of fixed size,
-so its share falls as the corpus grows. Exits 1 if either target is missed.
+word2vec, which the plain pipeline does not do, is timed apart. The search for position leaks reads a sample of
+fixed size, so its share falls as the corpus grows. Exits 1 if either target is missed.
 """
 
 import argparse
@@ -12,13 +12,13 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 from unittest.mock import patch
 
-import cohlab.platform.store  # noqa: F401
+import cohlab.platform.store  # noqa: F401 (first, since it sets Ray's variables)
 
 # isort: split
 import pyarrow as pa
@@ -32,24 +32,46 @@ from cohlab.platform.corpus.stages import assembly, tokenized_input
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.execution.session import ray_session
 
-TARGET = 6
-GUARD_SHARE = 0.05
+# The targets
+LEAST_SPEED_UP = 6
+MOST_LEAK_SHARE = 0.05
+
+UNKNOWN_WORD, FIRST_WORD = 1, 2  # token ids
 DEFAULTS = DataConfig()
 
 
-def plain(files: list[Path], punkt: PunktSentenceTokenizer, output: Path) -> None:
-    words = NLTKWordTokenizer()
+class Stopwatch:
+    """Adds up the time of named steps."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def timing(self, step: str) -> Iterator[None]:
+        """Time a block, or, as a decorator, every call of a function."""
+        start = time.perf_counter()
+        yield
+        self.seconds[step] = self.seconds.get(step, 0) + time.perf_counter() - start
+
+
+def run_plain_pipeline(files: list[Path], punkt: PunktSentenceTokenizer, output: Path) -> None:
+    """Split, tokenize, count and encode the abstracts as one would first write it, and store them in `output`."""
+    tokenizer = NLTKWordTokenizer()
+    word_ids: dict[str, int] = {}  # filled between the two passes
+
+    def words_of(sentence: str) -> list[str]:
+        return [word.lower() for word in tokenizer.tokenize(sentence)]
+
+    def ids_of(words: list[str]) -> list[int]:
+        return [word_ids.get(word, UNKNOWN_WORD) for word in words[: DEFAULTS.max_tokens]]
 
     def tokenize(batch: pa.Table) -> pa.Table:
-        split = [punkt.tokenize(abstract) for abstract in batch["abstract"].to_pylist()]
-        tokens = [[[word.lower() for word in words.tokenize(each)] for each in row] for row in split]
-        return pa.table({"id": batch["id"], "sentences": split, "tokens": tokens})
+        documents = [punkt.tokenize(abstract) for abstract in batch["abstract"].to_pylist()]
+        tokens = [list(map(words_of, sentences)) for sentences in documents]
+        return pa.table({"id": batch["id"], "sentences": documents, "tokens": tokens})
 
     def encode(batch: pa.Table) -> pa.Table:
-        ids = [
-            [[rows.get(word, 1) for word in sentence[: DEFAULTS.max_tokens]] for sentence in document]
-            for document in batch["tokens"].to_pylist()
-        ]
+        ids = [list(map(ids_of, document)) for document in batch["tokens"].to_pylist()]
         return batch.drop_columns("tokens").append_column("ids", pa.array(ids))
 
     logging.getLogger("ray.data").setLevel(logging.ERROR)
@@ -57,27 +79,38 @@ def plain(files: list[Path], punkt: PunktSentenceTokenizer, output: Path) -> Non
         ray.data.DataContext.get_current().enable_progress_bars = False
         # Cut evenly first, so that every core has work to the end.
         blocks = 8 * int(ray.cluster_resources()["CPU"])
-        raw = ray.data.read_parquet([str(each) for each in files]).repartition(blocks).materialize()
+        raw = ray.data.read_parquet([str(file) for file in files]).repartition(blocks).materialize()
         tokenized = raw.map_batches(tokenize, batch_size=500, batch_format="pyarrow").materialize()
         counts: Counter[str] = Counter()
         for batch in tokenized.iter_batches(batch_size=20_000, batch_format="pyarrow"):
-            found = pc.value_counts(pc.list_flatten(batch["tokens"], recursive=True))
-            counts.update(dict(zip(*(each.to_pylist() for each in found.flatten()), strict=True)))
-        rows = {word: row for row, (word, _) in enumerate(counts.most_common(DEFAULTS.max_words), 2)}
+            words, occurrences = pc.value_counts(pc.list_flatten(batch["tokens"], recursive=True)).flatten()
+            counts.update(dict(zip(words.to_pylist(), occurrences.to_pylist(), strict=True)))
+        for word_id, (word, _) in enumerate(counts.most_common(DEFAULTS.max_words), FIRST_WORD):
+            word_ids[word] = word_id
         tokenized.map_batches(encode, batch_size=2000, batch_format="pyarrow").write_parquet(str(output))
 
 
-def timed(function: Callable[..., Any], seconds: dict[str, float], name: str) -> Callable[..., Any]:
-    def run(*arguments: Any) -> Any:
-        start = time.perf_counter()
-        result = function(*arguments)
-        seconds[name] = time.perf_counter() - start
-        return result
+def run_prepare(folder: Path, stopwatch: Stopwatch) -> None:
+    """Prepare the corpus in `folder`, and time the whole and some of its steps."""
+    with (
+        patch.object(tokenized_input, "find_removal", stopwatch.timing("find leaks")(tokenized_input.find_removal)),
+        patch.object(assembly, "assemble", stopwatch.timing("second stage")(assembly.assemble)),
+        patch.object(assembly, "train_word2vec", stopwatch.timing("word2vec")(assembly.train_word2vec)),
+        patch.object(assembly, "check_prepared", stopwatch.timing("check leaks")(assembly.check_prepared)),
+        stopwatch.timing("prepare"),
+    ):
+        corpus = prepare(DataConfig(source=str(folder))).corpus
+    for warning in corpus.warnings:
+        print(f"Warning: {warning}")
 
-    return run
+
+def count_rows(files: list[Path]) -> int:
+    """Return the number of rows in these Parquet files."""
+    return sum(pq.read_metadata(file).num_rows for file in files)
 
 
-def sample(files: list[Path], documents: int, folder: Path) -> list[Path]:
+def write_sample(files: list[Path], documents: int, folder: Path) -> list[Path]:
+    """Copy the first rows of each file into a new folder, about this many in all, and return the new files."""
     folder.mkdir()
     for file in files:
         pq.write_table(pq.read_table(file).slice(0, documents // len(files)), folder / file.name)
@@ -85,43 +118,42 @@ def sample(files: list[Path], documents: int, folder: Path) -> list[Path]:
 
 
 def main() -> None:
+    """Run both pipelines in a temporary home, and judge the targets."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--documents", type=int, help="about this many instead of all")
     arguments = parser.parse_args()
     files = sorted(Path(os.environ["COHLAB_DATA"], "arxiv").glob("*.parquet"))
-    seconds: dict[str, float] = {}
+    stopwatch = Stopwatch()
     with TemporaryDirectory() as scratch:
         os.environ["COHLAB_HOME"] = scratch
         if arguments.documents:
-            files = sample(files, arguments.documents, Path(scratch, "sample"))
-        documents = sum(pq.read_metadata(each).num_rows for each in files)
+            files = write_sample(files, arguments.documents, Path(scratch, "sample"))
+        documents = count_rows(files)
         # Punkt learns its abbreviations from the corpus, off the clock, so nothing is downloaded.
         punkt = PunktSentenceTokenizer(" ".join(pq.read_table(files[-1])["abstract"][:2000].to_pylist()))
-        with (
-            patch.object(assembly, "train_word2vec", timed(assembly.train_word2vec, seconds, "word2vec")),
-            patch.object(assembly, "check_prepared", timed(assembly.check_prepared, seconds, "guard")),
-            patch.object(tokenized_input, "find_removal", timed(tokenized_input.find_removal, seconds, "first look")),
-            patch.object(assembly, "assemble", timed(assembly.assemble, seconds, "second stage")),
-        ):
-            corpus = timed(prepare, seconds, "prepare")(DataConfig(source=str(files[0].parent))).corpus
-        warnings = corpus.warnings
-        timed(plain, seconds, "plain")(files, punkt, Path(scratch, "plain"))
-        stored = sum(pq.read_metadata(each).num_rows for each in Path(scratch, "plain").glob("*.parquet"))
+        run_prepare(files[0].parent, stopwatch)
+        output = Path(scratch, "plain")
+        with stopwatch.timing("plain"):
+            run_plain_pipeline(files, punkt, output)
+        stored = count_rows(list(output.glob("*.parquet")))
         assert stored == documents, f"the plain pipeline stored {stored} of {documents}"
 
-    ours = seconds["prepare"] - seconds["word2vec"]
+    seconds = stopwatch.seconds
+    without_word2vec = seconds["prepare"] - seconds["word2vec"]
+    speed_up = seconds["plain"] / without_word2vec
+    leak_share = (seconds["find leaks"] + seconds["check leaks"]) / without_word2vec
     print(f"{documents:,} abstracts, {os.cpu_count()} cores")
     print(f"plain pipeline                  {seconds['plain']:7.1f} s")
-    print(f"prepare, without word2vec       {ours:7.1f} s")
+    print(f"prepare, without word2vec       {without_word2vec:7.1f} s")
     print(f"  start Ray, split, tokenize    {seconds['prepare'] - seconds['second stage']:7.1f} s")
-    print(f"    of which the leak guard     {seconds['first look']:7.2f} s")
+    print(f"    of which finding leaks      {seconds['find leaks']:7.2f} s")
     print(f"  splits, vocabulary, ids       {seconds['second stage'] - seconds['word2vec']:7.1f} s")
-    print(f"    of which the leak guard     {seconds['guard']:7.2f} s, warnings: {len(warnings)}")
+    print(f"    of which checking for leaks {seconds['check leaks']:7.2f} s")
     print(f"word2vec                        {seconds['word2vec']:7.1f} s")
-    print(f"speed-up                        {seconds['plain'] / ours:7.1f} x (target: at least {TARGET})")
-    share = (seconds["first look"] + seconds["guard"]) / ours
-    print(f"the guard's share               {share:9.1%} (target: at most {GUARD_SHARE:.0%})")
-    raise SystemExit(seconds["plain"] / ours < TARGET or share > GUARD_SHARE)
+    print(f"speed-up                        {speed_up:7.1f} x (target: at least {LEAST_SPEED_UP})")
+    print(f"share spent on leaks            {leak_share:9.1%} (target: at most {MOST_LEAK_SHARE:.0%})")
+    if speed_up < LEAST_SPEED_UP or leak_share > MOST_LEAK_SHARE:
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Check that every sentence of a corpus gets the tokens that NLTK gives it. Exits 1 on any difference.
-
-python benchmarks/prepare_tokens.py [--data arxiv]
-"""
+"""Check that every sentence of a corpus gets the tokens that NLTK gives it. Exits 1 on any difference."""
 
 import argparse
 import os
@@ -18,38 +15,45 @@ from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.corpus.text.tokens import tokenize
 
-Difference = tuple[str, list[str], list[str]]
+Difference = tuple[str, list[str], list[str]]  # a sentence, cohlab's tokens and NLTK's
 
 
 def sentences_in(part: Part) -> Iterator[str]:
+    """Yield the sentences of one part of the input, with single spaces between their words."""
     for record in read_part(part, ReadConfig()):
         if isinstance(record, Record):
-            yield from (" ".join(each.split()) for each in sentences_of(record) if each.strip())
+            yield from (" ".join(sentence.split()) for sentence in sentences_of(record) if sentence.strip())
 
 
-def compare(part: Part) -> tuple[int, list[Difference]]:
-    reference, stream = NLTKWordTokenizer(), sentences_in(part)
-    count, differences = 0, []
-    while sentences := list(islice(stream, 20_000)):
+def compare_tokens(part: Part) -> tuple[int, list[Difference]]:
+    """Return the number of sentences in a part, and those on which the two tokenizers differ."""
+    nltk_tokenizer = NLTKWordTokenizer()
+    remaining = sentences_in(part)
+    count = 0
+    differences = []
+    while sentences := list(islice(remaining, 20_000)):
         count += len(sentences)
-        for sentence, ours in zip(sentences, tokenize(sentences).to_lists(), strict=True):
-            if ours != (theirs := reference.tokenize(sentence)):
-                differences.append((sentence, ours, theirs))
+        for sentence, tokens in zip(sentences, tokenize(sentences).to_lists(), strict=True):
+            nltk_tokens = nltk_tokenizer.tokenize(sentence)
+            if tokens != nltk_tokens:
+                differences.append((sentence, tokens, nltk_tokens))
     return count, differences
 
 
 def main() -> None:
+    """Compare the parts in parallel, and print every difference."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="arxiv")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     with ProcessPoolExecutor(arguments.processes, get_context("spawn")) as pool:
-        results = list(pool.map(compare, locate(arguments.data).parts))
-    differences = [each for _, found in results for each in found]
-    for sentence, ours, theirs in differences:
-        print(f"{sentence}\n  cohlab: {ours}\n  NLTK:   {theirs}")
+        results = list(pool.map(compare_tokens, locate(arguments.data).parts))
+    differences = [difference for _, part_differences in results for difference in part_differences]
+    for sentence, tokens, nltk_tokens in differences:
+        print(f"{sentence}\n  cohlab: {tokens}\n  NLTK:   {nltk_tokens}")
     print(f"{len(differences):,} of {sum(count for count, _ in results):,} sentences differ")
-    raise SystemExit(bool(differences))
+    if differences:
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":

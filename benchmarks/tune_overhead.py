@@ -1,4 +1,4 @@
-"""The same DCM trials on lee by `tune` and by plain_optuna.py, in turn, each in a new home that has the corpus."""
+"""Time the same DCM trials on lee by `tune` and by plain_optuna.py, in turn, each in a new home that has the corpus."""
 
 import argparse
 import json
@@ -11,45 +11,64 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from commands import CORES, TRIALS_ALONE, timed, training_seconds
+from commands import TRIALS_ONLY, check_same_jobs, epoch_share, run_command, time_command
 
 from cohlab.platform.search import database
 
 
-def new_home(folder: Path, prepared: Path) -> Path:
-    os.environ["COHLAB_HOME"] = str(folder)
-    return shutil.copytree(prepared, folder)
+def use_copy_of_home(original: Path, copy: Path) -> Path:
+    """Copy a home, and make the copy the home of later commands."""
+    os.environ["COHLAB_HOME"] = str(copy)
+    return shutil.copytree(original, copy)
+
+
+def write_trial_configs(path: Path) -> None:
+    """Write the configuration of each trial in the current home, for plain_optuna.py to repeat."""
+    configs = []
+    with database.reading() as studies:
+        for study, _ in studies:
+            configs += [trial.user_attrs["config"] for trial in study.trials]
+    path.write_text(json.dumps(configs))
+
+
+def time_plain_optuna(corpus: str, trials_file: Path) -> float:
+    """Return the wall seconds of plain_optuna.py's whole process."""
+    command = [sys.executable, str(Path(__file__).with_name("plain_optuna.py")), corpus, str(trials_file)]
+    start = perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return perf_counter() - start
 
 
 def main() -> None:
+    """Time both searches for several rounds, and print the ratios."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=24)
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
-    given = parser.parse_args()
-    words = [f"trials={given.trials}", f"epochs={given.epochs}", *TRIALS_ALONE]
+    arguments = parser.parse_args()
+    keys = [f"trials={arguments.trials}", f"epochs={arguments.epochs}", *TRIALS_ONLY]
     ratios = []
     with TemporaryDirectory() as scratch:
-        os.environ["COHLAB_HOME"] = str(prepared := Path(scratch, "prepared"))
-        corpus = timed("prepare")[1]["path"]
-        for number in range(given.rounds):
-            home = new_home(Path(scratch, f"tune-{number}"), prepared)
-            ours, _ = timed("tune", *words)
-            with database.reading() as found:
-                configs = [each.user_attrs["config"] for study, _ in found for each in study.trials]
-            (trials := Path(scratch, "trials.json")).write_text(json.dumps(configs))
+        prepared_home = Path(scratch, "prepared")
+        trials_file = Path(scratch, "trials.json")
+        os.environ["COHLAB_HOME"] = str(prepared_home)
+        corpus = run_command("prepare")["path"]
+        for number in range(arguments.rounds):
+            tune_home = use_copy_of_home(prepared_home, Path(scratch, f"tune-{number}"))
+            tune_seconds, _ = time_command("tune", *keys)
+            write_trial_configs(trials_file)
 
-            by_hand, start = new_home(Path(scratch, f"plain-{number}"), prepared), perf_counter()
-            line = [sys.executable, Path(__file__).with_name("plain_optuna.py"), corpus, trials]
-            subprocess.run(line, check=True, capture_output=True)
-            theirs = perf_counter() - start
-            assert {*os.listdir(home / "runs")} == {*os.listdir(by_hand / "runs")}, "the trials must be the same"
-            shares = training_seconds(home) / ours / CORES, training_seconds(by_hand) / theirs / CORES
+            plain_home = use_copy_of_home(prepared_home, Path(scratch, f"plain-{number}"))
+            plain_seconds = time_plain_optuna(corpus, trials_file)
+
+            check_same_jobs(tune_home, plain_home)
             print(
-                f"tune {ours:.1f} s ({shares[0]:.0%} in epochs), by hand {theirs:.1f} s ({shares[1]:.0%})", flush=True
+                f"tune {tune_seconds:.1f} s ({epoch_share(tune_home, tune_seconds):.0%} in epochs), "
+                f"by hand {plain_seconds:.1f} s ({epoch_share(plain_home, plain_seconds):.0%})",
+                flush=True,
             )
-            ratios.append(ours / theirs)
-    print(f"Ratios {', '.join(f'{each:.2f}' for each in ratios)}; median {median(ratios):.2f} (target 1.05)")
+            ratios.append(tune_seconds / plain_seconds)
+    print(f"Ratios {', '.join(f'{ratio:.2f}' for ratio in ratios)}; median {median(ratios):.2f} (target 1.05)")
 
 
 if __name__ == "__main__":

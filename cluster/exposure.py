@@ -7,12 +7,12 @@ from ipaddress import ip_address
 
 import psutil
 
-public = [
-    each.address
-    for addresses in psutil.net_if_addrs().values()
-    for each in addresses
-    if each.family in (socket.AF_INET, socket.AF_INET6) and ip_address(each.address).is_global
-]
+public = []
+for interface in psutil.net_if_addrs().values():
+    for entry in interface:
+        if entry.family in (socket.AF_INET, socket.AF_INET6) and ip_address(entry.address).is_global:
+            public.append(entry.address)
+
 if public and os.environ.get("COHLAB_FIREWALLED") != "1":
     sys.exit(
         f"{socket.gethostname()} has the public address {public[0]}, on which Ray would listen. If a firewall keeps "

@@ -7,7 +7,7 @@ shift 2
 checkout=$(realpath "$(dirname "$0")/..")
 
 [ -d ~/cohlab-venv ] || "$python" -m venv ~/cohlab-venv
-# A worker that starts days after the head gets the head's versions, and not the newest.
+# A worker may start days after the head, so it installs the head's package versions and not the newest.
 versions=$checkout/constraints.txt
 if [ -n "${RAY_HEAD_IP:-}" ]; then versions=~/cohlab-versions.txt; fi
 ~/cohlab-venv/bin/pip install --quiet --disable-pip-version-check --constraint "$versions" "$checkout[cluster]"
@@ -21,7 +21,7 @@ libraries=$(~/cohlab-venv/bin/python -m cohlab.platform.cluster.libraries)
     [ -z "$libraries" ] || printf 'export LD_LIBRARY_PATH=%q${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\n' "$libraries"
     printf 'export %q\n' RAY_ADDRESS=auto RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true \
         MLFLOW_TRACKING_URI=http://127.0.0.1:5000 "COHLAB_STORAGE=$storage"
-    # A task on a node that vanishes is tried again only when a ping to it fails, and Ray's come five minutes apart.
+    # Ray retries the task of a vanished node only once a ping to it fails, and by default pings every five minutes.
     # All nodes need the same value: a server drops a client that pings more often than it would itself.
     printf 'export %q\n' RAY_grpc_client_keepalive_time_ms=20000 "$@"
 } >~/.cohlab-env

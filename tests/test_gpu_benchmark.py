@@ -35,15 +35,15 @@ SMALL = ["--device", "cpu", "--small", "--json"]
 
 
 def test_it_needs_only_torch_numpy_and_pyarrow(tmp_path):
-    line = [sys.executable, "-c", BARE_HOST, gpu.__file__, *SMALL, tmp_path / "found.json"]
+    line = [sys.executable, "-c", BARE_HOST, gpu.__file__, *SMALL, tmp_path / "results.json"]
     done = subprocess.run(line, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    found = json.loads((tmp_path / "found.json").read_text())
-    assert sorted(found["left_out"]) == [name for name in model_names() if name not in NEURAL]
-    assert [(row["model"], row["precision"]) for row in found["rows"]] == [
+    measured = json.loads((tmp_path / "results.json").read_text())
+    assert sorted(measured["left_out"]) == [name for name in model_names() if name not in NEURAL]
+    assert [(row["model"], row["precision"]) for row in measured["rows"]] == [
         (a, b) for a in NEURAL for b in ("fp32", "bf16")
     ]
-    for row in found["rows"]:
+    for row in measured["rows"]:
         assert row["ratio"] == pytest.approx(row["training"] / row["direct"])
         assert (row["busy"], row["peak_mib"], row["score_gap"], row["same_orders"]) == (None, None, None, None)
         if row["precision"] == "bf16":
@@ -55,8 +55,8 @@ def test_it_needs_only_torch_numpy_and_pyarrow(tmp_path):
 
 def test_it_measures_the_other_models_and_writes_traces(tmp_path):
     names = ["cbow", *(name for name in model_names() if name not in NEURAL)]
-    gpu.main([*SMALL, str(tmp_path / "found.json"), "--traces", str(tmp_path), "--models", *names])
-    rows = json.loads((tmp_path / "found.json").read_text())["rows"]
+    gpu.main([*SMALL, str(tmp_path / "results.json"), "--traces", str(tmp_path), "--models", *names])
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert [row["model"] for row in rows[1:]] == names
     assert all(row["decoding"] > 0 for row in rows)
     assert "aten::linear" in (tmp_path / "cbow-fp32.json").read_text()
@@ -72,18 +72,18 @@ def test_a_device_that_disagrees_with_the_cpu_shows_in_the_gaps(is_wrong):
         encode = model.encode
         model.encode = lambda batch: -encode(batch)
     with stand_in_gpu():
-        found = bench.agreement("cbow", model.to(DEVICE))
-    assert (found["score_gap"] > 1e-4, found["same_orders"] < 0.5) == (is_wrong, is_wrong)
-    assert is_wrong or found["same_orders"] == 1
+        measured = bench.agreement("cbow", model.to(DEVICE))
+    assert (measured["score_gap"] > 1e-4, measured["same_orders"] < 0.5) == (is_wrong, is_wrong)
+    assert is_wrong or measured["same_orders"] == 1
 
 
 def test_overlapping_kernels_count_once():
-    assert gpu.covered([(5, 6), (0, 2), (1, 3), (1.5, 2)]) == 4
+    assert gpu.union_length([(5, 6), (0, 2), (1, 3), (1.5, 2)]) == 4
 
 
 def test_targets_are_judged_by_the_faster_precision():
     rows = [("context", 2, 0.95), ("context", 4, 0.5), ("cnn", 1, 0.1), ("cnn", 3, 0.1), ("cbow", 1.5, 0.1)]
-    assert gpu.missed([dict(zip(("model", "ratio", "busy"), row, strict=True)) for row in rows]) == [
+    assert gpu.missed_targets([dict(zip(("model", "ratio", "busy"), row, strict=True)) for row in rows]) == [
         "cbow is 1.5 times as fast as the direct version; the target is 3",
         "context keeps the GPU 50% busy; the target is 90%",
     ]
@@ -94,11 +94,11 @@ def test_targets_are_judged_by_the_faster_precision():
 def test_the_direct_version_gives_the_same_loss_on_another_device(name):
     kind, lexicon = model_type(name), made_up.lexicon(60, 4)
     model, documents = kind(kind.config_type(), lexicon).eval(), made_up.documents(2, lexicon, words=5)
-    for key, each in model.named_parameters():  # from their first weights some give every order the same loss
+    for key, weights in model.named_parameters():  # from their first weights some give every order the same loss
         if not key.endswith("words.weight"):
-            each.normal_(0, 0.2)
+            weights.normal_(0, 0.2)
     batch, gold = for_training(documents, model.reads(model.config), 0, 0)
     expected = model.loss(batch, gold).total
     with stand_in_gpu():
-        found = direct.LOSSES[name](model.to(DEVICE), batch.to(DEVICE), gold.to(DEVICE)).cpu()
-    torch.testing.assert_close(found, expected, rtol=1e-4, atol=0)
+        measured = direct.LOSSES[name](model.to(DEVICE), batch.to(DEVICE), gold.to(DEVICE)).cpu()
+    torch.testing.assert_close(measured, expected, rtol=1e-4, atol=0)
