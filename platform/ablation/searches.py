@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Set
+from typing import Any
 
 from cohlab.platform.ablation.design import Design, Variant
 from cohlab.platform.config.ablation_settings import AblationSettings
@@ -40,9 +41,9 @@ def variant_space(variant: Variant, metric: str, space_file: str | None, fixed_f
 def variant_search(name: str, job: Job, space: Space, data: TrainingData, settings: AblationSettings) -> Search:
     """Describe one variant's search. Its study is named by its content, so a repeated command finds it again."""
     study = f"search for {name} {digest([job.key, space.describe(), settings.trials])[:8]}"
-    shared_keys = {key: getattr(settings, key) for key in (*TrainSettings.options(), "trials", "space")}
-    search_settings = SearchSettings(**shared_keys | {"model": job.model, "study": study, "gain": False})
-    return Search(template=job, space=space, settings=search_settings, data=data.settings)
+    keys: dict[str, Any] = {key: getattr(settings, key) for key in (*TrainSettings.options(), "trials", "space")}
+    keys |= {"model": job.model, "study": study, "gain": False}
+    return Search(template=job, space=space, settings=SearchSettings(**keys), data=data.settings)
 
 
 def tuned_job(search: Search, resources: Resources, parent: Run) -> Job:
