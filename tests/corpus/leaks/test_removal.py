@@ -180,7 +180,7 @@ def test_a_stored_rule_is_literal_text():
 
 
 def test_a_common_word_is_not_taken_for_one_of_the_labels_that_it_comes_before():
-    originals = [text[:8] for text in map(sentences_of, read_records("lee", ReadConfig()))][:120]
-    circled = [[f"{'①②③④⑤⑥⑦⑧'[index]} {sentence}" for index, sentence in enumerate(text)] for text in originals]
+    originals = [text[:12] for text in map(sentences_of, read_records("lee", ReadConfig()))][:120]
+    circled = [[f"{'①②③④⑤⑥⑦⑧⑨⑩⑪⑫'[index]} {sentence}" for index, sentence in enumerate(text)] for text in originals]
     removal = find_removal(circled, "news")
     assert [removal.apply(text) for text in circled] == originals
