@@ -255,12 +255,14 @@ class StoredStudy:
         trial_id = storage.get_trial_id_from_study_id_trial_number(self._study_id, self._optuna_numbers[record.number])
         for epoch, best_score in record.curve.items():
             storage.set_trial_intermediate_value(trial_id, epoch, best_score)
+        scores = None
         if record.state == "complete":
             storage.set_trial_user_attr(trial_id, "metrics", record.metrics)
             scores = [goal.score(record)]
         else:
             storage.set_trial_user_attr(trial_id, "reason", record.reason)
-            scores = [record.curve[max(record.curve)]] if record.state == "pruned" and record.curve else None
+            if record.state == "pruned" and record.curve:
+                scores = [record.curve[max(record.curve)]]
         if goal.cost and record.cost is not None:
             storage.set_trial_user_attr(trial_id, COST_NOTES[goal.cost], record.cost)
         storage.set_trial_user_attr(trial_id, "job", record.job_key)

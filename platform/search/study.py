@@ -247,7 +247,7 @@ class Study:
 
     def _score_finalists(self, finalists: Mapping[int, Job]) -> FinalistScores:
         jobs_by_trial = {number: self.search.finalist_jobs(job) for number, job in finalists.items()}
-        names = {}
+        names: dict[Job, str] = {}
         for number, jobs in jobs_by_trial.items():
             names |= {job: f"trial {number} seed {job.seed}" for job in jobs}
         errors = self._run_jobs(names, "dev", "finalists' job", already_logged=list(finalists.values()))
@@ -265,7 +265,7 @@ class Study:
     def _test_on_fresh_seeds(self, sides: Mapping[str, Job]) -> tuple[dict[str, list[Results]], list[str]]:
         """Return each side's test results by seed, and the failures. A side with a failure has no results."""
         jobs_by_side = {side: self.search.fresh_seed_jobs(job) for side, job in sides.items()}
-        names = {}
+        names: dict[Job, str] = {}
         for side, jobs in jobs_by_side.items():
             names |= {job: f"{side} seed {job.seed}" for job in jobs}
         errors = self._run_jobs(names, "test", "fresh seed", already_logged=[])
