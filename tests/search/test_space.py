@@ -124,7 +124,8 @@ def test_no_built_in_space_trades_the_models_encoder_for_another(model):
 def test_a_stored_space_comes_back_whole_and_typed_fields_replace_its_entries(tmp_path):
     text = "encoder: [cnn, cbow]\nfilters: {values: [8], when: {encoder: cnn}}\ndropout: tag(log, interval(0.1, 0.5))"
     first = from_file(tmp_path, text)
-    stored = searched_fields({"identity": json.loads(json.dumps(first.describe()))})
+    identity = {f"model.{name}": value for name, value in first.describe().items()}
+    stored = searched_fields({"identity": json.loads(json.dumps(identity))})
     assert Space.build(DcmConfig(), "tau", {"filters": ["1", "2"]}, {}, stored) == first
     assert "encoder" not in Space.build(DcmConfig(), "tau", {}, {"encoder": "cnn"}, stored).dimensions
 

@@ -138,7 +138,7 @@ def test_a_space_that_is_widened_or_narrowed_keeps_the_trials_that_apply(either)
     assert go_on(dropout=0.2, layers=Choice((1, 2))) == ({1}, [(1,), (2,)])
     assert go_on(dropout=Choice((0.1, 0.3)), layers=1) == ({0, 2}, [(0.1,), (0.3,)])
     with TrialHistory.open(
-        "changes", space(dropout=Interval(0.15, 0.5), layers=1), SearchSettings(trials=9), {}
+        "changes", space(dropout=Interval(0.15, 0.5), layers=1), SearchSettings(trials=9), STARTED
     ) as study:
         assert ({each.number for each in study.trials}, study.remaining) == ({1, 2}, 7)
         assert all(0.15 <= complete(study).params["dropout"] <= 0.5 for _ in range(7))
