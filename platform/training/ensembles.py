@@ -10,7 +10,7 @@ from cohlab.models.parts.ensemble import Ensemble
 from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import write_json
 from cohlab.platform.training import outcomes
-from cohlab.platform.training.inventory import HISTORY, IDENTITY, WEIGHTS, hold
+from cohlab.platform.training.inventory import HISTORY, IDENTITY, VERSIONS, WEIGHTS, hold
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.repair import repair_locked
 
@@ -58,5 +58,5 @@ class EnsembleJob(Job):
             write_json(self.folder / IDENTITY, self.identity)
             write_json(self.folder / HISTORY, [])
             if versions := outcomes.versions(self.members[0]):
-                write_json(self.folder / outcomes.VERSIONS, versions)
+                write_json(self.folder / VERSIONS, versions)
             outcomes.save([joined], self.folder / WEIGHTS)

@@ -24,12 +24,13 @@ HISTORY = "history.json"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "weights.pt"  # written last, so it shows that the job is trained
 PICKS = "picks.json"  # lists the other files of weights
+VERSIONS = "versions.json"  # of the packages that trained it
 WEIGHTS_REMOVED = "released"  # an empty file that stands in for weights that were removed
 HOLDS = "holds"  # a folder with an empty file for each holder, such as a study, that wants the weights kept
 USER = "user"  # the holder of what was asked for by name
 _RESULTS = ("dev-*.parquet", "crossed-*.parquet", "test-*.parquet")
 # What training writes. Any other file in a job's folder is someone else's, and says nothing of the job.
-_WRITTEN = (IDENTITY, HISTORY, CHECKPOINT, PICKS, WEIGHTS_REMOVED, WEIGHTS, "weights-*.pt", *_RESULTS)
+_WRITTEN = (IDENTITY, HISTORY, CHECKPOINT, PICKS, VERSIONS, WEIGHTS_REMOVED, WEIGHTS, "weights-*.pt", *_RESULTS)
 
 MODEL_FILES = ("model.json", "vocabulary.json", "embeddings.npy", WEIGHTS)  # of a saved model
 MODEL_REMEDY = (

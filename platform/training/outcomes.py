@@ -35,7 +35,7 @@ from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import Location, digest, entries, read_json, sweep_drafts, write_bytes, write_json
 from cohlab.platform.store.versions import versions as installed_versions
 from cohlab.platform.training.fine_tuning import take_over
-from cohlab.platform.training.inventory import CHECKPOINT, HISTORY, IDENTITY, PICKS, WEIGHTS, WEIGHTS_REMOVED
+from cohlab.platform.training.inventory import CHECKPOINT, HISTORY, IDENTITY, PICKS, VERSIONS, WEIGHTS, WEIGHTS_REMOVED
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.loop import Epoch, Loop
@@ -47,7 +47,6 @@ Epochs = Generator[Epoch, None, None]
 Part = Literal["dev", "crossed", "test"]
 
 CHECKPOINT_SECONDS = float(os.environ.get("COHLAB_CHECKPOINT_SECONDS") or 20)
-VERSIONS = "versions.json"
 EARLY_STOPPING_DOCUMENTS = 2000  # scored after each epoch; final results use all of them
 
 

@@ -24,6 +24,7 @@ from cohlab.platform.training.inventory import (
     HISTORY,
     IDENTITY,
     PICKS,
+    VERSIONS,
     WEIGHTS,
     WEIGHTS_REMOVED,
     outcome_flaws,
@@ -68,6 +69,9 @@ def _repair(job: Job, flaw: Flaw, backup: Path) -> str:
     if name == CHECKPOINT:
         _set_aside(job, backup, CHECKPOINT)
         return "its job starts again from the first epoch"
+    if name == VERSIONS:
+        _set_aside(job, backup, VERSIONS)
+        return "the package versions that trained its job are logged as unknown"
     if name.endswith(".parquet"):
         flaw.path.unlink(missing_ok=True)
         return "these results are computed again"

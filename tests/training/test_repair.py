@@ -42,7 +42,8 @@ def test_every_file_of_a_trained_job(toy_corpus, home, notices, harm):
         harm(job.folder / name)
         assert numbers(job) == expected, name
         assert not inventory.outcome_flaws(job.folder)
-        untold = harm is remove and name.endswith((".parquet", "picks.json"))  # as if they had never been stored
+        # As if they had never been stored.
+        untold = harm is remove and name.endswith((".parquet", "picks.json", "versions.json"))
         assert untold or f"{job.folder / name} is " in notices.text
 
 
