@@ -12,7 +12,7 @@ import torch
 
 from cohlab.models.fitness import disturbed
 from cohlab.models.parts.evolution import agreement, mutate
-from cohlab.platform.evaluation.scoring import questions
+from cohlab.platform.evaluation.tasks import questions
 from cohlab.platform.trained.dataset import Dataset
 from cohlab.platform.trained.trained_model import TrainedModel
 

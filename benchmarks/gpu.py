@@ -24,7 +24,7 @@ from cohlab.models.base import Lexicon, Loss
 from cohlab.models.batch import Batch
 from cohlab.models.loading.registry import model_names, model_type
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.evaluation.scoring import checked_order, questions
+from cohlab.platform.evaluation.tasks import checked_order, questions
 from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.workers import WorkerGroup
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from cohlab.models.batch import Batch
 from cohlab.models.loading.registry import model_type
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.evaluation.batches import for_prediction, for_training
 from cohlab.platform.execution.preparing import prepare

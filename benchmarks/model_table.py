@@ -10,7 +10,7 @@ from time import perf_counter
 
 import torch
 
-from cohlab.platform.evaluation.scoring import questions
+from cohlab.platform.evaluation.tasks import questions
 from cohlab.platform.tracking.client import connect
 from cohlab.platform.trained.dataset import Dataset
 from cohlab.platform.trained.trained_model import TrainedModel

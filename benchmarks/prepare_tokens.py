@@ -9,7 +9,7 @@ from multiprocessing import get_context
 
 from nltk.tokenize import NLTKWordTokenizer
 
-from cohlab.platform.corpus.featurizer import sentences_of
+from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.reading import Part, locate, read_part
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from cohlab.platform.commands.tune import TuneResult
     from cohlab.platform.evaluation.report import report
     from cohlab.platform.reports.results import Lines
-    from cohlab.platform.training.predictor import Ordering, Predictor, Score
+    from cohlab.platform.trained.predictor import Ordering, Predictor, Score
 
 __all__ = [
     "Ordering",
@@ -58,9 +58,9 @@ __all__ = [
 
 _LOCK = threading.RLock()
 _IMPORTED_ON_USE = {  # their modules take seconds to import
-    "Ordering": "cohlab.platform.training.predictor",
-    "Predictor": "cohlab.platform.training.predictor",
-    "Score": "cohlab.platform.training.predictor",
+    "Ordering": "cohlab.platform.trained.predictor",
+    "Predictor": "cohlab.platform.trained.predictor",
+    "Score": "cohlab.platform.trained.predictor",
     "report": "cohlab.platform.evaluation.report",
 }
 
@@ -137,7 +137,7 @@ def load(run_id: Any, **changes: Any) -> "Predictor":
     `changes` are decoding fields such as `beam_width`. For a model of your own, `model_file=` names a file to run in
     place of its stored code, and `model_file="stored"` trusts the code that a model from elsewhere holds.
     """
-    from cohlab.platform.cli.hosting import preserving_caller_state
+    from cohlab.platform.cli.caller_state import preserving_caller_state
 
     with _one_call_at_a_time(), preserving_caller_state("cohlab.platform.trained.trained_model"):
         from cohlab.platform.trained.trained_model import TrainedModel
@@ -181,7 +181,7 @@ def _add_python_spelling(error: UserError) -> None:
 
 def _run(command: Command, keys: dict[str, Any], texts: dict[str, Any]) -> Any:
     """Run a command. `texts` holds the keys whose values are lists or tables of texts in place of paths."""
-    from cohlab.platform.cli.hosting import preserving_caller_state
+    from cohlab.platform.cli.caller_state import preserving_caller_state
     from cohlab.platform.cli.progress import progress
     from cohlab.platform.reports.results import Lines
 
@@ -210,8 +210,8 @@ def _write_texts(texts: dict[str, Any], keys: dict[str, Any], cleanup: ExitStack
 
 def _further_columns(keys: dict[str, Any]) -> list[str]:
     """Return the columns that a table in memory must keep beside its text."""
-    from cohlab.platform.corpus.reading.fields import OTHER_TEXTS
-    from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD
+    from cohlab.platform.corpus.reading.columns.fields import OTHER_TEXTS
+    from cohlab.platform.corpus.reading.columns.split_columns import NO_SPLIT_FIELD
 
     columns = [keys[key] for key in ("rating", "data.group") if key in keys]
     if keys.get("data.split_field") not in (None, NO_SPLIT_FIELD):

@@ -40,7 +40,7 @@ MOVED_MODULES = {
     "cohlab.models.plugins": "cohlab.models.loading.plugins",
     "cohlab.models.registry": "cohlab.models.loading.registry",
     "cohlab.platform.corpus.prepare": "cohlab.platform.execution.preparing",
-    "cohlab.platform.corpus.store": "cohlab.platform.corpus.prepared",
+    "cohlab.platform.corpus.store": "cohlab.platform.corpus.prepared_corpus",
 }
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables
 from cohlab.platform.ablation.design import Design, against_baseline
 from cohlab.platform.ablation.paired_result import unchanged
-from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
 from cohlab.platform.ablation.searches import search_spaces, tuned_job, variant_search
+from cohlab.platform.ablation.table_artifacts import record
 from cohlab.platform.ablation.trainings import OutOfTime, Trainings, scored_job
 from cohlab.platform.ablation.tuned_baseline import first_fresh_seed, unseen_documents
 from cohlab.platform.config.ablation_settings import AblationSettings

@@ -14,10 +14,10 @@ from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.document_hashes import seen_before, selection_hashes
 from cohlab.platform.corpus.leaks.removal import Removal
 from cohlab.platform.corpus.pieces import pieces_of
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import Split
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records
+from cohlab.platform.corpus.stored_corpus import find_corpus, prepared_records
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.search.stored_study import Winner
 
@@ -70,10 +70,10 @@ def _were_seen(corpus: Corpus, split: Split, studied: Corpus) -> NDArray[np.bool
 
 def _corpus_of(study: str | None, winner: Winner) -> Corpus:
     """Return the study's corpus, prepared again if it has been removed and its input still gives it."""
-    if winner.data and not prepared_corpus(winner.corpus):
+    if winner.data and not find_corpus(winner.corpus):
         with suppress(UserError):
             prepare(DataConfig.within(winner.data))
-    corpus = prepared_corpus(winner.corpus)
+    corpus = find_corpus(winner.corpus)
     if corpus:
         return corpus
     raise UserError(

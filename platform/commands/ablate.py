@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cohlab.platform.ablation.ablation import Ablation
+from cohlab.platform.ablation.factors import requested_design
 from cohlab.platform.ablation.paired_result import PairedResult
-from cohlab.platform.ablation.planning import requested_design
 from cohlab.platform.ablation.tuned_baseline import with_keys_of_study
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.requests import Request

@@ -10,8 +10,8 @@ from cohlab.platform.ablation.analysis import VariantResults, analyse
 from cohlab.platform.ablation.design import MAX_VARIANTS, against_baseline
 from cohlab.platform.ablation.over_seeds import Method, advice_over_seeds
 from cohlab.platform.ablation.paired_result import PairedResult, unchanged
-from cohlab.platform.ablation.recording import record
 from cohlab.platform.ablation.rounds import Family
+from cohlab.platform.ablation.table_artifacts import record
 from cohlab.platform.config.command_settings import CompareSettings
 from cohlab.platform.config.requests import Request
 from cohlab.platform.reports.ablation_table import AblationTable

@@ -15,8 +15,8 @@ from cohlab.platform.config.progress import Update
 from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.document_hashes import seen_before
 from cohlab.platform.corpus.settings import ReadConfig
-from cohlab.platform.explanation import page, study
-from cohlab.platform.explanation.corpus import FEWEST_TEXTS
+from cohlab.platform.explanation import model_explanation, page
+from cohlab.platform.explanation.aggregates import FEWEST_TEXTS
 from cohlab.platform.explanation.page import interval, signed
 from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block, Section
@@ -53,7 +53,7 @@ class ExplainResult(Result):
 class _Texts:
     """The texts to explain, and where they are from."""
 
-    sample: study.Sample
+    sample: model_explanation.Sample
     name_on_page: str
     description: str  # such as "the dev split of nips"
     warnings: list[str]
@@ -71,7 +71,9 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     texts = _sample_corpus(request, model) if names_a_corpus else _sample_input(request, model)
     with request.progress("step") as update:
         watch = partial(_show_progress, update)
-        explanation = study.explain(model.predictor, texts.sample, settings.method, settings.documents, watch)
+        explanation = model_explanation.explain(
+            model.predictor, texts.sample, settings.method, settings.documents, watch
+        )
 
     html = page.render(
         explanation,
@@ -108,7 +110,7 @@ def _sample_corpus(request: Request[ExplainSettings], model: TrainedModel) -> _T
     """Draw from the documents of `data=` and `split=` that the model has not seen."""
     dataset = Dataset.of(request.data, [model])
     held_out = HeldOutDocuments.for_model(dataset.select(request.settings.split), model, request)
-    sample = study.sample(held_out.documents, _sample_size(request.settings), skip_long=True)
+    sample = model_explanation.sample(held_out.documents, _sample_size(request.settings), skip_long=True)
     sample = replace(sample, skipped=dict(Counter(held_out.skipped) + Counter(sample.skipped)))
     name = f"{_shareable_name(dataset.source)} ({held_out.split})"
     return _Texts(sample, name, held_out.description, held_out.warnings)
@@ -120,7 +122,7 @@ def _sample_input(request: Request[ExplainSettings], model: TrainedModel) -> _Te
     records = read_texts(request.settings.input, reading)
     if model.removal:
         records = map(model.removal.clean, records)
-    sample = study.sample(records, _sample_size(request.settings), skip_long=reading.on_error == "skip")
+    sample = model_explanation.sample(records, _sample_size(request.settings), skip_long=reading.on_error == "skip")
 
     trained_on = model.trained_on()
     if trained_on is not None:
@@ -153,7 +155,7 @@ def _show_progress(update: Update, done: int, total: int) -> None:
 
 
 def _result(
-    settings: ExplainSettings, explanation: study.ModelExplanation, texts: _Texts, target: Path
+    settings: ExplainSettings, explanation: model_explanation.ModelExplanation, texts: _Texts, target: Path
 ) -> ExplainResult:
     sample, count = texts.sample, len(explanation.texts)
     drawn = f", drawn at random from {sample.eligible:,}" if sample.eligible > count else ""
@@ -182,7 +184,7 @@ def _result(
     )
 
 
-def _tables(explanation: study.ModelExplanation) -> Iterator[Section]:
+def _tables(explanation: model_explanation.ModelExplanation) -> Iterator[Section]:
     for direction, cues in (explanation.cues or {}).items():
         rows = [[cue["word"], signed(cue["effect"]), interval(cue["interval"]), cue["documents"]] for cue in cues]
         if rows:

@@ -4,9 +4,9 @@ from cohlab.platform.config.command_settings import InputSettings
 from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.reports.results import Lines
+from cohlab.platform.trained.predictor import Score
 from cohlab.platform.trained.texts import read_texts
 from cohlab.platform.trained.trained_model import TrainedModel
-from cohlab.platform.training.predictor import Score
 
 
 def score(request: Request[InputSettings]) -> Lines[Score]:

@@ -5,7 +5,8 @@ from typing import Literal
 
 from cohlab.models.config import Config, option
 from cohlab.models.errors import UserError
-from cohlab.platform.config.ablation_settings import WITHIN
+from cohlab.platform.config.metric_names import Metric
+from cohlab.platform.config.search_settings import WITHIN
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import SplitConfig
 
@@ -85,9 +86,7 @@ class CompareSettings(Config):
     split: Literal["train", "dev", "test", "all"] = option(
         "test", "the documents to score; all, if the input has no splits"
     )
-    metric: Literal["tau", "pmr", "position_accuracy", "discrimination"] | None = option(
-        None, "what is compared; by default the first run's objective"
-    )
+    metric: Metric | None = option(None, "what is compared; by default the first run's objective")
     within: float = option(0.01, WITHIN, low=0, high=2)
     on_overlap: Literal["fail", "skip"] = option("fail", "stop at documents that a run trained on, or leave them out")
     unchecked: bool = option(False, UNCHECKED)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cohlab.models.config import Config, option
+from cohlab.platform.config.metric_names import Metric
 
 Precision = Literal["fp32", "bf16"]
 
@@ -15,9 +16,7 @@ class TrainSettings(Config):
     init: str | None = option(
         None, "a run or an exported folder to fine-tune, by default at a quarter of its rate for 5 epochs"
     )
-    metric: Literal["tau", "pmr", "position_accuracy", "discrimination"] | None = option(
-        None, "the objective; by default that of the model's paper"
-    )
+    metric: Metric | None = option(None, "the objective; by default that of the model's paper")
     seed: int = option(0, "seed of the weights, the batches and the search", low=0, high=2**31)
     folds: int | None = option(None, "cross-validate on train in this many folds, in place of dev", low=2, high=20)
     workers: int = option(1, "Ray Train workers for each model", low=1)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from cohlab.platform.corpus.pieces import whole_text_hashes
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
 
 _CAUSES = {

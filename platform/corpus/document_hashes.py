@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.integrity import INHERITED, INHERITED_DEV
 from cohlab.platform.corpus.pieces import Hashes, Pieces, Sentences, pieces_of
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import Split
 
 _DROPPED_BITS = np.uint64(16)  # among ten million hashes, the other 48 bits match by chance once in 28 million times
@@ -100,8 +100,3 @@ def _is_in_sorted(values: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
     if not len(ordered):
         return np.zeros(len(values), bool)
     return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
-
-
-# MOVED: these lines go once their importers are mended.
-from cohlab.platform.corpus.description import describe_corpus, first_difference  # noqa: E402, F401, I001
-from cohlab.platform.corpus.pieces import text_keys, whole_text_hashes as marks  # noqa: E402, F401

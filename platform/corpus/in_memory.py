@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.corpus.reading.fields import OTHER_TEXTS, find_columns, further_columns
-from cohlab.platform.corpus.reading.parquet import string_columns
-from cohlab.platform.corpus.reading.split_columns import split_named
+from cohlab.platform.corpus.reading.columns.fields import OTHER_TEXTS, find_columns, further_columns
+from cohlab.platform.corpus.reading.columns.split_columns import split_named
+from cohlab.platform.corpus.reading.formats.parquet import string_columns
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.damage import seal
 from cohlab.platform.store.storage import DRAFT, IN_HOME, digest, home, naming_a_full_disk, sweep_drafts

@@ -132,7 +132,7 @@ def group_names(keys: Hashes) -> pa.Array:
     return pa.array(keys, mask=sizes[cluster_of] == 1).cast(pa.string())
 
 
-def grouped(records: Iterable[Record]) -> list[Record]:
+def with_groups(records: Iterable[Record]) -> list[Record]:
     """Give near copies, and records of one group, the same `group`. The records must be in sentences."""
     listed = list(records)
     pieces = pieces_of([record.text for record in listed])

@@ -16,7 +16,7 @@ from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.featurizer import TEXT_RULES
 from cohlab.platform.corpus.integrity import FORMAT, MANIFEST
 from cohlab.platform.corpus.leaks import keeps_leaks
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.reading import Source, locate
 from cohlab.platform.corpus.settings import DataConfig, ReadConfig
 from cohlab.platform.corpus.stages.cluster import Cluster

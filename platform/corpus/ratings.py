@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading import read_records
-from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
+from cohlab.platform.corpus.reading.columns.fields import FORMATS_WITH_COLUMNS, OTHER_TEXTS, is_blank, normalized_name
 from cohlab.platform.corpus.reading.faults import Fault
-from cohlab.platform.corpus.reading.fields import FORMATS_WITH_COLUMNS, OTHER_TEXTS, is_blank, plain
+from cohlab.platform.corpus.reading.formats.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
 
@@ -68,7 +68,7 @@ def alike_groups(groups: Iterable[str | None]) -> tuple[str, str] | None:
     """Return two names that may be one group typed in two ways, if there are any."""
     first_spelling: dict[str, str] = {}
     for name in filter(None, dict.fromkeys(groups)):
-        bare = plain(unicodedata.normalize("NFKC", name))
+        bare = normalized_name(unicodedata.normalize("NFKC", name))
         if any(map(str.isalpha, bare)) and first_spelling.setdefault(bare, name) != name:
             return first_spelling[bare], name
     return None

@@ -8,13 +8,13 @@ from cohlab.platform.corpus import shared_storage
 from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.integrity import corpus_flaws
 from cohlab.platform.corpus.leaks import check_prepared
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import Record, Split
 from cohlab.platform.store.storage import home, storage
 from cohlab.platform.store.usage import use
 
 
-def prepared_corpus(fingerprint: str) -> Corpus | None:
+def find_corpus(fingerprint: str) -> Corpus | None:
     """Return this machine's copy if it has a whole one, else one fetched from the shared storage, else None."""
     corpora = home() / "corpora"
     copies = [folder for folder in corpora.glob("[!.]*") if folder.name.endswith(f"-{fingerprint}")]

@@ -17,13 +17,13 @@ PAPER_LENGTHS = {2: 10205, 3: 17492, 4: 20343, 5: 17862, 6: 14047, 7: 10147, 8: 
 
 def report(results: Results) -> dict[str, Any]:
     """Return all that is reported of one model's results."""
-    categories = grouped(results, "category")
+    categories = breakdown(results, "category")
     summary = {
         "documents": len(results),
         "metrics": results.metrics(),
         "intervals": intervals(results),
         "weighted": weighted(results),
-        "by_length": grouped(results, "sentences"),
+        "by_length": breakdown(results, "sentences"),
         "by_category": categories if any(row["category"] for row in categories) else [],
     }
     if harder_tests := _harder_tests(results):
@@ -59,7 +59,7 @@ def over_seeds(seeds: Sequence[Results]) -> dict[str, Any]:
     }
 
 
-def grouped(results: Results, column: str) -> list[dict[str, Any]]:
+def breakdown(results: Results, column: str) -> list[dict[str, Any]]:
     """Return the metrics for each value of a column, such as each length."""
     values = results.column(column)
     rows = []

@@ -19,7 +19,7 @@ from ray import train
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from cohlab.models.errors import UserError
-from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution import gpus
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up

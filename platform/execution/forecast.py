@@ -11,7 +11,7 @@ from time import perf_counter
 import torch
 
 from cohlab.models.base import GradientConfig
-from cohlab.platform.evaluation.scoring import evaluate
+from cohlab.platform.evaluation.tasks import evaluate
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
 
-from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
@@ -65,7 +65,7 @@ def run_jobs(
     if len(jobs) == 1 and not on_cluster():
         ended_jobs = _run_here(partial(work, after_epoch=report_new_epochs), jobs[0])
     else:
-        from cohlab.platform.execution.placing import place
+        from cohlab.platform.execution.placement import place
 
         ended_jobs = place(work, waiting, resources, report_new_epochs)
     with closing(ended_jobs):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cohlab.platform.corpus import pipeline
 from cohlab.platform.corpus.pipeline import Prepared
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages.cluster import Capacity
 from cohlab.platform.execution import machine

@@ -47,14 +47,6 @@ def ray_session() -> Iterator[None]:
         yield
 
 
-def start_early(module: str) -> None:
-    """Start Ray now, within `keeping_ray`, so that local workers import `module` before they are given work."""
-    # By default Ray ends an idle worker as soon as its core is reserved, even for the actor that would have used it.
-    settings = {"RAY_preload_python_modules": module, "RAY_num_workers_soft_limit": str(cores())}
-    with patch.dict(os.environ, settings), ray_session():
-        pass
-
-
 def _connect() -> None:
     """Join the cluster at `RAY_ADDRESS`, or else start a local Ray."""
     import ray

@@ -32,7 +32,7 @@ def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bo
     yield from outcomes.epochs(job, train, parts, weights)
     if job.workers > 1 and outcomes.missing(job, parts) and _ray_is_running():
         # The workers held the resources, and this process has none, so the evaluation is placed as a job of its own.
-        from cohlab.platform.execution.placing import place
+        from cohlab.platform.execution.placement import place
 
         ((_, failure),) = place(partial(_evaluate, resources, parts), [job], replace(resources, workers=1))
         if failure:

@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 
 FOLDER = Path(__file__).with_name("papers")

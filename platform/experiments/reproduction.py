@@ -19,7 +19,7 @@ from cohlab.platform.config.requests import Keys, split_arguments
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.report import grouped
+from cohlab.platform.evaluation.report import breakdown
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.experiments.paper import Paper, PaperRow
 from cohlab.platform.experiments.stripped_corpus import stripped_copy
@@ -246,7 +246,7 @@ def _row(
 def _by_length(seeds: Sequence[Results], metrics: Sequence[str]) -> list[dict[str, float]]:
     """Return the metrics at each document length, averaged over the seeds."""
     curve = []
-    for same_length in zip(*(grouped(results, "sentences") for results in seeds), strict=True):
+    for same_length in zip(*(breakdown(results, "sentences") for results in seeds), strict=True):
         curve.append({name: mean(seed[name] for seed in same_length) for name in ("sentences", "documents", *metrics)})
     return curve
 

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.store.storage import atomically, digest, home
 

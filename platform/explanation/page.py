@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from cohlab.platform.explanation.study import ModelExplanation, Sample
+from cohlab.platform.explanation.model_explanation import ModelExplanation, Sample
 from cohlab.platform.explanation.texts import Explanation, Sentence, Word
 
 FAINTEST = 0.02  # places; a smaller effect is not marked

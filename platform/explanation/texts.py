@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohlab.platform.explanation.probing import Copy, Probe, expected_places, temperature
+from cohlab.platform.explanation.probe import Copy, Probe, expected_places, temperature
 from cohlab.platform.explanation.words import WORD, Method, removal_shifts, word_effects
 
 

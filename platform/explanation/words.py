@@ -11,7 +11,7 @@ from captum.attr import FeatureAblation, ShapleyValueSampling
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cohlab.platform.explanation.probing import Copy, Probe, expected_places
+from cohlab.platform.explanation.probe import Copy, Probe, expected_places
 
 Method = Literal["occlusion", "shapley"]
 

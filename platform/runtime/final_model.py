@@ -7,17 +7,17 @@ from typing import Any
 
 from cohlab.models.base import GradientConfig
 from cohlab.platform.evaluation.report import report
-from cohlab.platform.evaluation.scoring import Diverged
+from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution.jobs import Watch, run_jobs
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory
 from cohlab.platform.tracking.tracker import Run
+from cohlab.platform.trained.predictor import save_predictor
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.ensembles import EnsembleJob
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.training.outcomes import Outcome
-from cohlab.platform.training.predictor import export
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def train_final_model(
     run.log_report(test_report, "test")
     run.log_parquet(test_results.table, "test/documents.parquet")
     run.log_dict(data_settings, "data.json")
-    run.log_model(job, export)
+    run.log_model(job, save_predictor)
     run.end("complete")
     return FinalModel(run, job, dev_scores, test_report)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from cohlab.platform.corpus.prepared import Corpus
-from cohlab.platform.corpus.reading.names import PUBLISHED
+from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.corpus.reading.inputs.names import PUBLISHED
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution.preparing import prepare
 from cohlab.platform.store.credentials import without_credentials

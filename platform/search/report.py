@@ -12,7 +12,7 @@ from cohlab.platform.search.gain import Comparison, Gain
 from cohlab.platform.search.importance import importance
 from cohlab.platform.search.study import Study
 from cohlab.platform.search.trial_record import TrialRecord
-from cohlab.platform.stats.power import MOST_DOCUMENTS
+from cohlab.platform.stats.power import MAX_DOCUMENTS
 from cohlab.platform.stats.verdicts import shown_interval
 from cohlab.platform.tracking.table_report import log_table
 from cohlab.platform.training import outcomes
@@ -288,7 +288,7 @@ class StudyReport:
 
 def _what_would_tell(gain: Gain) -> str:
     if gain.needs is None:
-        return f"A difference this small would not show in {MOST_DOCUMENTS:,} documents."
+        return f"A difference this small would not show in {MAX_DOCUMENTS:,} documents."
     documents = "these" if gain.needs["documents"] == gain.documents else f"{gain.needs['documents']:,}"
     return f"A difference of this size would take about seeds={gain.needs['seeds']} on {documents} documents."
 

@@ -22,9 +22,9 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import short_name
 from cohlab.platform.config.grammar import format_value
 from cohlab.platform.corpus.featurizer import TEXT_RULES
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stored_corpus import prepared_corpus
+from cohlab.platform.corpus.stored_corpus import find_corpus
 from cohlab.platform.search import database
 from cohlab.platform.search.advisor import OPTUNA_STATES
 from cohlab.platform.search.space import Space
@@ -302,7 +302,7 @@ def corpus_of_other_text_rules(
             first_data[key] = data[key]
     if changes := _data_changes(first_data, data):
         raise _started_otherwise(name, changes)
-    corpus = prepared_corpus(notes["identity"]["corpus"])
+    corpus = find_corpus(notes["identity"]["corpus"])
     if corpus is None:
         raise UserError(
             f"The corpus of the study '{name}' is gone, and today's cohlab would prepare another. Choose another "

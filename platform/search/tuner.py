@@ -18,7 +18,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from cohlab.platform.execution import placing
+from cohlab.platform.execution import placement
 from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
@@ -37,10 +37,10 @@ TUNE_ENVIRONMENT = {
 
 def run_trials(running: RunningTrials, resources: Resources) -> None:
     """Run trials until `running` gives no more. Ray must be running."""
-    placing.slots(resources)  # refuses what can never fit, and tells of a wait
+    placement.slots(resources)  # refuses what can never fit, and tells of a wait
     if running.search.goal.cost in ("order_ms", "train_seconds"):  # a neighbour on the GPU would add to these
         resources = replace(resources, shares=False)
-    gpu_sharing = Sharing(resources, placing.capacity(), running.history.remaining)
+    gpu_sharing = Sharing(resources, placement.capacity(), running.history.remaining)
     _run_tune(running, gpu_sharing)
     while running.to_retry:  # they lacked memory after Tune was told that no more trials would come
         _run_tune(running, gpu_sharing)
@@ -163,7 +163,7 @@ class _Callback(tune.Callback):
     def __init__(self, running: RunningTrials, gpu_sharing: Sharing) -> None:
         self.running = running
         self.gpu_sharing = gpu_sharing
-        self.node_watch = placing.NodeWatch(gpu_sharing.resources)
+        self.node_watch = placement.NodeWatch(gpu_sharing.resources)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         """Look at the nodes once in each round of Tune's loop."""

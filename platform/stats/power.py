@@ -10,7 +10,7 @@ from cohlab.platform.stats.verdicts import OPEN, Finding
 
 POWER = 0.8
 MAX_SEEDS = 10_000  # a forecast goes no further
-MOST_DOCUMENTS = 10**8
+MAX_DOCUMENTS = 10**8
 # The documents' error may use this share of the distance to a verdict. Nearer to 1, the seeds needed have no bound.
 MAX_DOCUMENTS_SHARE = 0.85
 MIN_CHANCE = 0.1  # seeds are given up once the chance that they move the difference far enough is below this
@@ -87,7 +87,7 @@ def _with_endless_seeds(difference: Estimate) -> Estimate:
 
 def _document_counts(difference: Estimate) -> Iterator[int]:
     documents = difference.documents
-    while documents <= MOST_DOCUMENTS:
+    while documents <= MAX_DOCUMENTS:
         yield documents
         documents = ceil(documents * 1.1)
 

@@ -30,13 +30,13 @@ from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import run_job
-from cohlab.platform.explanation.probing import Copy, Probe
+from cohlab.platform.explanation.probe import Copy, Probe
 from cohlab.platform.explanation.texts import explain_text
 from cohlab.platform.search.space import Space
 from cohlab.platform.testing import toy
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.predictor import Predictor, export
 
 Changes = dict[str, Any]  # fields of a config, with their new values
 
@@ -359,7 +359,7 @@ def _save_and_load(job: Job, folder: Path) -> Predictor:
         "the trained model can be saved and loaded",
         cause="__init__ does not build the same state_dict, with the same shapes, that training leaves behind.",
     ):
-        export(job, folder)
+        save_predictor(job, folder)
         return Predictor(folder)
 
 

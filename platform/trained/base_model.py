@@ -13,14 +13,14 @@ from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import checked_name, model_names, model_type
 from cohlab.platform.config.training_settings import Precision
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.store.storage import write_bytes, write_json
+from cohlab.platform.trained.predictor import Predictor
+from cohlab.platform.trained.stored_code import STORED
 from cohlab.platform.trained.trained_model import TrainedModel
 from cohlab.platform.training.inventory import WEIGHTS, hold
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.predictor import Predictor
 from cohlab.platform.training.repair import repair
-from cohlab.platform.training.stored_code import STORED
 
 RUN_ID = re.compile("[0-9a-f]{32}")
 

@@ -16,16 +16,17 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.document_hashes import marks
-from cohlab.platform.corpus.featurizer import has_earlier_rules, sentences_of
+from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.leaks import Removal, find_removal, keeps_leaks
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.pieces import whole_text_hashes
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.ratings import read_rated
+from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.reading import locate, read_part
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped, Split
-from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import SplitConfig
+from cohlab.platform.corpus.split_records import split_records
 from cohlab.platform.corpus.stages.blocks import text_hash, usable_sentences
 from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.execution.preparing import RayCluster
@@ -56,8 +57,8 @@ class Selection:
 
     def restricted_to(self, other: "Selection", removal: Removal) -> "Selection":
         """Return only the documents that `other` has too. The texts are compared after `removal`."""
-        hashes = marks([removal.apply(list(document.text)) for document in self.documents])
-        other_hashes = marks([removal.apply(list(document.text)) for document in other.documents])
+        hashes = whole_text_hashes([removal.apply(list(document.text)) for document in self.documents])
+        other_hashes = whole_text_hashes([removal.apply(list(document.text)) for document in other.documents])
         return replace(
             self,
             split=other.split,

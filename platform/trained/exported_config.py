@@ -11,13 +11,13 @@ from cohlab.models.loading.registry import model_type
 from cohlab.platform.config.command_settings import TrainCommandSettings
 from cohlab.platform.config.grammar import format_value
 from cohlab.platform.config.requests import Request, parse_value
-from cohlab.platform.corpus import document_hashes
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.description import describe_corpus, first_difference
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.store.versions import versions
 from cohlab.platform.trained.exported_folder import CONFIG, SECTIONS, read_config
-from cohlab.platform.training.stored_code import STORED, offer_encoders, trusted_file
+from cohlab.platform.trained.stored_code import STORED, offer_encoders, trusted_file
 
 _NOT_SETTINGS = ("format", "run", "warnings", "lineage", *SECTIONS)
 # The packages whose version may change a training's numbers, and those whose version may change a corpus.
@@ -110,7 +110,7 @@ class ExportedConfig:
         if "texts" not in stored:  # the corpus was gone when the model was exported
             return None if stored.get("fingerprint") == corpus.fingerprint else "its fingerprint differs"
         try:
-            return document_hashes.first_difference(stored, document_hashes.describe_corpus(corpus))
+            return first_difference(stored, describe_corpus(corpus))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"'corpus' in {self.path} is not as `cohlab export` wrote it.") from error
 

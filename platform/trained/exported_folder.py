@@ -8,13 +8,13 @@ import yaml
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
-from cohlab.platform.corpus.document_hashes import describe_corpus
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.description import describe_corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.reports.model_card import model_card
 from cohlab.platform.store.storage import check_format, read_json, write_json
-from cohlab.platform.training.model_description import DESCRIPTION, read_description
-from cohlab.platform.training.predictor import Predictor
-from cohlab.platform.training.stored_code import main_file, store_running_code
+from cohlab.platform.trained.model_description import DESCRIPTION, read_description
+from cohlab.platform.trained.predictor import Predictor
+from cohlab.platform.trained.stored_code import main_file, store_running_code
 
 FORMAT = 1
 CONFIG = "config.yaml"

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.requests import Request
-from cohlab.platform.corpus.document_hashes import Hashes, seen_before
+from cohlab.platform.corpus.document_hashes import seen_before
 from cohlab.platform.corpus.leaks import Removal, Screened
-from cohlab.platform.corpus.near_copies import grouped
+from cohlab.platform.corpus.near_copies import with_groups
+from cohlab.platform.corpus.pieces import Hashes
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.trained.dataset import TOO_SHORT, Selection, SplitOrAll
 from cohlab.platform.trained.trained_model import TrainedModel
@@ -82,7 +83,7 @@ class HeldOutDocuments:
         documents = [text for text in texts if len(text.text) > 1]
         skipped = selection.skipped + overlap.skipped + Counter({TOO_SHORT: len(texts) - len(documents)})
         if documents and not selection.is_prepared:
-            documents = grouped(documents)  # so that intervals count near copies as one
+            documents = with_groups(documents)  # so that intervals count near copies as one
         warnings = []
         for label, model in models:
             warnings += _corpus_warnings(label, model, selection)

@@ -12,11 +12,17 @@ import numpy as np
 import pandas as pd
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.columns.fields import (
+    find_columns,
+    has_text_column,
+    is_missing,
+    make_record,
+    normalized_name,
+)
 from cohlab.platform.corpus.reading.faults import NO_TEXT, Fault, within_limits
-from cohlab.platform.corpus.reading.fields import find_columns, holds_text, is_missing, make_record, plain
-from cohlab.platform.corpus.reading.separators import as_given
+from cohlab.platform.corpus.reading.separators import divided_at_eos
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.trained.predictor import Predictor
 
 _INPUT_FORMS = "a list of texts, a list of dicts, a dict of lists or a DataFrame"
 _TEXT_COLUMNS = "text, abstract, summary or sentences"
@@ -83,7 +89,7 @@ def _rows_of_dict(given: dict[str, Any]) -> list[Any]:
     texts = given.get(text_column)
     if not isinstance(texts, list):
         return [given]
-    if plain(text_column) == "sentences" and texts and all(isinstance(text, str) for text in texts):
+    if normalized_name(text_column) == "sentences" and texts and all(isinstance(text, str) for text in texts):
         raise UserError(
             f'"{text_column}" may hold one text or several. Write [{{"sentences": [...]}}] for one, '
             'or {"text": [...]} for several.'
@@ -105,7 +111,7 @@ def _record(row: Any, number: int) -> Record:
     made = make_record(row, None, where, str(number))
     record = within_limits(made) if isinstance(made, Record) else made
     if isinstance(record, Record):
-        return replace(record, text=as_given(record.text)) if isinstance(record.text, str) else record
+        return replace(record, text=divided_at_eos(record.text)) if isinstance(record.text, str) else record
     if record.reason == NO_TEXT:
         columns = ", ".join(map(repr, row)) or "none"
         raise Fault(NO_TEXT, where, f"Call it {_TEXT_COLUMNS}; the columns are {columns:.400}.").error()
@@ -115,7 +121,7 @@ def _record(row: Any, number: int) -> Record:
 def _with_one_text(row: dict[str, Any], where: str) -> dict[str, Any] | str:
     """Settle which cell is the text. A lone column is the text, whatever it is called, unless it is the id."""
     filled = {name: cell for name, cell in row.items() if not is_missing(cell)}  # a frame pads unlike records
-    has_text = holds_text(filled, None)
+    has_text = has_text_column(filled, None)
     if has_text:
         row = filled
     columns = find_columns(tuple(row), None)

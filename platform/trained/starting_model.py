@@ -15,13 +15,13 @@ from cohlab.models.loading.registry import checked_name, model_names, short_name
 from cohlab.models.parts import hub
 from cohlab.models.parts.ensemble import members_of
 from cohlab.platform.config.grammar import format_value
-from cohlab.platform.corpus.adapted import Origin, adapted
-from cohlab.platform.corpus.document_hashes import Hashes
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.adaptation import Origin, adapt_corpus
+from cohlab.platform.corpus.pieces import Hashes
+from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.trained.predictor import Predictor
+from cohlab.platform.trained.stored_code import STORED, trusted_file
 from cohlab.platform.trained.trained_model import TrainedModel
 from cohlab.platform.training.fine_tuning import fine_tuning_defaults
-from cohlab.platform.training.predictor import Predictor
-from cohlab.platform.training.stored_code import STORED, trusted_file
 
 
 class StartingModel:
@@ -158,7 +158,7 @@ class StartingModel:
             save_weights=lambda path: torch.save(states, path),
             removal=trained.removal,
         )
-        return adapted(corpus, origin)
+        return adapt_corpus(corpus, origin)
 
     def _hash_of_weights(self) -> str:
         weights_hash = blake2b(self._predictor.lexicon.embeddings.tobytes(), digest_size=16)

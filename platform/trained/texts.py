@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cohlab.platform.corpus.reading import read_records
-from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD
+from cohlab.platform.corpus.reading.columns.split_columns import NO_SPLIT_FIELD
 from cohlab.platform.corpus.records import Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
 

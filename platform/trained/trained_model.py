@@ -10,13 +10,14 @@ from typing import Any, Self
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.requests import Request
-from cohlab.platform.corpus.document_hashes import Hashes, dev_hashes, training_hashes
+from cohlab.platform.corpus.document_hashes import dev_hashes, training_hashes
 from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.leaks import Removal
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.pieces import Hashes
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stored_corpus import prepared_corpus, warnings_of
+from cohlab.platform.corpus.stored_corpus import find_corpus, warnings_of
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.store.damage import Damaged, reading
 from cohlab.platform.store.migrations.models import upgraded_job_record
@@ -25,11 +26,11 @@ from cohlab.platform.store.storage import atomically, read_json
 from cohlab.platform.tracking.run_files import MODEL_FOLDER, RunFiles, files_of_model_run
 from cohlab.platform.trained import exported_folder
 from cohlab.platform.trained.exported_folder import CONFIG
+from cohlab.platform.trained.model_description import DESCRIPTION, read_description
+from cohlab.platform.trained.predictor import Ordering, Predictor, Score
+from cohlab.platform.trained.seen_documents import CHOSEN_ON, TRAINED_ON, read_hashes, write_seen_documents
+from cohlab.platform.trained.stored_code import STORED
 from cohlab.platform.training.inventory import MODEL_REMEDY
-from cohlab.platform.training.model_description import DESCRIPTION, read_description
-from cohlab.platform.training.predictor import Ordering, Predictor, Score
-from cohlab.platform.training.seen_documents import CHOSEN_ON, TRAINED_ON, read_hashes, write_seen_documents
-from cohlab.platform.training.stored_code import STORED
 
 
 class TrainedModel:
@@ -130,7 +131,7 @@ class TrainedModel:
 
     def corpus(self) -> Corpus | None:
         """Return the prepared corpus that it was trained on, or None if that is no longer stored."""
-        return prepared_corpus(self.job_record["corpus"])
+        return find_corpus(self.job_record["corpus"])
 
     @property
     def has_earlier_corpus(self) -> bool:

@@ -10,7 +10,7 @@ from time import perf_counter, thread_time
 
 import torch
 
-from cohlab.platform.evaluation.scoring import checked_order, questions
+from cohlab.platform.evaluation.tasks import checked_order, questions
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.workers import WorkerGroup

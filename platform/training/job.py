@@ -19,7 +19,7 @@ from cohlab.models.parts import hub
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_key

@@ -17,7 +17,7 @@ from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.scoring import Diverged, answer, questions
+from cohlab.platform.evaluation.tasks import Diverged, answer, questions
 from cohlab.platform.training.arithmetic import autocast, tensor_float
 from cohlab.platform.training.prefetch import Example, prefetched
 from cohlab.platform.training.workers import WorkerGroup

@@ -27,7 +27,7 @@ from cohlab.models.errors import UserError
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.integrity import INITIAL
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.scoring import Diverged, evaluate
+from cohlab.platform.evaluation.tasks import Diverged, evaluate
 from cohlab.platform.store.credentials import scrubbed
 from cohlab.platform.store.damage import flaws, reading
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory

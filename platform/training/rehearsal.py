@@ -16,7 +16,7 @@ from cohlab.models.loading.file_view import UntrackableFile
 from cohlab.models.loading.model_files import Anchors, ModelFiles
 from cohlab.models.loading.plugins import Plugin
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.store.file_copies import keep
 

@@ -5,7 +5,7 @@ import pytest
 from cohlab.models.errors import UserError
 from cohlab.platform.ablation import analysis
 from cohlab.platform.ablation.design import against_baseline
-from cohlab.platform.ablation.planning import plan_design
+from cohlab.platform.ablation.factors import plan_design
 from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.ablation.searches import variant_space
 from cohlab.platform.config.ablation_settings import AblationSettings

@@ -25,7 +25,7 @@ import hosts  # noqa: E402
 import seaweed  # noqa: E402
 from hosts import step, wait_for  # noqa: E402
 
-from cohlab.platform.corpus.reading.names import lee_path  # noqa: E402
+from cohlab.platform.corpus.reading.inputs.names import lee_path  # noqa: E402
 from cohlab.platform.corpus.shared_storage import stored_corpora  # noqa: E402
 from cohlab.platform.store.storage import read_json, storage  # noqa: E402
 from cohlab.platform.training.inventory import stored_outcomes  # noqa: E402

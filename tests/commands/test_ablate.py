@@ -17,7 +17,7 @@ from markdown_it import MarkdownIt
 
 import cohlab
 from cohlab.models.loading.registry import model_type
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.outcomes import build_loop

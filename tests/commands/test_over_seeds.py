@@ -4,8 +4,8 @@ import shlex
 from dataclasses import replace
 
 from cohlab.models.dcm import DcmConfig
+from cohlab.platform.ablation.factors import plan_design
 from cohlab.platform.ablation.over_seeds import Method, advice_over_seeds
-from cohlab.platform.ablation.planning import plan_design
 from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.requests import split_arguments
 from cohlab.platform.corpus.settings import DataConfig

@@ -9,8 +9,8 @@ import toy
 import yaml
 
 import cohlab
-from cohlab.platform.corpus.document_hashes import marks
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.pieces import whole_text_hashes
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.tracking.tracker import Tracker
 
 TEXTS = toy.texts(200, seed=7)
@@ -74,7 +74,9 @@ def test_documents_that_a_run_trained_on_are_refused(weak, strong, cli, tmp_path
 
 
 def test_marks_know_a_text_however_it_is_written():
-    first, same, other = marks([["It's 3 km.", "Énorme!"], ["it 's 3km . énorme"], ["It's 4 km.", "Énorme!"]])
+    first, same, other = whole_text_hashes(
+        [["It's 3 km.", "Énorme!"], ["it 's 3km . énorme"], ["It's 4 km.", "Énorme!"]]
+    )
     assert first == same != other
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import toy
 
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.experiments.stripped_corpus import stripped_copy
 from cohlab.platform.tracking.tracker import Tracker

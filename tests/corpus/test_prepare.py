@@ -11,8 +11,8 @@ from cohlab.models.errors import UserError
 from cohlab.platform.corpus.featurizer import Featurizer
 from cohlab.platform.corpus.reading import locate
 from cohlab.platform.corpus.records import SPLITS, Record
-from cohlab.platform.corpus.selection import split_records
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.corpus.split_records import split_records
 from cohlab.platform.corpus.stages import blocks, tokenized_input
 from cohlab.platform.execution.preparing import RayCluster, prepare
 

@@ -10,7 +10,7 @@ import pytest
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus import in_memory
 from cohlab.platform.corpus.ratings import read_rated
-from cohlab.platform.corpus.reading.fields import OTHER_TEXTS
+from cohlab.platform.corpus.reading.columns.fields import OTHER_TEXTS
 from cohlab.platform.corpus.settings import ReadConfig
 
 FRAME = pd.DataFrame({"Mean rating": [3.5, -1, 10], "text": ["A b. C d.", "E f.", "G h."], "source": [*"xyx"]})

@@ -17,13 +17,13 @@ from cohlab.platform.corpus.document_hashes import (
     unpack_hashes,
 )
 from cohlab.platform.corpus.documents import group_numbers
-from cohlab.platform.corpus.near_copies import copy_clusters, grouped
+from cohlab.platform.corpus.near_copies import copy_clusters, with_groups
 from cohlab.platform.corpus.pieces import pieces_of, whole_text_hashes
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages.blocks import text_hash
-from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records, warnings_of
+from cohlab.platform.corpus.stored_corpus import find_corpus, prepared_records, warnings_of
 
 WORDS = ["".join(random.Random(number).choices("abcdefghijklmnop", k=6)) for number in range(400)]
 
@@ -217,9 +217,9 @@ def test_outside_records_are_grouped():
     records = [
         Record("", each, "", group=group) for each, group in zip(texts, [None, None, "a", "a", "b"], strict=True)
     ]
-    table = pa.table({"group": [record.group for record in grouped(records)]})
+    table = pa.table({"group": [record.group for record in with_groups(records)]})
     assert group_numbers(table).tolist() == [0, 1, 0, 0, 2]
-    assert grouped([]) == []
+    assert with_groups([]) == []
 
 
 def test_a_leak_is_removed_before_hashing_and_goes_with_the_corpus(prepare):
@@ -240,7 +240,7 @@ def test_a_new_command_leaves_the_corpus_of_a_release_as_it_is(released):
     fingerprint = released.expected["prepare"]["result"]["fingerprint"]
     config = DataConfig(source="stories.jsonl", dimensions=8, word2vec_passes=2, leaks="keep")
     assert pipeline.prepare(config, cluster=None).corpus.fingerprint != fingerprint
-    stored = prepared_corpus(fingerprint)
+    stored = find_corpus(fingerprint)
     assert "the first sentence only" in warnings_of(stored)[0]
     assert stored.split("test").column("group").null_count == stored.manifest["documents"]["test"]
     assert seen_before(sentences(stored, "train"), training_hashes(stored)).all()

@@ -6,10 +6,10 @@ import toy
 
 from cohlab.models.config import Config
 from cohlab.models.parts.regression import Regressor
-from cohlab.platform.evaluation.harder import TESTS, evaluate_harder
+from cohlab.platform.evaluation.harder_tests import TESTS, evaluate_harder
 from cohlab.platform.evaluation.permutations import block_shuffles, swaps
 from cohlab.platform.evaluation.report import report
-from cohlab.platform.evaluation.scoring import evaluate
+from cohlab.platform.evaluation.tasks import evaluate
 
 CPU = torch.device("cpu")
 

@@ -15,7 +15,7 @@ from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.metrics import Results, ordering_columns
 from cohlab.platform.evaluation.permutations import shuffles
 from cohlab.platform.evaluation.report import PAPER_LENGTHS, intervals, report, weighted
-from cohlab.platform.evaluation.scoring import evaluate
+from cohlab.platform.evaluation.tasks import evaluate
 
 CPU = torch.device("cpu")
 

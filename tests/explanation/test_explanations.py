@@ -14,13 +14,13 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.explanation import corpus, page, study
-from cohlab.platform.explanation.probing import Copy, Probe, expected_places, temperature
+from cohlab.platform.explanation import aggregates, model_explanation, page
+from cohlab.platform.explanation.probe import Copy, Probe, expected_places, temperature
 from cohlab.platform.explanation.texts import explain_text
 from cohlab.platform.explanation.words import removal_shifts, removing
 from cohlab.platform.runtime.final_model import train_final_model
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.training.predictor import Predictor, export
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 
 # It reads text and is not trained. A sentence's number is its place, unless the text says to count down.
 COUNTING = """
@@ -44,7 +44,7 @@ HOSTILE = [
 
 
 def sampled(texts, most=100):
-    return study.sample((Record(str(n), each, f"text {n}") for n, each in enumerate(texts)), most)
+    return model_explanation.sample((Record(str(n), each, f"text {n}") for n, each in enumerate(texts)), most)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def trained(toy_corpus, tmp_path_factory):
             name = str(folder / "counting.py")
         job = toy.job(name, toy_corpus, **changes)
         assert toy.complete(job, Resources(), []).error is None
-        export(job, folder / "saved")
+        save_predictor(job, folder / "saved")
         return Predictor(folder / "saved")
 
     yield predictor
@@ -68,7 +68,7 @@ def trained(toy_corpus, tmp_path_factory):
     ("name", "changes"), [("context", {}), ("dcm", {}), ("linear", {}), ("cnn", {"encoder": "precomputed"})]
 )
 def test_removing_the_highest_ranked_words_moves_a_sentence_more_than_random_ones(trained, name, changes):
-    found = study.explain(trained(name, **changes), sampled(toy.texts(16, seed=9, sizes=(4, 6))))
+    found = model_explanation.explain(trained(name, **changes), sampled(toy.texts(16, seed=9, sizes=(4, 6))))
     assert found.faithfulness["top"] > 1.4 * found.faithfulness["random"] > 0
     assert found.faithfulness["interval"][0] > 0
     assert found.cues["earlier"][0]["word"] == "first"
@@ -128,7 +128,7 @@ def test_it_finds_the_sentence_that_moved_the_others(trained):
 
 
 def test_context_adds_nothing_to_a_model_that_has_none(trained):
-    rows = study.explain(trained("cnn"), sampled(toy.texts(16, seed=4, sizes=(2, 8), cues=False))).context
+    rows = model_explanation.explain(trained("cnn"), sampled(toy.texts(16, seed=4, sizes=(2, 8), cues=False))).context
     assert {(row["gain"], row["moved"]) for row in rows} == {(0, 0)}
     assert sum(row["documents"] for row in rows[:-1]) == rows[-1]["documents"] == 16
 
@@ -136,14 +136,14 @@ def test_context_adds_nothing_to_a_model_that_has_none(trained):
 def test_context_adds_at_the_lengths_that_need_it(trained):
     up = [[f"Go {n + 10}.", f"Go {n + 11}."] for n in range(12)]
     down = [["Count down 9.", "Go 7.", "Go 5.", "Go 3."]]
-    rows = {row["sentences"]: row for row in study.explain(trained("counting"), sampled(up + down)).context}
+    rows = {row["sentences"]: row for row in model_explanation.explain(trained("counting"), sampled(up + down)).context}
     assert rows["2"]["interval"][0] < rows["2"]["gain"] == 0 < rows["2"]["interval"][1]
     assert (rows["4"]["tau"], rows["4"]["tau_out_of_context"], rows["4"]["interval"]) == (1, -1, None)
 
 
 def test_ties_out_of_context_do_not_fall_back_on_the_given_order(trained):
     texts = [[f"Plain {'a' * n}{letter}." for letter in "bcdef"] for n in range(20)]
-    orders = [corpus.order_out_of_context(Probe(trained("counting")), each, texts) for each in texts]
+    orders = [aggregates.order_out_of_context(Probe(trained("counting")), each, texts) for each in texts]
     assert sum(each == sorted(each) for each in orders) <= 2
 
 
@@ -152,7 +152,7 @@ def test_removing_a_word_keeps_the_marks_around_it():
 
 
 def test_sentences_without_words_are_explained_too(trained):
-    found = study.explain(trained("cnn"), sampled([["", "..."], ["Same.", "Same."]]))
+    found = model_explanation.explain(trained("cnn"), sampled([["", "..."], ["Same.", "Same."]]))
     assert [len(each.words) for text in found.texts for each in text.sentences] == [0, 0, 1, 1]
     assert (found.faithfulness, found.cues, found.context) == (None, None, None)
 
@@ -163,8 +163,8 @@ def test_sentences_without_words_are_explained_too(trained):
 def test_a_text_past_a_limit_is_refused_or_counted(text, limit):
     records = [Record("a", ["One.", "Two."], "line 1"), Record("b", text, "line 2"), Record("c", "One.", "line 3")]
     with pytest.raises(UserError, match=f"line 2 has over .*{limit}"):
-        study.sample(records, 5)
-    chosen = study.sample(records, 5, skip_long=True)
+        model_explanation.sample(records, 5)
+    chosen = model_explanation.sample(records, 5, skip_long=True)
     assert (len(chosen.texts), list(chosen.skipped.values())) == (1, [1, 1])
 
 
@@ -178,9 +178,9 @@ def test_a_sample_is_seeded_and_comes_from_the_whole_input():
 
 @pytest.fixture
 def hostile_page(trained):
-    chosen = study.sample([Record("<b id=name>", HOSTILE, "")] * 10, 10)
+    chosen = model_explanation.sample([Record("<b id=name>", HOSTILE, "")] * 10, 10)
     about = {"model": "<i>.py", "run": "<u>", "source": "<s>.csv", "method": "occlusion"}
-    return page.render(study.explain(trained("cnn"), chosen), chosen, 1, **about)
+    return page.render(model_explanation.explain(trained("cnn"), chosen), chosen, 1, **about)
 
 
 def test_users_text_makes_no_markup(hostile_page):

@@ -7,7 +7,7 @@ import pytest
 from released_home import RELEASES, query, snapshot
 
 import cohlab
-from cohlab.platform.corpus.stored_corpus import prepared_corpus, prepared_records
+from cohlab.platform.corpus.stored_corpus import find_corpus, prepared_records
 
 of_every_release = pytest.mark.parametrize("released", RELEASES, indirect=True)
 of_the_second_release = pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
@@ -108,7 +108,7 @@ def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(release
 
 def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):
     run, before = f"run={released.run_id('train')}", work(released.path)
-    stored_test = prepared_records(prepared_corpus(released.expected["prepare"]["result"]["fingerprint"]), "test")
+    stored_test = prepared_records(find_corpus(released.expected["prepare"]["result"]["fingerprint"]), "test")
     as_released = cohlab.load(released.run_id("train")).evaluate(stored_test).metrics()
     assert as_released == pytest.approx(released.expected["train"]["result"]["test"])
     # That release left near copies of its 157 training documents in dev and test: two among the 15 of test.

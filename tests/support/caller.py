@@ -17,7 +17,7 @@ import torch
 from sklearn.linear_model import LinearRegression
 
 import cohlab
-from cohlab.platform.cli.hosting import preserving_caller_state
+from cohlab.platform.cli.caller_state import preserving_caller_state
 from cohlab.platform.testing import toy
 
 TEXTS, SMALL = toy.texts(40), {"word2vec_passes": 1}

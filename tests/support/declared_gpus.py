@@ -56,7 +56,7 @@ def _job(folder, name):
 def jobs(folder):
     import ray
 
-    from cohlab.platform.execution.placing import place
+    from cohlab.platform.execution.placement import place
 
     ended = place(partial(_job, Path(folder)), JOBS, Resources(gpus=1, shares=True))
     found = {name: str(each) if isinstance(each, Exception) else each for name, each in ended}

@@ -45,9 +45,9 @@ def _meet(folder, count, number):
 
 
 def gpus_of_jobs_at_once(resources, count, folder):
-    from cohlab.platform.execution import placing
+    from cohlab.platform.execution import placement
 
-    return [gpu for _, gpu in placing.place(partial(_meet, folder, count), range(count), resources)]
+    return [gpu for _, gpu in placement.place(partial(_meet, folder, count), range(count), resources)]
 
 
 def train(job, resources):

@@ -27,8 +27,8 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import run_job
 from cohlab.platform.tracking.requirements import requirements
 from cohlab.platform.tracking.saved_models import save_model
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 from cohlab.platform.training.ensembles import EnsembleJob
-from cohlab.platform.training.predictor import Predictor, export
 
 ROOT = Path(__file__).parents[2]
 SENTENCES = [["Second w1.", "Third w2 w3.", "First w4 isn't “é”."], ["First w5.", "Second w6."], []]
@@ -61,7 +61,7 @@ def folder(tmp_path_factory, toy_corpus):
     for each in job.members:
         list(run_job(each, Resources(), ()))
     job.join()
-    save_model(job, saved, export)
+    save_model(job, saved, save_predictor)
     return saved.rename(saved.with_name("model"))
 
 

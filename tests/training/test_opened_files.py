@@ -19,9 +19,9 @@ from cohlab.models.loading import plugins
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store.storage import digest
+from cohlab.platform.trained.predictor import Predictor, save_predictor
+from cohlab.platform.trained.stored_code import is_known
 from cohlab.platform.training.code_keys import LOOP_VERSION
-from cohlab.platform.training.predictor import Predictor, export
-from cohlab.platform.training.stored_code import is_known
 
 TEXTS = toy.texts(4)
 HEAD = "import functools, json, os, numpy as np\nfrom pathlib import Path\nHERE = Path(__file__).parent\n"
@@ -77,7 +77,7 @@ def job_of(corpus, model="project/mine.py", **changes):
 
 def store(job, folder="stored"):
     list(run_job(job, Resources(), ()))
-    export(job, Path(folder))
+    save_predictor(job, Path(folder))
 
 
 def load(folder="stored", **options):
@@ -119,7 +119,7 @@ def test_another_machine_needs_neither_the_project_nor_the_home(toy_corpus, home
     script = """
 import pathlib, pickle
 job = pickle.loads(pathlib.Path("../job").read_bytes())
-from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.trained.predictor import Predictor
 print(job.key, job.build().scale(), Predictor(pathlib.Path("../stored"), "stored").model.scale())
 """
     Path("node").mkdir()

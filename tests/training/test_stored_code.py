@@ -15,7 +15,7 @@ from cohlab.models.loading import plugins
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import run_job
 from cohlab.platform.tracking.saved_models import save_model
-from cohlab.platform.training.predictor import Predictor, export
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 
 TEXTS = toy.texts(4)
 MARKS = "\nopen('ran', 'w').close()\n"
@@ -35,14 +35,14 @@ def scores(folder, **options):
 def job(tmp_path, toy_corpus, home, monkeypatch):
     monkeypatch.chdir(tmp_path)
     job = trained(toy.job(projects.with_helper("project"), toy_corpus, epochs=1))
-    export(job, Path("stored"))
+    save_predictor(job, Path("stored"))
     yield job
     plugins.forget()
 
 
 def test_it_scores_the_same_whatever_becomes_of_the_files_and_the_home(job, home, monkeypatch):
     expected = scores("stored")
-    save_model(job, Path("pyfunc"), export)
+    save_model(job, Path("pyfunc"), save_predictor)
     projects.with_helper("project", 3)
     assert scores("stored") == expected != scores("stored", model_file="project/mine.py")
     shutil.rmtree("project")
@@ -53,7 +53,7 @@ def test_it_scores_the_same_whatever_becomes_of_the_files_and_the_home(job, home
 
 def test_another_home_runs_it_only_when_told_to(job, monkeypatch):
     expected = scores("stored")
-    save_model(job, Path("pyfunc"), export)
+    save_model(job, Path("pyfunc"), save_predictor)
     monkeypatch.setenv("COHLAB_HOME", "another")
     with pytest.raises(UserError, match="If you trust it, add model=stored"):
         scores("stored")
@@ -105,7 +105,7 @@ def test_a_named_file_that_differs_is_reported(job, cli, capsys):
 
 def test_a_base_keeps_its_own_state_of_the_same_files(job, toy_corpus):
     above = replace(toy.job(projects.with_helper("project", 2), toy_corpus, epochs=1), base=job)
-    export(trained(above), Path("both"))
+    save_predictor(trained(above), Path("both"))
     shutil.rmtree("project")
     plugins.forget()
     model = Predictor(Path("both")).model

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 
 from cohlab.platform.corpus.leaks.guard import SAMPLE, find_leaks, leak_warnings, sample_of
 from cohlab.platform.corpus.leaks.removal import Removal, find_removal, refusal
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.records import SPLITS, Record
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from posixpath import basename, dirname
 
 from cohlab.models.errors import UserError, unknown
-from cohlab.platform.corpus.reading import names
 from cohlab.platform.corpus.reading.detection.survey import Survey
-from cohlab.platform.corpus.reading.files import File, folder_files, local_file, s3_files
+from cohlab.platform.corpus.reading.inputs import names
 from cohlab.platform.corpus.reading.inputs.downloads import download
 from cohlab.platform.corpus.reading.inputs.file_lists import listing_of_lone_list
+from cohlab.platform.corpus.reading.inputs.files import File, folder_files, local_file, s3_files
 from cohlab.platform.corpus.reading.inputs.harvest import harvest, is_query
 from cohlab.platform.corpus.reading.parts import PART_BYTES, Format, Source
 from cohlab.platform.corpus.settings import ReadConfig

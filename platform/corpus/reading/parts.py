@@ -5,7 +5,7 @@ from enum import StrEnum
 from posixpath import basename
 from typing import NamedTuple
 
-from cohlab.platform.corpus.reading.files import File, content_key
+from cohlab.platform.corpus.reading.inputs.files import File, content_key
 from cohlab.platform.corpus.records import Split
 from cohlab.platform.store.storage import digest
 

@@ -13,10 +13,10 @@ from typing import BinaryIO
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.columns.membership import named_columns, with_membership
-from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault, Item, within_limits
-from cohlab.platform.corpus.reading.files import local_file, read_errors_explained
+from cohlab.platform.corpus.reading.formats.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.formats.registry import read_items
+from cohlab.platform.corpus.reading.inputs.files import local_file, read_errors_explained
 from cohlab.platform.corpus.reading.locator import locate, locate_file
 from cohlab.platform.corpus.reading.parts import Part, Source
 from cohlab.platform.corpus.reading.separators import divided

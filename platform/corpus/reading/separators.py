@@ -42,6 +42,6 @@ def divided(text: str | list[str], separator: str) -> list[str]:
     return sentences
 
 
-def as_given(text: str) -> str | list[str]:
+def divided_at_eos(text: str) -> str | list[str]:
     """Divide a text at <eos> if that ends its sentences. This is for a text that comes with no file around it."""
     return divided(text, EOS) if holds(text, None) else text

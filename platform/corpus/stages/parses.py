@@ -15,7 +15,7 @@ import ray
 
 from cohlab.platform.corpus.documents import PARSES_SCHEMA
 from cohlab.platform.corpus.featurizer import Featurizer
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.ray_data import data_session, dataset_of, flat_map, results

@@ -13,7 +13,7 @@ import pyarrow as pa
 import ray
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.ray_data import Step, data_session, dataset_of, flat_map_in_actors, results

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.files import content_key, local_file
+from cohlab.platform.corpus.reading.inputs.files import content_key, local_file
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.vectors.files import read_vectors
 from cohlab.platform.corpus.vectors.words import WordVectors

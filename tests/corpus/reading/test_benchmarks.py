@@ -9,7 +9,7 @@ import pytest
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading import locate, read_part, read_records
-from cohlab.platform.corpus.reading.separators import as_given
+from cohlab.platform.corpus.reading.separators import divided_at_eos
 from cohlab.platform.corpus.settings import ReadConfig
 
 DOCUMENTS = [
@@ -60,8 +60,8 @@ def test_eos_that_is_spoken_of_stays(read):
 
 
 def test_a_text_by_itself():
-    assert as_given("it rains . <eos> we stay .") == ["it rains .", "we stay ."]
-    assert as_given("Emit an <eos> token.") == "Emit an <eos> token."
+    assert divided_at_eos("it rains . <eos> we stay .") == ["it rains .", "we stay ."]
+    assert divided_at_eos("Emit an <eos> token.") == "Emit an <eos> token."
 
 
 def test_the_fingerprint_holds_the_separator_that_is_used(save):

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from cohlab.platform.corpus.featurizer import sentences_of
+from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.records import Record
 
 SENTENCES = ["Ferns spread along the banks of slow rivers.", "We counted their fronds.", "Most grew in the shade."]

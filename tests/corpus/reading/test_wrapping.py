@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.names import lee_path
+from cohlab.platform.corpus.reading.inputs.names import lee_path
 
 ARTICLES = [" ".join(line.split()) for line in lee_path().read_text(encoding="utf-8").splitlines()[:120]]
 WRAPPED_ARTICLES = {

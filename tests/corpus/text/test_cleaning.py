@@ -1,6 +1,6 @@
 import pytest
 
-from cohlab.platform.corpus.featurizer import sentences_of
+from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.records import Record
 
 CLEAN = ["Ice melts at night.", "We ask why."]

@@ -12,7 +12,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.featurizer import Featurizer
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.stages import parses as parse_stage
 from cohlab.platform.corpus.text import parser
@@ -106,17 +106,17 @@ from pathlib import Path
 
 sys.modules["spacy"] = None  # so that importing it fails
 from cohlab.models.loading.registry import model_names, model_type
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.testing import toy
 from cohlab.platform.execution.worker import run_job
-from cohlab.platform.training.predictor import Predictor, export
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 from cohlab.platform.execution.resources import Resources
 
 kinds = {name: model_type(name) for name in model_names()}
 corpus = Corpus(Path(sys.argv[1]))
 job = toy.job("recurrent", corpus.path, epochs=1)
 list(run_job(job, Resources()))
-export(job, Path(sys.argv[2]))
+save_predictor(job, Path(sys.argv[2]))
 print(sorted(Predictor(Path(sys.argv[2])).order([["First w1.", "Second w2."]])[0].order))
 """
 

@@ -18,7 +18,7 @@ from cohlab.models.loading.declared import model_options
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.config.model_yaml import ModelYaml
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.training.predictor import Predictor, export
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "own-model.md").read_text()
 BLOCKS = re.findall(r"```\w+\n(.*?)```", MANUAL.partition("## What a model does")[0], re.DOTALL)
@@ -179,7 +179,7 @@ def test_an_entry_point_names_a_model(file, toy_corpus, monkeypatch, cli):
         assert "own_package.lost, but there is no such" in cli("train", "model=lost")[2]
         job = toy.job("mine", toy_corpus, epochs=1)
         assert toy.complete(job, Resources(), []).error is None
-        export(job, Path("stored"))
+        save_predictor(job, Path("stored"))
         assert Predictor(Path("stored")).name == "mine"
     plugins.forget()
     assert Predictor(Path("stored")).name == "mine"  # its package is gone

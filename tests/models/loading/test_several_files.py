@@ -17,10 +17,10 @@ from cohlab.models.loading import plugins, sources
 from cohlab.models.loading.registry import model_type
 from cohlab.models.loading.syntax import code_hash
 from cohlab.models.parts import regression
-from cohlab.platform.execution.placing import place
+from cohlab.platform.execution.placement import place
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 from cohlab.platform.training import outcomes
-from cohlab.platform.training.predictor import Predictor, export
 from cohlab.platform.training.workers import WorkerGroup
 
 POINT = {
@@ -212,7 +212,7 @@ def test_a_compiled_package_is_in_the_key_though_it_is_not_stored(project, toy_c
     write(folder := project("one"), files)
     job = toy.job("mine.py", toy_corpus, epochs=1, epoch_steps=1)
     assert not toy.complete(job, Resources(), (), weights=True).failure
-    export(job, Path("stored"))
+    save_predictor(job, Path("stored"))
     Predictor(Path("stored"))
     write(folder, {"path/speedy/fast.so": "2"})
     assert toy.job("mine.py", toy_corpus, epochs=1, epoch_steps=1).key != job.key

@@ -17,8 +17,8 @@ from cohlab.models.parts.together import Together
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.testing.stand_in import DEVICE, stand_in_gpu
+from cohlab.platform.trained.predictor import Predictor, save_predictor
 from cohlab.platform.training.arithmetic import autocast
-from cohlab.platform.training.predictor import Predictor, export
 
 transformers = pytest.importorskip("transformers")
 
@@ -77,7 +77,7 @@ def test_a_job_and_its_saved_model_keep_the_commit_of_their_day(tmp_path, toy_co
     job = toy.job("transformer", toy_corpus, pretrained="lab/tiny", together=True, epochs=1, epoch_steps=2)
     assert job.revisions == {"lab/tiny": f"lab/tiny@{first}"}
     assert not toy.complete(job, Resources(), (), weights=True).failure
-    export(job, tmp_path / "model")
+    save_predictor(job, tmp_path / "model")
 
     (repository / "refs/main").write_text(second)
     hub._pinned.cache_clear()
@@ -119,7 +119,7 @@ def test_a_saved_model_keeps_its_encoders_folder(tmp_path, toy_corpus, home):
     assert not toy.complete(job, Resources(), (), weights=True).failure
     assert job_with(shutil.copytree(tmp_path / "own", tmp_path / "moved")).key == job.key
     saved(tmp_path / "own", "roberta")
-    export(job, tmp_path / "model")
+    save_predictor(job, tmp_path / "model")
     scores = Predictor(tmp_path / "model").score(texts)
     for folder in (tmp_path / "own", tmp_path / "moved", home / "files"):
         shutil.rmtree(folder)
@@ -144,7 +144,7 @@ def test_a_users_model_keeps_the_folder_that_it_gives_to_transformers(tmp_path, 
     saved(tmp_path / "own", "bert")
     job = toy.job(str(tmp_path / "mine.py"), toy_corpus, epochs=1, epoch_steps=1)
     assert not toy.complete(job, Resources(), (), weights=True).failure
-    export(job, tmp_path / "model")
+    save_predictor(job, tmp_path / "model")
     saved(tmp_path / "own", "roberta")
     plugins.forget()
     assert toy.job(str(tmp_path / "mine.py"), toy_corpus, epochs=1, epoch_steps=1).key != job.key

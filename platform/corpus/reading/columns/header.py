@@ -1,6 +1,6 @@
 """Find the header of a table. Titles and notes may stand above it."""
 
-from cohlab.platform.corpus.reading.fields import find_columns
+from cohlab.platform.corpus.reading.columns.fields import find_columns
 
 HEADER_WITHIN_LINES = 20
 

@@ -6,10 +6,10 @@ from decimal import Decimal
 from typing import Any
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.columns.fields import FORMATS_WITH_COLUMNS, is_blank
+from cohlab.platform.corpus.reading.columns.split_columns import NO_SPLIT_FIELD, split_named
 from cohlab.platform.corpus.reading.faults import Fault, text_fault
-from cohlab.platform.corpus.reading.fields import FORMATS_WITH_COLUMNS, is_blank
 from cohlab.platform.corpus.reading.parts import Part
-from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD, split_named
 from cohlab.platform.corpus.records import Record, Split
 from cohlab.platform.corpus.settings import ReadConfig
 

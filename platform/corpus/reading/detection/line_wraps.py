@@ -7,8 +7,8 @@ from statistics import median
 from typing import Any
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.files import File, cached_result, open_content
 from cohlab.platform.corpus.reading.formats.prose import SENTENCE_END, is_full
+from cohlab.platform.corpus.reading.inputs.files import File, cached_result, open_content
 from cohlab.platform.corpus.reading.inputs.lines import numbered_lines
 from cohlab.platform.corpus.reading.parts import Format
 

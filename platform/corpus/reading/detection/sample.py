@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from cohlab.platform.corpus.reading import separators
+from cohlab.platform.corpus.reading.columns.fields import is_blank, normalized_name
+from cohlab.platform.corpus.reading.columns.split_columns import Verdict, judge_column
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, NO_TEXT, Fault
-from cohlab.platform.corpus.reading.fields import is_blank, plain
-from cohlab.platform.corpus.reading.files import cached_result
 from cohlab.platform.corpus.reading.formats.registry import read_items
+from cohlab.platform.corpus.reading.inputs.files import cached_result
 from cohlab.platform.corpus.reading.parts import Part
-from cohlab.platform.corpus.reading.split_columns import Verdict, judge_column
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.settings import ReadConfig
 
@@ -62,5 +62,5 @@ def _read_sample(part: Part, reading: ReadConfig) -> Sample:
                 break  # reading will stop here too
         if texts == SAMPLED_TEXTS or faults == _MOST_FAULTS:
             break
-    verdicts = {column: judge_column(plain(column), cells) for column, cells in filled_cells.items()}
+    verdicts = {column: judge_column(normalized_name(column), cells) for column, cells in filled_cells.items()}
     return Sample(layout, texts, separated, without_abstract, verdicts)

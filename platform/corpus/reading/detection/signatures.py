@@ -12,12 +12,12 @@ from cohlab.platform.corpus.reading.detection.unsupported import (
     refuse_known_text,
     refuse_known_zip,
 )
-from cohlab.platform.corpus.reading.exports.tagged import DASH, SPACE
-from cohlab.platform.corpus.reading.files import File, open_stored
 from cohlab.platform.corpus.reading.formats.arrow import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC
 from cohlab.platform.corpus.reading.formats.delimited import looks_delimited
+from cohlab.platform.corpus.reading.formats.exports.tagged import DASH, SPACE
 from cohlab.platform.corpus.reading.formats.json_lines import DECODER, UNDECODABLE
 from cohlab.platform.corpus.reading.inputs.archives import Packing, check_expansion
+from cohlab.platform.corpus.reading.inputs.files import File, open_stored
 from cohlab.platform.corpus.reading.inputs.lines import HEAD_CHARACTERS
 from cohlab.platform.corpus.reading.parts import Format
 from cohlab.platform.corpus.settings import ReadConfig

@@ -8,23 +8,24 @@ from pathlib import PurePosixPath
 from posixpath import dirname, splitext
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading import names, separators
+from cohlab.platform.corpus.reading import separators
 from cohlab.platform.corpus.reading.columns.layouts import LAYOUTS
+from cohlab.platform.corpus.reading.columns.split_columns import NO_SPLIT_FIELD
 from cohlab.platform.corpus.reading.detection.sample import Sample, take_sample
 from cohlab.platform.corpus.reading.detection.signatures import START_BYTES, binary_format, detect_packing, text_format
 from cohlab.platform.corpus.reading.detection.unsupported import NotData
-from cohlab.platform.corpus.reading.files import File, is_compressed, open_content
 from cohlab.platform.corpus.reading.formats.excel import cut_workbook
 from cohlab.platform.corpus.reading.formats.json_lines import cut_json_lines
+from cohlab.platform.corpus.reading.formats.parquet import cut_parquet
 from cohlab.platform.corpus.reading.formats.permutations import ordering_files
 from cohlab.platform.corpus.reading.formats.registry import READERS, named_format
+from cohlab.platform.corpus.reading.inputs import names
 from cohlab.platform.corpus.reading.inputs.archives import unpack
 from cohlab.platform.corpus.reading.inputs.file_lists import Listing, find_lists
+from cohlab.platform.corpus.reading.inputs.files import File, is_compressed, open_content
 from cohlab.platform.corpus.reading.inputs.lines import head_text, named_encoding
 from cohlab.platform.corpus.reading.inputs.pages import Page, missing_page_warnings, saved_page
-from cohlab.platform.corpus.reading.parquet import cut_parquet
 from cohlab.platform.corpus.reading.parts import Cut, Format, Part, Source, Span
-from cohlab.platform.corpus.reading.split_columns import NO_SPLIT_FIELD
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.settings import ReadConfig
 

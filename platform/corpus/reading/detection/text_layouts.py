@@ -5,13 +5,13 @@ from itertools import chain, groupby
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading import separators
 from cohlab.platform.corpus.reading.detection.line_wraps import BARE_LAYOUTS, layout_after_wrapping
-from cohlab.platform.corpus.reading.files import File
 from cohlab.platform.corpus.reading.formats.chen import has_chen_header
 from cohlab.platform.corpus.reading.formats.labelled import labelled_layout
 from cohlab.platform.corpus.reading.formats.permutations import TAG
 from cohlab.platform.corpus.reading.formats.prose import is_wrapped, mostly_documents
 from cohlab.platform.corpus.reading.formats.titled import titled_layout
 from cohlab.platform.corpus.reading.inputs.file_lists import are_file_names
+from cohlab.platform.corpus.reading.inputs.files import File
 from cohlab.platform.corpus.reading.parts import Format
 from cohlab.platform.corpus.settings import ReadConfig
 

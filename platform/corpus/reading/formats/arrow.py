@@ -4,8 +4,14 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from cohlab.platform.corpus.reading.faults import Item
-from cohlab.platform.corpus.reading.files import open_stored
-from cohlab.platform.corpus.reading.parquet import BATCH_ROWS, arrow_errors, needed_columns, python_rows, row_item
+from cohlab.platform.corpus.reading.formats.parquet import (
+    BATCH_ROWS,
+    arrow_errors,
+    needed_columns,
+    python_rows,
+    row_item,
+)
+from cohlab.platform.corpus.reading.inputs.files import open_stored
 from cohlab.platform.corpus.reading.parts import Part
 
 ARROW_FILE_MAGIC = b"ARROW1\x00\x00"

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.columns.fields import make_record, no_text, normalized_name
 from cohlab.platform.corpus.reading.faults import Item
-from cohlab.platform.corpus.reading.fields import make_record, no_text, plain
 from cohlab.platform.corpus.reading.formats.xml_elements import read_elements, text_of
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Skipped
@@ -29,9 +29,9 @@ def _record(element: Element, text_field: str | None, where: str, default_id: st
     if element.tag == "error" or "arxiv.org/api/errors" in identifier:
         message = text_of(element.find("summary")) or text_of(element) or element.get("code")
         raise UserError(f"{where}: this is the server's error reply, not records: {message}")
-    text_names = [plain(text_field)] if text_field else _TEXT_ELEMENTS
+    text_names = [normalized_name(text_field)] if text_field else _TEXT_ELEMENTS
     fields = _fields_element(element, text_names)
-    fields_by_name = {plain(child.tag): child for child in reversed(fields)}  # the first of each name wins
+    fields_by_name = {normalized_name(child.tag): child for child in reversed(fields)}  # the first of each name wins
     text = next((fields_by_name[name] for name in text_names if name in fields_by_name), None)
     if text is None:
         return no_text(reversed(fields_by_name), text_field, where)
@@ -49,6 +49,6 @@ def _fields_element(record: Element, text_names: Sequence[str]) -> Element:
     """Return the element around a record's fields. In OAI-PMH it is inside <metadata>, unless a harvester cut it."""
     candidates = [*record.findall("metadata/*")[:1], *record.iterfind("metadata"), *record.iterfind("metadata/*/*")]
     for candidate in candidates:
-        if any(plain(child.tag) in text_names for child in candidate):
+        if any(normalized_name(child.tag) in text_names for child in candidate):
             return candidate
     return next((candidate for candidate in candidates if len(candidate)), record)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from cohlab.platform.corpus.reading.columns.fields import split_categories
 from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, Fault, Item
-from cohlab.platform.corpus.reading.fields import split_categories
 from cohlab.platform.corpus.reading.inputs.lines import read_line_blocks
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record

@@ -7,10 +7,16 @@ from collections.abc import Iterator
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
+from cohlab.platform.corpus.reading.columns.fields import (
+    choose_columns,
+    find_columns,
+    further_columns,
+    make_record,
+    no_text,
+)
 from cohlab.platform.corpus.reading.columns.header import HEADER_WITHIN_LINES, count_filled, find_header_row
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, too_large
-from cohlab.platform.corpus.reading.fields import choose_columns, find_columns, further_columns, make_record, no_text
-from cohlab.platform.corpus.reading.files import File, open_content
+from cohlab.platform.corpus.reading.inputs.files import File, open_content
 from cohlab.platform.corpus.reading.inputs.lines import NumberedLine, numbered_lines
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Skipped

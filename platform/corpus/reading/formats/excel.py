@@ -7,10 +7,10 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.columns.fields import further_columns, make_record, no_text
 from cohlab.platform.corpus.reading.columns.header import HEADER_WITHIN_LINES, count_filled, find_header_row
 from cohlab.platform.corpus.reading.faults import Item
-from cohlab.platform.corpus.reading.fields import further_columns, make_record, no_text
-from cohlab.platform.corpus.reading.files import File, cached_result, open_stored
+from cohlab.platform.corpus.reading.inputs.files import File, cached_result, open_stored
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 from cohlab.platform.corpus.records import Skipped
 

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TextIO
 
+from cohlab.platform.corpus.reading.columns.fields import has_text_column, make_record, no_text, normalized_name
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, too_large
-from cohlab.platform.corpus.reading.fields import holds_text, make_record, no_text, plain
-from cohlab.platform.corpus.reading.files import File, open_content
 from cohlab.platform.corpus.reading.formats.json_lines import DECODER, UNDECODABLE, malformed_json
 from cohlab.platform.corpus.reading.formats.prose import mostly_documents
+from cohlab.platform.corpus.reading.inputs.files import File, open_content
 from cohlab.platform.corpus.reading.inputs.lines import open_text
 from cohlab.platform.corpus.reading.parts import Part
 
@@ -180,7 +180,7 @@ class _RowFinder:
         elif is_strings and key == "columns":
             self.header = window.take()
         elif opener == "[":
-            yield from self._array_rows(holds_records=depth == 0 or plain(key or "") in _RECORD_LISTS)
+            yield from self._array_rows(holds_records=depth == 0 or normalized_name(key or "") in _RECORD_LISTS)
         elif opener == "{" and depth < MAX_DEPTH:
             for _ in window.members("}"):
                 member_key = str(window.take())
@@ -193,11 +193,12 @@ class _RowFinder:
 
     def _is_record(self, value: Any) -> bool:
         """Tell whether a value has a text column, and is not a wrapper around a list of records."""
-        if not holds_text(value, self.text_field):
+        if not has_text_column(value, self.text_field):
             return False
-        record_lists = [member for key, member in value.items() if plain(key) in _RECORD_LISTS]
+        record_lists = [member for key, member in value.items() if normalized_name(key) in _RECORD_LISTS]
         return not any(
-            isinstance(member, list) and member and holds_text(member[0], self.text_field) for member in record_lists
+            isinstance(member, list) and member and has_text_column(member[0], self.text_field)
+            for member in record_lists
         )
 
     def _array_rows(self, *, holds_records: bool) -> Iterator[JsonRow]:
@@ -210,7 +211,7 @@ class _RowFinder:
             if not holds_records and only_objects_so_far and index < _OBJECTS_TRIED:
                 if index == 0:
                     self._note_columns(value)
-                holds_records = holds_text(value, self.text_field)
+                holds_records = has_text_column(value, self.text_field)
                 if holds_records:
                     yield from undecided
                 else:

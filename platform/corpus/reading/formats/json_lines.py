@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
+from cohlab.platform.corpus.reading.columns.fields import make_record
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item
-from cohlab.platform.corpus.reading.fields import make_record
-from cohlab.platform.corpus.reading.files import File, cached_result, open_content, open_stored
+from cohlab.platform.corpus.reading.inputs.files import File, cached_result, open_content, open_stored
 from cohlab.platform.corpus.reading.inputs.lines import numbered_lines
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 

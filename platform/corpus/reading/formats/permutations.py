@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from posixpath import basename
 
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, too_large
-from cohlab.platform.corpus.reading.files import File, open_content
+from cohlab.platform.corpus.reading.inputs.files import File, open_content
 from cohlab.platform.corpus.reading.inputs.lines import numbered_lines
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record

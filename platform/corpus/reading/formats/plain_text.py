@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, MAX_SENTENCES, Fault, Item
-from cohlab.platform.corpus.reading.files import open_content
 from cohlab.platform.corpus.reading.formats.permutations import without_tag
+from cohlab.platform.corpus.reading.inputs.files import open_content
 from cohlab.platform.corpus.reading.inputs.lines import is_filled, numbered_lines, read_line_blocks
 from cohlab.platform.corpus.reading.parts import Format, Part
 from cohlab.platform.corpus.records import Record

@@ -4,25 +4,25 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cohlab.models.errors import unknown
+from cohlab.platform.corpus.reading.columns.fields import normalized_name
 from cohlab.platform.corpus.reading.columns.layouts import LAYOUTS
-from cohlab.platform.corpus.reading.exports import tagged
-from cohlab.platform.corpus.reading.exports.bibtex import read_bibtex
-from cohlab.platform.corpus.reading.exports.crossref import read_crossref
-from cohlab.platform.corpus.reading.exports.pubmed_xml import read_pubmed_xml
 from cohlab.platform.corpus.reading.faults import Item
-from cohlab.platform.corpus.reading.fields import plain
 from cohlab.platform.corpus.reading.formats import plain_text, titled
 from cohlab.platform.corpus.reading.formats.arrow import read_arrow
 from cohlab.platform.corpus.reading.formats.arxiv_xml import read_feed
 from cohlab.platform.corpus.reading.formats.chen import read_chen
 from cohlab.platform.corpus.reading.formats.delimited import read_delimited
 from cohlab.platform.corpus.reading.formats.excel import read_workbook
+from cohlab.platform.corpus.reading.formats.exports import tagged
+from cohlab.platform.corpus.reading.formats.exports.bibtex import read_bibtex
+from cohlab.platform.corpus.reading.formats.exports.crossref import read_crossref
+from cohlab.platform.corpus.reading.formats.exports.pubmed_xml import read_pubmed_xml
 from cohlab.platform.corpus.reading.formats.json_document import read_json_document
 from cohlab.platform.corpus.reading.formats.json_lines import read_json_lines
 from cohlab.platform.corpus.reading.formats.labelled import read_labelled, read_pubmed_rct
+from cohlab.platform.corpus.reading.formats.parquet import read_parquet
 from cohlab.platform.corpus.reading.formats.permutations import read_permutations
 from cohlab.platform.corpus.reading.formats.sind import read_sind
-from cohlab.platform.corpus.reading.parquet import read_parquet
 from cohlab.platform.corpus.reading.parts import Format, Part
 
 
@@ -73,8 +73,8 @@ def named_format(name: str | None) -> tuple[Format | None, str | None]:
     """Return what `data.format=` asks for: a format, or else a key of `LAYOUTS`, in whichever format has columns."""
     if name is None:
         return None, None
-    choices = {plain(choice): choice for choice in (*READERS, *LAYOUTS) if choice != Format.PERMUTATIONS}
-    choice = choices.get(_OTHER_NAMES.get(plain(name), plain(name)))
+    choices = {normalized_name(choice): choice for choice in (*READERS, *LAYOUTS) if choice != Format.PERMUTATIONS}
+    choice = choices.get(_OTHER_NAMES.get(normalized_name(name), normalized_name(name)))
     if choice is None:
         raise unknown("data.format", name, map(str, choices.values()))
     return (choice, None) if isinstance(choice, Format) else (None, choice)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.columns.fields import make_record
 from cohlab.platform.corpus.reading.faults import Fault, Item
-from cohlab.platform.corpus.reading.fields import make_record
 from cohlab.platform.corpus.reading.formats.json_document import member_rows
 from cohlab.platform.corpus.reading.parts import Part
 

@@ -10,7 +10,7 @@ from defusedxml.ElementTree import DefusedXMLParser, iterparse
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, too_large
-from cohlab.platform.corpus.reading.files import File, open_content
+from cohlab.platform.corpus.reading.inputs.files import File, open_content
 
 _CHUNK_BYTES = 2**16
 _MAY_BE_EMPTY = ("feed", "OAI-PMH", "PubmedArticleSet")

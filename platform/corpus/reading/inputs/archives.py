@@ -8,7 +8,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO, BinaryIO, Literal
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.files import File, content_key, folder_files, open_content, read_errors_explained
+from cohlab.platform.corpus.reading.inputs.files import (
+    File,
+    content_key,
+    folder_files,
+    open_content,
+    read_errors_explained,
+)
 from cohlab.platform.store.damage import discard_if_broken, seal
 from cohlab.platform.store.storage import atomically, home, sweep_drafts
 from cohlab.platform.store.usage import use

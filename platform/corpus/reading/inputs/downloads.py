@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.files import File, local_file
+from cohlab.platform.corpus.reading.inputs.files import File, local_file
 from cohlab.platform.store.credentials import without_credentials
 from cohlab.platform.store.damage import discard_if_broken, seal
 from cohlab.platform.store.storage import atomically, digest, home

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading import names
-from cohlab.platform.corpus.reading.files import File, local_file, open_content
+from cohlab.platform.corpus.reading.inputs import names
+from cohlab.platform.corpus.reading.inputs.files import File, local_file, open_content
 from cohlab.platform.corpus.reading.inputs.lines import numbered_lines
 from cohlab.platform.corpus.records import Split
 

@@ -8,8 +8,8 @@ from time import sleep, time
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.files import File, local_file, read_errors_explained
 from cohlab.platform.corpus.reading.inputs import downloads
+from cohlab.platform.corpus.reading.inputs.files import File, local_file, read_errors_explained
 from cohlab.platform.corpus.reading.inputs.pages import ATOM, MAX_PAGE_BYTES, Page, xml_page
 from cohlab.platform.store.credentials import without_credentials
 from cohlab.platform.store.damage import discard_if_broken, seal

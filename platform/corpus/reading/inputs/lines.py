@@ -10,7 +10,7 @@ from typing import BinaryIO, TextIO
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, MAX_SENTENCES, Fault, text_fault, too_large
-from cohlab.platform.corpus.reading.files import File, open_content
+from cohlab.platform.corpus.reading.inputs.files import File, open_content
 
 HEAD_CHARACTERS = 2**16
 

@@ -9,9 +9,9 @@ from typing import BinaryIO, NamedTuple
 from xml.etree.ElementTree import Element
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.files import File, cached_result, open_content
 from cohlab.platform.corpus.reading.formats.registry import read_items
 from cohlab.platform.corpus.reading.formats.xml_elements import read_elements_from, root_name, text_of
+from cohlab.platform.corpus.reading.inputs.files import File, cached_result, open_content
 from cohlab.platform.corpus.reading.parts import Format, Part
 
 MAX_PAGE_BYTES = 128 * 2**20  # a larger file is not one reply

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cohlab.platform.corpus.reading.columns.fields import has_text_column, make_record
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
-from cohlab.platform.corpus.reading.fields import holds_text, make_record
 from cohlab.platform.corpus.reading.formats.json_document import json_rows
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record
@@ -18,7 +18,7 @@ def read_crossref(part: Part, text_field: str | None) -> Iterator[Item]:
             yield Fault("not a work", row.where, "Nothing in it has a DOI.")
             continue
         where, work, _ = row
-        if not holds_text(work, text_field):
+        if not has_text_column(work, text_field):
             yield Fault(NO_ABSTRACT, where, f"This work has no {text_field!r}, as many in Crossref do not.")
             continue
         item = make_record(work, text_field, where, part.default_id(number))

@@ -15,20 +15,21 @@ from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.parts.ensemble import Ensemble, members_of
 from cohlab.platform.corpus.documents import Documents
-from cohlab.platform.corpus.featurizer import Featurizer, sentences_of
-from cohlab.platform.corpus.reading.separators import as_given
+from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.raw_text import sentences_of
+from cohlab.platform.corpus.reading.separators import divided_at_eos
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, for_prediction
-from cohlab.platform.evaluation.harder import evaluate_harder
+from cohlab.platform.evaluation.harder_tests import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.scoring import checked_order, evaluate
+from cohlab.platform.evaluation.tasks import checked_order, evaluate
 from cohlab.platform.store.damage import reading, require
 from cohlab.platform.store.storage import copy_from, read_json, write_json
+from cohlab.platform.trained.model_description import DESCRIPTION, FORMAT, read_description
+from cohlab.platform.trained.seen_documents import write_seen_documents
+from cohlab.platform.trained.stored_code import store_job_code, with_model_classes
 from cohlab.platform.training.inventory import MODEL_FILES, MODEL_REMEDY
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.model_description import DESCRIPTION, FORMAT, read_description
-from cohlab.platform.training.seen_documents import write_seen_documents
-from cohlab.platform.training.stored_code import store_job_code, with_model_classes
 
 RECORDS_AT_ONCE = 2000
 
@@ -98,7 +99,7 @@ class Predictor:
     def evaluate(self, texts: Iterable[Text | Record], harder: bool = False) -> Results:
         """Return the results of both tasks on texts in their true order. Those of under two sentences are left out.
 
-        `harder` adds the tests of evaluation/harder.py.
+        `harder` adds the tests of evaluation/harder_tests.py.
         """
         evaluate_chunk = evaluate_harder if harder else evaluate
         parts = []
@@ -161,7 +162,7 @@ class Predictor:
             ) from error
 
 
-def export(job: Job, folder: Path) -> None:
+def save_predictor(job: Job, folder: Path) -> None:
     """Save a trained job, which must not be a cross-validation, as a folder that `Predictor` opens."""
     corpus = job.corpus
     folder.mkdir(parents=True)
@@ -230,4 +231,4 @@ def _in_chunks(texts: Iterable[Text | Record]) -> Iterator[list[Record]]:
 def _as_record(text: Text | Record, number: int) -> Record:
     if isinstance(text, Record):
         return text
-    return Record(str(number), as_given(text) if isinstance(text, str) else list(text), f"text {number}")
+    return Record(str(number), divided_at_eos(text) if isinstance(text, str) else list(text), f"text {number}")

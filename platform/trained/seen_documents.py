@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cohlab.platform.corpus.document_hashes import Hashes, dev_hashes, pack_hashes, training_hashes, unpack_hashes
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.document_hashes import dev_hashes, pack_hashes, training_hashes, unpack_hashes
+from cohlab.platform.corpus.pieces import Hashes
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.store.damage import reading
 from cohlab.platform.store.migrations.models import upgraded_hashes
 from cohlab.platform.training.inventory import MODEL_REMEDY

@@ -24,7 +24,7 @@ from cohlab.platform.corpus.integrity import INHERITED, INHERITED_DEV, INITIAL, 
 from cohlab.platform.corpus.leaks import Removal
 from cohlab.platform.corpus.pieces import Hashes
 from cohlab.platform.corpus.pipeline import corpus_folder
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.store.storage import digest, write_json
@@ -56,7 +56,7 @@ class _SplitCounts:
     seen_in_dev: int = 0  # counted in test, which does not keep them
 
 
-def adapted(corpus: Corpus, origin: Origin) -> Corpus:
+def adapt_corpus(corpus: Corpus, origin: Origin) -> Corpus:
     """Return `corpus` adapted to a trained model. It is made unless it is in the cache."""
     key = digest([_VERSION, corpus.fingerprint, origin.lineage["weights"]])
     folder = corpus_folder(corpus.name, key)

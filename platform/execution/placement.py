@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import ray
 
 from cohlab.platform.execution import nodes
+from cohlab.platform.execution.gpu_workers import WarmWorkers
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Capacity, Resources
 from cohlab.platform.execution.retries import first_line, gave_up
 from cohlab.platform.execution.session import ray_session
-from cohlab.platform.execution.warm import WarmWorkers
 from cohlab.platform.training.job import Job
 
 T = TypeVar("T")

@@ -24,8 +24,8 @@ from cohlab.models.loading.sources import INIT, Source
 from cohlab.platform.corpus.vectors.encoders import encoder_folders
 from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import digest, home, write_json
+from cohlab.platform.trained.model_description import DESCRIPTION, read_description
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.model_description import DESCRIPTION, read_description
 
 STORED = "stored"  # given in place of a file, it trusts the code that the model holds
 

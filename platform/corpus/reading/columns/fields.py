@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.columns.layouts import LAYOUTS, MalformedRow
+from cohlab.platform.corpus.reading.columns.split_columns import may_hold_splits
 from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault
-from cohlab.platform.corpus.reading.split_columns import may_hold_splits
 from cohlab.platform.corpus.records import Record
 
 # The usual names of columns, without case or punctuation. Ids and categories are in order of preference.
@@ -84,7 +84,7 @@ def make_record(
 
 
 @lru_cache(maxsize=1024)
-def plain(name: str) -> str:
+def normalized_name(name: str) -> str:
     """Return a column's name without case, spaces or punctuation. Names are compared in this form."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
@@ -94,16 +94,16 @@ def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
     """Tell from a row's column names which hold what. The text is in `text_field`, or else under a usual name."""
     inner = None
     if text_field is None:
-        texts = tuple(name for name in names if plain(name) in TEXT_NAMES)
+        texts = tuple(name for name in names if normalized_name(name) in TEXT_NAMES)
     else:
         texts = _columns_called(text_field, names)
         if not texts and "." in text_field:
             outer, _, inner = text_field.partition(".")
             texts = _columns_called(outer, names)
     categories = _preferred_column(CATEGORY_NAMES, names)
-    splits = tuple(name for name in names if may_hold_splits(plain(name)) and name not in texts)
+    splits = tuple(name for name in names if may_hold_splits(normalized_name(name)) and name not in texts)
 
-    plain_names = [plain(name) for name in names]
+    plain_names = [normalized_name(name) for name in names]
     for key, layout in LAYOUTS.items():
         text_columns = tuple(names[plain_names.index(column)] for column in layout.columns(plain_names))
         if not text_columns or inner is not None:
@@ -111,7 +111,7 @@ def find_columns(names: tuple[str, ...], text_field: str | None) -> Columns:
         main_column = text_columns[:1]
         applies = (layout.applies_when_named and texts == main_column) if text_field else not texts
         if applies:
-            signs = tuple(name for name in names if plain(name) in layout.signs)
+            signs = tuple(name for name in names if normalized_name(name) in layout.signs)
             id_column = _preferred_column(layout.ids or ID_NAMES, names)
             return Columns(main_column, None, id_column, categories, key, text_columns + signs, splits)
     return Columns(texts, inner, _preferred_column(ID_NAMES, names), categories, splits=splits)
@@ -148,7 +148,7 @@ def no_text(names: Iterable[str], text_field: str | None, where: str) -> Fault:
     return Fault(NO_TEXT, where, f"{_nothing_called(wanted, names)} Name one with data.text_field=NAME.")
 
 
-def holds_text(value: Any, text_field: str | None) -> bool:
+def has_text_column(value: Any, text_field: str | None) -> bool:
     """Tell whether a JSON value is a row with a text column, and not something that surrounds the rows."""
     return isinstance(value, dict) and bool(find_columns(tuple(value), text_field).texts)
 
@@ -174,14 +174,14 @@ def split_categories(value: Any) -> tuple[str, ...]:
 def _columns_called(wanted: str, names: tuple[str, ...]) -> tuple[str, ...]:
     """Return the columns with exactly this name, or else those that differ only in case and punctuation."""
     exact = tuple(name for name in names if name == wanted)
-    return exact or tuple(name for name in names if plain(name) == plain(wanted))
+    return exact or tuple(name for name in names if normalized_name(name) == normalized_name(wanted))
 
 
 def _preferred_column(usual_names: tuple[str, ...], names: tuple[str, ...]) -> str | None:
     """Return the column that has the earliest of `usual_names`."""
     for usual_name in usual_names:
         for name in names:
-            if plain(name) == usual_name:
+            if normalized_name(name) == usual_name:
                 return name
     return None
 
@@ -193,7 +193,7 @@ def _text_value(row: Mapping[str, Any], text_field: str | None, where: str) -> A
         return columns
     if columns.layout:
         layout = LAYOUTS[columns.layout]
-        cells = {plain(name): row[name] for name in columns.layout_columns}
+        cells = {normalized_name(name): row[name] for name in columns.layout_columns}
         try:
             return layout.text({name: _parse_list_cell(cells[name]) for name in layout.columns(list(cells))})
         except MalformedRow as error:
@@ -254,7 +254,7 @@ def _find_further_column(names: tuple[str, ...], wanted: str, where: str) -> Col
 @lru_cache(maxsize=256)
 def _listed_names(names: tuple[str, ...], wanted: str) -> tuple[str, ...]:
     """Divide `A,B,C` into three names, unless one column is called so, commas and all."""
-    if any("," in name and plain(name) == plain(wanted) for name in names):
+    if any("," in name and normalized_name(name) == normalized_name(wanted) for name in names):
         return (wanted,)
     return tuple(name.strip() for name in wanted.split(",") if name.strip()) or (wanted,)
 

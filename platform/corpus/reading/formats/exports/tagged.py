@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cohlab.platform.corpus.reading.exports.headings import without_headings
-from cohlab.platform.corpus.reading.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
+from cohlab.platform.corpus.reading.formats.exports.headings import without_headings
+from cohlab.platform.corpus.reading.formats.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.inputs.lines import read_entries
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped

@@ -9,9 +9,9 @@ import toy
 import yaml
 
 import cohlab
-from cohlab.platform.corpus.adapted import extend_vocabulary
+from cohlab.platform.corpus.adaptation import extend_vocabulary
 from cohlab.platform.corpus.document_hashes import seen_before, training_hashes
-from cohlab.platform.corpus.prepared import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.trained.trained_model import TrainedModel
 
 BASE = toy.texts(200, seed=11, sizes=(3, 6))

@@ -8,13 +8,13 @@ from random import Random
 from typing import Any
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.featurizer import sentences_of
+from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.explanation import corpus
-from cohlab.platform.explanation.probing import Probe
+from cohlab.platform.explanation import aggregates
+from cohlab.platform.explanation.probe import Probe
 from cohlab.platform.explanation.texts import Explanation, explain_text
 from cohlab.platform.explanation.words import WORD, Method
-from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.trained.predictor import Predictor
 
 # The model reads a text once for each of its words, so the work is quadratic in its length.
 LIMITS = {"sentences": 40, "words": 1000, "characters": 20_000}
@@ -35,7 +35,7 @@ class ModelExplanation:
     """All that `explain` reports."""
 
     faithfulness: dict[str, Any] | None
-    cues: dict[str, list[dict[str, Any]]] | None  # these two need `corpus.FEWEST_TEXTS`
+    cues: dict[str, list[dict[str, Any]]] | None  # these two need `aggregates.FEWEST_TEXTS`
     context: list[dict[str, Any]] | None
     texts: list[Explanation]
 
@@ -96,7 +96,7 @@ def explain(
     size = len(chosen.texts)
     rows = sorted(Random(0).sample(range(size), min(size, most or size)))
     unseen = [sentences for row, (_, sentences) in enumerate(chosen.texts) if row not in chosen.seen]
-    has_context = len(unseen) >= corpus.FEWEST_TEXTS
+    has_context = len(unseen) >= aggregates.FEWEST_TEXTS
     steps = len(rows) + len(unseen) if has_context else len(rows)
     done = count(1)
 
@@ -107,6 +107,6 @@ def explain(
     for row in rows:
         explanations.append(explain_text(probe, *chosen.texts[row], method))
         tick()
-    cues = corpus.cues(explanations) if len(explanations) >= corpus.FEWEST_TEXTS else None
-    context = corpus.context_by_length(probe, unseen, tick) if has_context else None
-    return ModelExplanation(corpus.faithfulness(explanations), cues, context, explanations)
+    cues = aggregates.cues(explanations) if len(explanations) >= aggregates.FEWEST_TEXTS else None
+    context = aggregates.context_by_length(probe, unseen, tick) if has_context else None
+    return ModelExplanation(aggregates.faithfulness(explanations), cues, context, explanations)

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from cohlab.models.batch import Batch
-from cohlab.platform.corpus.document_hashes import text_keys
+from cohlab.platform.corpus.pieces import text_keys
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, shuffled
-from cohlab.platform.evaluation.scoring import checked_order
+from cohlab.platform.evaluation.tasks import checked_order
 from cohlab.platform.explanation.encoder_cache import encode_repeats_once
 from cohlab.platform.store.failure import RunFailed
-from cohlab.platform.training.predictor import Predictor
+from cohlab.platform.trained.predictor import Predictor
 
 SENTENCES_AT_ONCE = 1024
 SHARPNESS = 2.0  # a sentence's scores over the places are this many units of the softmax apart, typically

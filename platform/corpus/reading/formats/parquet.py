@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from cohlab.models.errors import UserError
+from cohlab.platform.corpus.reading.columns.fields import OTHER_TEXTS, choose_columns, further_columns, make_record
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, not_utf8, too_large
-from cohlab.platform.corpus.reading.fields import OTHER_TEXTS, choose_columns, further_columns, make_record
-from cohlab.platform.corpus.reading.files import File, open_stored
+from cohlab.platform.corpus.reading.inputs.files import File, open_stored
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 
 BATCH_ROWS = 256

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cohlab.platform.evaluation.metrics import ordering_columns
-from cohlab.platform.explanation.probing import Copy, Probe, expected_places, temperature
+from cohlab.platform.explanation.probe import Copy, Probe, expected_places, temperature
 from cohlab.platform.explanation.texts import Explanation, influences
 from cohlab.platform.stats.intervals import Estimate
 from cohlab.platform.stats.scales import CORRELATION, Scale

@@ -14,7 +14,7 @@ from cohlab.models.base import Model
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.metrics import Results, discrimination_columns
 from cohlab.platform.evaluation.permutations import Orders, block_shuffles, swaps
-from cohlab.platform.evaluation.scoring import Question, answer, beats_rivals, questions
+from cohlab.platform.evaluation.tasks import Question, answer, beats_rivals, questions
 
 BLOCK_SIZES = (2, 3, 4, 5)
 TESTS = (*(f"blocks_{size}" for size in BLOCK_SIZES), "swap", "inner_swap")
