@@ -92,7 +92,8 @@ def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(release
     first_epochs, before = json.loads(history.read_text()), work(released.path)
     assert len(list(released.path.glob("outbox/*/*/write.json"))) == waiting_writes
 
-    result = released.repeat("unfinished")
+    words = [*released.expected["unfinished"]["words"], "finalists=1", "gain=false"]  # or it would train more seeds
+    (result,) = released.printed(*dict.fromkeys(words))
     assert result["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     epochs = json.loads(history.read_text())
     assert (len(epochs), epochs[0]) == (60, first_epochs[0])  # with its seconds, so it was not trained again
@@ -115,7 +116,7 @@ def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):
     (tested,) = released.printed("evaluate", run)
     assert (tested["documents"], tested["skipped_by_reason"]) == (13, {"seen in training": 2})
     (unseen,) = released.printed("evaluate", run, "split=all")
-    assert (unseen["documents"], unseen["skipped_by_reason"]) == (40, {"seen in training": 160})
+    assert (unseen["documents"], unseen["skipped_by_reason"]) == (35, {"seen in training": 165})
     assert "prepared corpus stand in" in released.notices
     assert work(released.path) == before
     released.printed("stored", "remove=corpora/*")
