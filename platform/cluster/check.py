@@ -16,7 +16,6 @@ from cohlab.models.errors import UserError
 from cohlab.platform.store.credentials import scrubbed
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.locks import locked
-from cohlab.platform.store.s3 import S3Path
 from cohlab.platform.store.storage import entries, remove_folder, storage, write_bytes
 
 
@@ -75,16 +74,13 @@ def _check_storage() -> str:
     folder = storage() / f".probe-{uuid4().hex}"
     probe = folder / "probe"
     data = uuid4().bytes
-    note = ""
     with locked(folder):
         write_bytes(probe, data)
         reads_back = probe.read_bytes() == data and probe.name in [entry.name for entry in entries(folder)]
-        if isinstance(probe, S3Path) and probe.write_if_still(None, data):
-            note = " (it has no conditional writes, so a run may now and then be trained twice)"
     remove_folder(folder)
     if not reads_back:
         raise RunFailed(f"{storage()} does not give back what was written to it.")
-    return f"the storage at {storage()}{note}"
+    return f"the storage at {storage()}"
 
 
 def _check_tracking() -> str:

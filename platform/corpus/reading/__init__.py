@@ -3,7 +3,8 @@
 An input becomes records in two steps:
 
 1. `locate` (locator.py) turns what the user typed after `data=` into a `Source`, a list of `Part`s (parts.py).
-   inputs/ lists, downloads and unpacks the files. detection/ tells which are data, and the format of each.
+   inputs/ lists, downloads and unpacks the files, and paged/ fetches the pages of an API. detection/ tells which
+   files are data, and the format of each.
 2. `read_part` (reader.py) yields the records of one part. formats/ has a reader for each format, and columns/ finds
    the text, id, split and group in a row. A malformed record is a `Fault` (faults.py).
 

@@ -12,7 +12,7 @@ from cohlab.platform.corpus.reading.inputs import names
 from cohlab.platform.corpus.reading.inputs.downloads import download
 from cohlab.platform.corpus.reading.inputs.file_lists import listing_of_lone_list
 from cohlab.platform.corpus.reading.inputs.files import File, folder_files, local_file, s3_files
-from cohlab.platform.corpus.reading.inputs.harvest import harvest, is_query
+from cohlab.platform.corpus.reading.paged.harvest import harvest, is_query
 from cohlab.platform.corpus.reading.parts import PART_BYTES, Format, Source
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.store.damage import broken_seal

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cohlab.platform.corpus.reading.formats.exports.headings import without_headings
+from cohlab.platform.corpus.text.headings import without_headings
 
 _NUMBERED = re.compile(r"(?:input)?s(?:ent(?:ence)?)?(\d{1,4})")
 _ENDING = re.compile(r"(?:randomfifth)?sentencequiz[12]")

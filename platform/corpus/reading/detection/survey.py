@@ -24,7 +24,7 @@ from cohlab.platform.corpus.reading.inputs.archives import unpack
 from cohlab.platform.corpus.reading.inputs.file_lists import Listing, find_lists
 from cohlab.platform.corpus.reading.inputs.files import File, is_compressed, open_content
 from cohlab.platform.corpus.reading.inputs.lines import head_text, named_encoding
-from cohlab.platform.corpus.reading.inputs.pages import Page, missing_page_warnings, saved_page
+from cohlab.platform.corpus.reading.paged.pages import Page, missing_page_warnings, saved_page
 from cohlab.platform.corpus.reading.parts import Cut, Format, Part, Source, Span
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.settings import ReadConfig

@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import Any
 
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
-from cohlab.platform.corpus.reading.formats.exports.headings import without_headings
 from cohlab.platform.corpus.reading.formats.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.inputs.lines import read_entries
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
+from cohlab.platform.corpus.text.headings import without_headings
 
 _ENTRY_START = re.compile(r"\s*@\w+\s*[{(]")
 # LaTeX is decoded a symbol at a time: given a whole abstract, pylatexenc drops unknown macros and all after a bare %.

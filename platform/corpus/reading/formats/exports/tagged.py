@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cohlab.platform.corpus.reading.faults import NO_ABSTRACT, Fault, Item
-from cohlab.platform.corpus.reading.formats.exports.headings import without_headings
 from cohlab.platform.corpus.reading.formats.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.inputs.lines import read_entries
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import Record, Skipped
+from cohlab.platform.corpus.text.headings import without_headings
 
 # A web page or a word processor may have changed spaces to no-break spaces, and hyphens to dashes.
 SPACE = r"[ \t\xa0]"

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.inputs import downloads
 from cohlab.platform.corpus.reading.inputs.files import File, local_file, read_errors_explained
-from cohlab.platform.corpus.reading.inputs.pages import ATOM, MAX_PAGE_BYTES, Page, xml_page
+from cohlab.platform.corpus.reading.paged.pages import ATOM, MAX_PAGE_BYTES, Page, xml_page
 from cohlab.platform.store.credentials import without_credentials
 from cohlab.platform.store.damage import discard_if_broken, seal
 from cohlab.platform.store.storage import digest, home, write_bytes
