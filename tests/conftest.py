@@ -14,6 +14,11 @@ pytest_plugins = ["no_skips", "pytester"]
 AWKWARD_NAME = "née 100%25 #1?&'"
 
 
+def pytest_itemcollected(item):
+    if item.originalname == "test_learns_on_a_gpu":  # users run the contract too, and their pytest lacks our marker
+        item.add_marker("cuda")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def session_home(tmp_path_factory):
     """No test touches the user's home, storage, databases or cluster."""

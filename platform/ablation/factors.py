@@ -47,7 +47,6 @@ def plan_design(
     inherited_fields: Mapping[str, Any] = {}
     if starting_model:
         inherited_fields = starting_model.config.values()
-        data_keys = {**starting_model.data, **data_keys}
     sweeps = {name: value for name, value in model_keys.items() if isinstance(value, Sweep)}
     sweeps |= {DATA + name: value for name, value in data_keys.items() if isinstance(value, Sweep)}
     fixed_fields = {name: value for name, value in model_keys.items() if not isinstance(value, Sweep)}
@@ -62,6 +61,8 @@ def plan_design(
         if short_name(checked_name(names[0])) != short_name(winner.model):
             raise UserError(f"The study '{settings.baseline}' tuned {winner.model}, not {names[0]}.")
         inherited_fields = winner.config
+    if starting_model:
+        fixed_data = starting_model.data | fixed_data
     data = DataConfig(**fixed_data)
     models = _model_variants([checked_name(name) for name in names], inherited_fields, fixed_fields, data)
 

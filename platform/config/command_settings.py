@@ -9,6 +9,7 @@ from cohlab.platform.config.metric_names import Metric
 from cohlab.platform.config.search_settings import WITHIN
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import SplitConfig
+from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
 UNCHECKED = "score even a model of an earlier release whose training documents are no longer known"
 
@@ -87,7 +88,7 @@ class CompareSettings(Config):
         "test", "the documents to score; all, if the input has no splits"
     )
     metric: Metric | None = option(None, "what is compared; by default the first run's objective")
-    within: float = option(0.01, WITHIN, low=0, high=2)
+    within: float = option(DEFAULT_WITHIN, WITHIN, low=0, high=2)
     on_overlap: Literal["fail", "skip"] = option("fail", "stop at documents that a run trained on, or leave them out")
     unchecked: bool = option(False, UNCHECKED)
     model: Literal["stored"] | None = option(None, "`stored` trusts the code that the models hold, if any")

@@ -28,7 +28,7 @@ class SearchSettings(TrainSettings):
         None, "choose by this many folds of train, or by dev if 0; 3 if dev is tiny", low=0, high=20
     )
     finalists: int | None = option(
-        None, "best trials that meet the default again on fresh seeds; 3, or 1 to skip that", low=1, high=100
+        None, "best trials that meet the default again on more seeds; 3, or 1 to skip that", low=1, high=100
     )
     seeds: int = option(3, "trainings of each finalist, and of each side of the gain", low=2, high=100)
     gain: bool = option(True, "score the winner on fresh seeds, and compare it with the model's default on test")

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.integrity import INHERITED, INHERITED_DEV
 from cohlab.platform.corpus.pieces import Hashes, Pieces, Sentences, pieces_of
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import Split
+from cohlab.platform.store.migrations.corpora import is_uncleaned
 
 _DROPPED_BITS = np.uint64(16)  # among ten million hashes, the other 48 bits match by chance once in 28 million times
 
@@ -68,7 +68,7 @@ def _hashes_of_splits(corpus: Corpus, seen_splits: list[Split], held_out_splits:
     seen = _pieces_of_splits(corpus, seen_splits)
     held_out = _pieces_of_splits(corpus, held_out_splits)
     spared = held_out.hashes
-    if has_earlier_rules(corpus.featurizer):
+    if is_uncleaned(corpus.featurizer):
         spared = spared[np.repeat(~_are_near_copies(held_out, seen), held_out.counts)]
     return np.setdiff1d(_shortened(seen.hashes), _shortened(spared))
 

@@ -17,7 +17,6 @@ from cohlab.platform.corpus.records import Record
 from cohlab.platform.corpus.text.parser import parse
 from cohlab.platform.corpus.text.tokens import offsets_of, tokenize
 from cohlab.platform.corpus.vectors.encoders import Encoder, make_encoder
-from cohlab.platform.store.migrations.corpora import upgraded_featurizer
 
 # Raise this with any change to the sentences or tokens that the same input gives.
 TEXT_RULES = 3
@@ -73,11 +72,6 @@ class Featurizer:
 
     def _rows(self, words: pa.Array) -> NDArray[np.int32]:
         return vocabulary_rows(words, self._vocabulary, self.settings["lowercase"])
-
-
-def has_earlier_rules(settings: dict[str, Any]) -> bool:
-    """Say whether the corpus with this `featurizer` entry was made by other text rules than today's."""
-    return bool(upgraded_featurizer(settings)["text_rules"] < TEXT_RULES)
 
 
 def text_batch(records: Sequence[Record], sentences: Sequence[list[str]]) -> pa.RecordBatch:

@@ -4,8 +4,9 @@ Every metric is a sum over documents divided by another, which gives it an inter
 
 1. Compute each document's part of it as a column, in `ordering_columns` or `discrimination_columns`.
 2. Add it to `DEFINITIONS`, and its name to `Metric` in config/metric_names.py.
+3. Raise `LOOP_VERSION` in training/code_keys.py, since the results that are stored lack its column.
 
-It is then an objective for `metric=`, and part of every report. Results that were stored before lack its column.
+It is then an objective for `metric=`, and part of every report.
 """
 
 from collections.abc import Iterable

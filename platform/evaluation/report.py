@@ -1,5 +1,6 @@
 """Sum up per-document results: overall with intervals, by length, by category, and weighted."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,10 @@ from cohlab.platform.stats.scales import RATE
 
 # Test abstracts of "Context is Key" by their number of sentences, from its authors' stored predictions.
 PAPER_LENGTHS = {2: 10205, 3: 17492, 4: 20343, 5: 17862, 6: 14047, 7: 10147, 8: 7287, 9: 5091, 10: 3404}
+# The published scores of "Context is Key" cover all 110,615 of its test abstracts, of which 4,737 are longer than any
+# in `PAPER_LENGTHS`. Long abstracts score lowest, so a weighting that left them out would favour us.
+LONG = max(PAPER_LENGTHS) + 1  # sentences; documents of this many or more are one stratum
+PAPER_STRATA = PAPER_LENGTHS | {LONG: 4737}
 
 
 def report(results: Results) -> dict[str, Any]:
@@ -69,18 +74,18 @@ def breakdown(results: Results, column: str) -> list[dict[str, Any]]:
     return rows
 
 
-def _length_weights(results: Results) -> NDArray[np.float64] | None:
-    """Return the documents' weights that give each length its share in the paper; None unless all its lengths occur."""
-    sizes = results.column("sentences")
-    if not set(PAPER_LENGTHS) <= set(sizes.tolist()):
+def stratum_weights(results: Results) -> NDArray[np.float64] | None:
+    """Return document weights that give each stratum of lengths its share in the paper; None if a stratum is empty."""
+    strata = np.minimum(results.column("sentences"), LONG).tolist()
+    counts = Counter(strata)
+    if not PAPER_STRATA.keys() <= counts.keys():
         return None
-    counts_in_paper = np.array([PAPER_LENGTHS.get(size, 0) for size in sizes.tolist()])
-    return np.asarray(counts_in_paper / np.bincount(sizes)[sizes])
+    return np.array([PAPER_STRATA.get(stratum, 0) / counts[stratum] for stratum in strata])
 
 
 def weighted(results: Results) -> dict[str, float] | None:
     """Return the metrics if lengths were distributed as in the paper; None unless all its lengths occur."""
-    weights = _length_weights(results)
+    weights = stratum_weights(results)
     if weights is None:
         return None
     scores: dict[str, float] = {}

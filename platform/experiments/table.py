@@ -1,33 +1,15 @@
 """The table of a reproduction: the published scores beside ours."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.report import PAPER_LENGTHS, estimate
+from cohlab.platform.evaluation.report import estimate, stratum_weights
 from cohlab.platform.reports.tables import Section
 from cohlab.platform.stats.intervals import ALPHA
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 from cohlab.platform.stats.verdicts import judge_one, shown_interval
-
-# The published scores of "Context is Key" cover all 110,615 of its test abstracts, of which 4,737 are longer than any
-# in `PAPER_LENGTHS`. Long abstracts score lowest, so a weighting that left them out would favour us.
-LONG = max(PAPER_LENGTHS) + 1  # sentences; documents of this many or more are one stratum
-PAPER_STRATA = PAPER_LENGTHS | {LONG: 4737}
-
-
-def stratum_weights(results: Results) -> NDArray[np.float64] | None:
-    """Return document weights that give each stratum of lengths its share in the paper; None if a stratum is empty."""
-    strata = np.minimum(results.column("sentences"), LONG).tolist()
-    counts = Counter(strata)
-    if not PAPER_STRATA.keys() <= counts.keys():
-        return None
-    return np.array([PAPER_STRATA.get(stratum, 0) / counts[stratum] for stratum in strata])
 
 
 @dataclass(frozen=True)

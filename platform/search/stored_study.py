@@ -194,7 +194,7 @@ class StoredStudy:
     def _start(self, identity: dict[str, Any], data: dict[str, Any] | None) -> None:
         if self._earlier_trials:
             raise UserError(f"The study '{self.name}' {database.where()} is not cohlab's. Choose another name.")
-        notes = {"format": FORMAT, "key": uuid4().hex, "data": data, "confirms": True, "text_rules": TEXT_RULES}
+        notes = {"format": FORMAT, "key": uuid4().hex, "data": data, "text_rules": TEXT_RULES}
         notes["identity"] = identity  # it comes last, so a kill before it leaves a study that is started anew
         for key, value in notes.items():
             self._study.set_user_attr(key, value)

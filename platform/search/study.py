@@ -274,7 +274,7 @@ class Study:
         for side, jobs in jobs_by_side.items():
             if errors.keys().isdisjoint(jobs):
                 results[side] = [outcomes.results(job, "test") for job in jobs]
-        return results, [f"The run {names[job]} failed: {error}" for job, error in errors.items()]
+        return results, [f"Training {names[job]} failed: {error}" for job, error in errors.items()]
 
     def _run_jobs(
         self, names: Mapping[Job, str], split: outcomes.Part, progress_unit: str, already_logged: list[Job]

@@ -59,7 +59,7 @@ class Estimate:
     ) -> "Estimate":
         """Estimate the sum of `numerators` over the sum of `denominators`, averaged over seeds.
 
-        `numerators` are [seeds, documents], or [documents] for one run. Documents with the same number in `groups`
+        `numerators` are [seeds, documents], or [documents] for one seed. Documents with the same number in `groups`
         are not independent, and count as one unit.
         """
         sums = np.atleast_2d(np.asarray(numerators, float))

@@ -16,7 +16,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.leaks import Removal, find_removal, keeps_leaks
 from cohlab.platform.corpus.pieces import whole_text_hashes
 from cohlab.platform.corpus.prepared_corpus import Corpus
@@ -31,6 +30,7 @@ from cohlab.platform.corpus.stages.blocks import text_hash, usable_sentences
 from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.execution.preparing import RayCluster
 from cohlab.platform.store.credentials import without_credentials
+from cohlab.platform.store.migrations.corpora import is_uncleaned
 from cohlab.platform.store.storage import home
 from cohlab.platform.trained.texts import read_texts, without_splits
 from cohlab.platform.trained.trained_model import TrainedModel
@@ -105,7 +105,12 @@ class Dataset:
             return self._all_records(f"all of {self.name}")
         if not self._has_splits():
             return self._all_records(f"all of {self.name}, which has no splits")
-        return self._given_split(split) or self._drawn_split(split)
+        if selection := self._given_split(split):
+            return selection
+        raise UserError(
+            f"{self.name} has splits of its own, but no document in {split}. "
+            "Name one that it has with split=, or score all of it with split=all."
+        )
 
     def select_rated(self, rating: str, group: str | None) -> Selection:
         """Return every text that has a number in the column `rating`, however few sentences it has."""
@@ -142,9 +147,9 @@ class Dataset:
         return self._drawn_split(split)
 
     def _from_corpus(self, corpus: Corpus, split: SplitOrAll, description: str) -> Selection:
-        """Return stored documents. If an earlier release prepared them, their position leaks are still to go."""
+        """Return stored documents. If the corpus is uncleaned, its position leaks are still to go."""
         splits: Sequence[Split] = SPLITS if split == "all" else [split]
-        removes_leaks = has_earlier_rules(corpus.featurizer) and self._removes_leaks
+        removes_leaks = is_uncleaned(corpus.featurizer) and self._removes_leaks
         known_leaks = Removal()
         if removes_leaks:  # look in the whole corpus, as one split may be too small to show a leak
             known_leaks = find_removal((record.text for record in prepared_records(corpus, *SPLITS)), corpus.name)
@@ -248,7 +253,7 @@ def _split_of_record(record: Record, split_of_file: Split) -> Split:
 def _reads_alike(model: TrainedModel, typed: dict[str, Any]) -> bool:
     """Return whether the `typed` values give an input the same documents and splits as the model's own values did."""
     without_bearing = {"source", "on_error"}
-    if model.has_earlier_corpus:  # it is stored with its leaks, so data.leaks acts only when it is scored
+    if model.has_uncleaned_corpus:  # it is stored with its leaks, so data.leaks acts only when it is scored
         without_bearing.add("leaks")
     trained_with = SplitConfig.within(model.data_settings).values()
     return all(value == trained_with[name] for name, value in typed.items() if name not in without_bearing)

@@ -11,7 +11,6 @@ from typing import Any, Self
 from cohlab.models.errors import UserError
 from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.document_hashes import dev_hashes, training_hashes
-from cohlab.platform.corpus.featurizer import has_earlier_rules
 from cohlab.platform.corpus.leaks import Removal
 from cohlab.platform.corpus.pieces import Hashes
 from cohlab.platform.corpus.prepared_corpus import Corpus
@@ -20,6 +19,7 @@ from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stored_corpus import find_corpus, warnings_of
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.store.damage import Damaged, reading
+from cohlab.platform.store.migrations.corpora import is_uncleaned
 from cohlab.platform.store.migrations.models import upgraded_job_record
 from cohlab.platform.store.relocation import followed_sources
 from cohlab.platform.store.storage import atomically, read_json
@@ -134,9 +134,9 @@ class TrainedModel:
         return find_corpus(self.job_record["corpus"])
 
     @property
-    def has_earlier_corpus(self) -> bool:
-        """Whether an earlier release prepared its corpus, which may then hold position leaks and near copies."""
-        return has_earlier_rules(self.description["featurizer"])
+    def has_uncleaned_corpus(self) -> bool:
+        """Whether its corpus may hold position leaks, and near copies in two splits."""
+        return is_uncleaned(self.description["featurizer"])
 
     @property
     def removal(self) -> Removal:
@@ -144,9 +144,9 @@ class TrainedModel:
         return Removal.stored(self.description["featurizer"])
 
     def corpus_warnings(self) -> list[str]:
-        """Return the warnings of its corpus. One that an earlier release prepared is searched for leaks now."""
+        """Return the warnings of its corpus. An uncleaned one is searched for leaks now."""
         warnings = list(self.description["warnings"])
-        if not self.has_earlier_corpus:
+        if not self.has_uncleaned_corpus:
             return warnings
         if corpus := self.corpus():
             return list(warnings_of(corpus))
@@ -203,7 +203,7 @@ class TrainedModel:
 
     def _prepare_corpus_again(self) -> Corpus | None:
         """Return its corpus if its input still gives the very same one, and else None."""
-        if self.lineage or self.has_earlier_corpus:
+        if self.lineage or self.has_uncleaned_corpus:
             return None
         from cohlab.platform.execution.preparing import prepare  # which may start Ray
 

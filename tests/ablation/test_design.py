@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.ablation import analysis
 from cohlab.platform.ablation.design import against_baseline
 from cohlab.platform.ablation.factors import plan_design
@@ -14,6 +17,7 @@ from cohlab.platform.config.grammar import Choice
 from cohlab.platform.config.keywords import as_keys
 from cohlab.platform.config.model_yaml import ModelYaml
 from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.search.stored_study import Winner
 
 KEYS = COMMANDS["ablate"].keys
 
@@ -175,3 +179,12 @@ def test_a_curve_holds_the_variants_that_differ_in_its_factor_alone():
 def test_mistakes(given, message):
     with pytest.raises(UserError, match=message):
         typed(given)
+
+
+def test_a_tuned_baseline_keeps_its_studys_data_settings_over_those_of_its_starting_model():
+    config = model_type("cbow").config_type()
+    starting_model = SimpleNamespace(config=config, data={"max_tokens": 64}, fits=lambda changes: True)
+    winner = Winner("cbow", config.values(), "tau", "run", {"source": "lee", "max_tokens": 128}, "corpus", 3)
+    settings = AblationSettings(model="cbow", baseline="tuned")
+    planned = plan_design(settings, {"dropout": Choice((0.1, 0.7))}, {}, winner, starting_model)
+    assert {variant.data.max_tokens for variant in planned.variants} == {128}

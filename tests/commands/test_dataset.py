@@ -1,7 +1,9 @@
 """The records that `split=` stands for in an input that no model was trained on."""
 
 import pandas as pd
+import pytest
 
+from cohlab.models.errors import UserError
 from cohlab.platform.corpus.settings import SplitConfig
 from cohlab.platform.trained.dataset import Dataset
 
@@ -26,3 +28,8 @@ def test_the_later_split_counts_where_a_file_and_its_column_disagree(tmp_path):
 
 def test_the_column_alone_divides_a_lone_file(tmp_path):
     assert ids_in_test(write(tmp_path / "test.jsonl", c="train", d="test")) == ["d"]
+
+
+def test_a_split_that_the_input_lacks_is_not_drawn_from_its_train(tmp_path):
+    with pytest.raises(UserError, match=r"no document in test.*split=all"):
+        ids_in_test(write(tmp_path / "texts.jsonl", a="train", b="train", c="train", d="validation"))

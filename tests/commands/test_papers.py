@@ -73,7 +73,7 @@ def test_documents_that_a_run_trained_on_are_refused(weak, strong, cli, tmp_path
     assert 10 < found["skipped"] == 50 - found["documents"] <= 20
 
 
-def test_marks_know_a_text_however_it_is_written():
+def test_hashes_know_a_text_however_it_is_written():
     first, same, other = whole_text_hashes(
         [["It's 3 km.", "Énorme!"], ["it 's 3km . énorme"], ["It's 4 km.", "Énorme!"]]
     )

@@ -99,8 +99,10 @@ def test_intervals_resample_documents_not_pairs():
 
 def test_weighting_gives_the_papers_own_figure():
     taus = [0.930, 0.815, 0.749, 0.697, 0.661, 0.634, 0.611, 0.587, 0.568]
-    results = table([*PAPER_LENGTHS, 10, 10, 15], tau=[*taus, 0.568, 0.568, -1.0])
-    assert weighted(results)["tau"] == pytest.approx(0.723, abs=5e-4)
+    # Its lengths up to 10 alone would give .723. With about .51 for the longer abstracts, it is the published .714.
+    results = table([*PAPER_LENGTHS, 10, 10, 11, 15], tau=[*taus, 0.568, 0.568, 0.56, 0.46])
+    assert weighted(results)["tau"] == pytest.approx(0.714, abs=5e-4)
+    assert weighted(table([*PAPER_LENGTHS], tau=taus)) is None
     assert weighted(table([2, 3])) is None
 
 

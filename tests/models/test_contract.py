@@ -30,6 +30,7 @@ class TestGraph(TestParsing):
 
     models = ("graph",)
     floors = {"discrimination": 0.85}  # noqa: RUF012
+    test_every_weight_gets_a_gradient = test_a_batch_equals_its_documents_alone = None  # these are for neural models
 
     def test_finds_the_chain_of_entities(self, saved):
         texts = self.texts(20, sizes=(4, 6))  # short enough for the beam to hold both ends of the chain

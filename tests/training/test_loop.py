@@ -27,7 +27,7 @@ def test_the_same_seed_gives_the_same_numbers(name, toy_corpus, tmp_path):
     assert curve(job) != curve(replace(job, seed=1))
 
 
-def test_a_run_goes_on_from_its_checkpoint_as_if_unbroken(toy_corpus, tmp_path, monkeypatch):
+def test_a_job_goes_on_from_its_checkpoint_as_if_unbroken(toy_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(outcomes, "CHECKPOINT_SECONDS", 0)
     job = toy.job("dcm", toy_corpus, dropout=0.3, epoch_steps=4)
     with closing(run_job(job, Resources())) as epochs:

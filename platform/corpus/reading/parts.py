@@ -96,11 +96,6 @@ class Source:
     ignored: tuple[str, ...] = ()  # the names of files that are not data
     warnings: tuple[str, ...] = ()  # of what may be missing or misread
 
-    @property
-    def has_splits(self) -> bool:
-        """Whether the input gives splits of its own, by its files' names or by a column."""
-        return any(part.split or part.split_field for part in self.parts)
-
     def fingerprint(self) -> str:
         """Return a key of the content, how it is read and its splits. It is the same wherever the files lie."""
         descriptions = []

@@ -27,6 +27,11 @@ def upgraded_featurizer(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"text_rules": settings.get("text_rules", 1)}
 
 
+def is_uncleaned(featurizer: dict[str, Any]) -> bool:
+    """Return whether a corpus may hold position leaks, and near copies in two splits, as those of both releases may."""
+    return bool(upgraded_featurizer(featurizer)["text_rules"] <= 2)
+
+
 def upgraded_text(text: pa.Table) -> pa.Table:
     """Return a split's table of text with a `group` column, which neither release had."""
     if "group" in text.column_names:

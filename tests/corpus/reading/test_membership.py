@@ -60,7 +60,7 @@ def test_the_column_can_be_named_or_ignored(read):
 @pytest.mark.parametrize("values", [["news", "wiki"], ["sport", "training", "food", "travel"], [1, 2], ["", ""]])
 def test_a_column_about_something_else_is_no_split_column(read, save, values):
     assert splits(read("a.csv", table(set=values))) == [None] * len(values)
-    assert not locate(str(save("a.csv", table(set=values)))).has_splits
+    assert [part.split_field for part in locate(str(save("a.csv", table(set=values)))).parts] == [None]
 
 
 @pytest.mark.parametrize(("value", "reason"), [("holdout", "unknown split"), ("", "no split")])
