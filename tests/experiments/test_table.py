@@ -11,10 +11,10 @@ from scipy import stats
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.config.requests import split_arguments
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.evaluation.report import PAPER_LENGTHS
+from cohlab.platform.evaluation.report import PAPER_LENGTHS, PAPER_STRATA
 from cohlab.platform.experiments.paper import Paper
 from cohlab.platform.experiments.reproduction import ROW_KEYS, Task, rows_of
-from cohlab.platform.experiments.table import PAPER_STRATA, ComparedScore
+from cohlab.platform.experiments.table import ComparedScore
 from cohlab.platform.runtime import runtime
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.training.outcomes import Outcome
