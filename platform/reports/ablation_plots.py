@@ -6,6 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable
+from cohlab.platform.reports.labels import in_unicode
+from cohlab.platform.reports.metric_words import axis_label, in_words
 
 COLOURS = {"helps": "#0072b2", "hurts": "#d55e00", "negligible": "#007a5a"}
 COLOURS |= {"higher": COLOURS["helps"], "lower": COLOURS["hurts"]}
@@ -13,12 +15,13 @@ UNDECIDED = "0.45"
 PANELS = 24  # variants that are drawn by length; table.json has them all
 LOGARITHMIC = 10  # a factor whose levels span this ratio gets such an axis
 LEVELS_LABELLED = 8
+FACTOR_LABELS = {"data.limit": "size of train (documents)"}
 
 
 def ablation_figures(table: AblationTable) -> dict[str, Figure | None]:
     """Return each plot by its file name, or None for one that this table has no data for."""
     return {
-        "forest.png": _forest(table),
+        "forest.png": forest_plot(table),
         "curves.png": _curves(table) if table.curves else None,
         "by_length.png": _by_length(table) if table.by_length else None,
     }
@@ -32,14 +35,16 @@ def _errors(row: AblationRow) -> list[list[float]]:
 
 
 def _short(name: str, most: int = 50) -> str:
+    name = in_unicode(name)
     return name if len(name) <= most else name[: most - 3] + "..."
 
 
-def _forest(table: AblationTable) -> Figure:
+def forest_plot(table: AblationTable) -> Figure:
     """Draw a forest plot: each variant's and effect's difference from the baseline, with its interval."""
     rows = table.rows[1:]
-    labels = [_short(row.variant) for row in rows] + [f"effect: {_short(row.variant)}" for row in table.effects]
-    figure = Figure((8.5, min(120, 1.3 + 0.33 * len(labels))), layout="constrained")
+    labels = [_short(table.name_of(row)) for row in rows]
+    labels += [f"effect: {_short(row.variant)}" for row in table.effects]
+    figure = Figure((8.5, min(120, 1.6 + 0.33 * len(labels))), layout="constrained")
     axes = figure.subplots()
     for place, row in enumerate(rows + table.effects):
         colour = COLOURS.get(row.verdict, UNDECIDED)
@@ -47,7 +52,7 @@ def _forest(table: AblationTable) -> Figure:
             axes.errorbar(row.delta, place, xerr=_errors(row), fmt="o", color=colour, capsize=3)
         axes.text(1.01, place, row.verdict, color=colour, va="center", transform=axes.get_yaxis_transform())
     axes.axvline(0, color="black", linewidth=0.8)
-    label = "difference from the baseline, with 95% interval"
+    label = f"difference from the baseline in {axis_label(table.metric)}\n95% interval"
     if len(rows) > 1:
         label += " (Bonferroni)"
     if table.within:
@@ -56,7 +61,7 @@ def _forest(table: AblationTable) -> Figure:
     axes.locator_params(axis="x", nbins=6)
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=label)
-    figure.suptitle(table.caption, parse_math=False, size=11)
+    figure.suptitle(in_unicode(table.caption), parse_math=False, size=11)
     return figure
 
 
@@ -88,9 +93,9 @@ def _curves(table: AblationTable) -> Figure:
                 axes.plot(point.level, point.mean, "o", markersize=12, fillstyle="none", color="black")
         if len(levels) <= LEVELS_LABELLED:
             axes.set_xticks(levels, [f"{level:,}" if isinstance(level, int) else f"{level:g}" for level in levels])
-        axes.set_xlabel(curve.factor, parse_math=False)
-    figure.supylabel(f"{table.metric}, with 95% interval", size=10)
-    figure.suptitle(f"{table.caption}\nThe baseline is circled", parse_math=False, size=11)
+        axes.set_xlabel(FACTOR_LABELS.get(curve.factor, curve.factor), parse_math=False)
+    figure.supylabel(f"{axis_label(table.metric)}\nwith 95% interval", size=10)
+    figure.suptitle(f"{in_unicode(table.caption)}\nThe baseline is circled", parse_math=False, size=11)
     return figure
 
 
@@ -104,8 +109,8 @@ def _by_length(table: AblationTable) -> Figure:
                 axes.errorbar(place, row.delta, yerr=_errors(row), fmt="o", color=UNDECIDED, capsize=3)
         axes.axhline(0, color="black", linewidth=0.8)
         axes.set_xticks(range(len(table.by_length)), [group.sentences for group in table.by_length])
-        axes.set_title(_short(table.rows[index + 1].variant, 40), size=9, parse_math=False)
-    figure.supxlabel("sentences", size=10)
-    figure.supylabel("difference, 95% interval (Bonferroni)", size=10)
-    figure.suptitle(f"By length: {table.caption}", parse_math=False, size=11)
+        axes.set_title(_short(table.name_of(table.rows[index + 1]), 40), size=9, parse_math=False)
+    figure.supxlabel("document length (sentences)", size=10)
+    figure.supylabel(f"difference in {in_words(table.metric)}\n95% interval (Bonferroni)", size=10)
+    figure.suptitle(f"By length: {in_unicode(table.caption)}", parse_math=False, size=11)
     return figure

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from cohlab.platform.reports.labels import Label, first_names, joined
 from cohlab.platform.reports.tables import Section
 from cohlab.platform.stats.verdicts import OF_METHODS, OF_SCORES, OPEN, shown_interval
 
 Stopped = Literal["settled", "documents", "max_seeds", "time"]
-NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -97,17 +97,24 @@ class AblationTable:
     stopped: Stopped | None = None  # why seeds=auto ended
     warnings: list[str] = field(default_factory=list)
     over_seeds: str | None = None  # for single runs: how to compare their methods
+    model: str = ""  # what was ablated, or the models that were compared; it may be a `Label`
+    labels: list[str] = field(default_factory=list)  # the rows' names that the author wrote, in which $...$ is math
 
     @property
     def caption(self) -> str:
-        """What was measured, on which documents, and on how many seeds."""
+        """What was measured, of which model, on which documents, and on how many seeds."""
         if self.seeds == 1:
             seeds = "one run each"
         elif self.stopped:
             seeds = f"up to {self.seeds} seeds"
         else:
             seeds = f"{self.seeds} seeds"
-        return f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
+        measured = f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
+        return joined(self.model, ": ", measured) if self.model else measured
+
+    def name_of(self, row: AblationRow) -> str:
+        """Return a row's name, as a `Label` if the author wrote it."""
+        return Label(row.variant) if row.variant in self.labels else row.variant
 
     def sections(self) -> list[Section]:
         """Return the table of variants, then that of a factorial design's effects."""
@@ -117,14 +124,14 @@ class AblationTable:
             return [self._section(self.caption, "run", self.rows, comparisons, hidden | {"std"})]
         sections = [self._section(self.caption, "variant", self.rows, comparisons, hidden)]
         if self.effects:
-            caption = f"Main effects and interactions: {self.caption}"
+            caption = joined("Main effects and interactions. ", self.caption)
             sections.append(self._section(caption, "effect", self.effects, len(self.effects), hidden | {"mean", "std"}))
         return sections
 
     def _section(
         self, caption: str, kind: str, rows: Sequence[AblationRow], comparisons: int, hidden: set[str]
     ) -> Section:
-        cells = [{kind: row.variant} | row.cells(self.within, comparisons) for row in rows]
+        cells = [{kind: self.name_of(row)} | row.cells(self.within, comparisons) for row in rows]
         header = [column for column in cells[0] if column not in hidden]
         return Section(caption, header, [[row[column] for column in header] for row in cells])
 
@@ -147,7 +154,7 @@ class AblationTable:
         limited = [name for name, row in named_rows if row.limited_by_documents]
         if self.seeds > 1 and limited:
             lines.append(
-                f"The documents are the limit for {_first_names(limited)}: more seeds will not help. "
+                f"The documents are the limit for {first_names(limited)}: more seeds will not help. "
                 f"Try {self._more_documents()}."
             )
         if self.stopped in ("max_seeds", "time"):
@@ -191,7 +198,7 @@ class AblationTable:
         for verdict in (*OF_METHODS, *OF_SCORES):
             if counts.pop(verdict, 0):
                 names = [f"{row.variant} ({row.delta:+.3f})" for row in self.rows if row.verdict == verdict]
-                parts.append(f"{verdict}: {_first_names(names)}")
+                parts.append(f"{verdict}: {first_names(names)}")
         parts += [f"{count} {'open' if verdict == OPEN else verdict}" for verdict, count in counts.items()]
         line = f"{self.metric}: {'; '.join(parts)}"
         return " ".join(line.split())  # a variant's name may hold a line break
@@ -207,11 +214,3 @@ class AblationTable:
                 cells += [*(row.ci or (None, None)), row.p, row.verdict, row.detectable, self.within, row.seeds_used]
                 records.append([*cells, *(row.needs.values() if row.needs else (None, None))])
         return records
-
-
-def _first_names(names: Sequence[str]) -> str:
-    """List the first few names, and count the rest."""
-    listed = ", ".join(names[:NAMES_SHOWN])
-    if len(names) > NAMES_SHOWN:
-        return f"{listed} and {len(names) - NAMES_SHOWN} more"
-    return listed

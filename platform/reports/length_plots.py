@@ -6,6 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from cohlab.platform.reports.metric_words import axis_label
+
 TITLES = {"pmr": "Perfect match ratio", "tau": "Kendall's tau", "position_accuracy": "Position accuracy"}
 FEW = 10  # lengths with fewer documents are drawn hollow
 
@@ -23,7 +25,7 @@ def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tupl
             axes.plot(lengths, scores, "o", color="C0", fillstyle="none", label=f"under {FEW} documents")
             axes.legend(frameon=False)
         axes.set_title(f"{title} by length ({split})", y=1)
-        axes.set(xlabel="sentences", ylabel=metric)
+        axes.set(xlabel="document length (sentences)", ylabel=axis_label(metric))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
         yield f"{metric}_by_length.png", figure
@@ -45,7 +47,7 @@ def comparison_figures(
         if metric in published:
             axes.plot(list(published[metric]), list(published[metric].values()), "k--", label=published["name"])
         axes.set_title(f"Figure {number}. {title} on {corpus}", parse_math=False, size=11)
-        axes.set(xlabel="sentences", ylabel=metric)
+        axes.set(xlabel="document length (sentences)", ylabel=axis_label(metric))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
         figure.legend(loc="outside right center", frameon=False)

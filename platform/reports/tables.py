@@ -1,7 +1,36 @@
 """What a result shows, in a terminal, a notebook or a file: tables, and lines of text."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
+
+
+class Link(str):
+    """Text that leads to an address, in the formats that have links."""
+
+    url: str
+
+    def __new__(cls, text: str, url: str = "") -> Self:
+        link = super().__new__(cls, text)
+        link.url = url
+        return link
+
+
+class Score(NamedTuple):
+    """A cell of a main table."""
+
+    mean: float
+    std: float | None  # over seeds
+    is_best: bool  # it is set in bold
+    is_significant: bool  # it gets a dagger
+
+    @property
+    def shown_mean(self) -> str:
+        """The mean, rounded."""
+        return f"{self.mean:z.3f}"
+
+    def __str__(self) -> str:
+        spread = "" if self.std is None else f" ± {self.std:.3f}"
+        return self.shown_mean + spread + ("†" if self.is_significant else "")
 
 
 class Section(NamedTuple):
@@ -10,6 +39,13 @@ class Section(NamedTuple):
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    groups: Sequence[str] = ()  # a heading above each column's own; neighbours with the same one share it
+    text_columns: int = 1  # the first so many name the row, and are aligned left
+
+    def flat_header(self) -> list[str]:
+        """Return the header in one line, each column with its group."""
+        groups = self.groups or [""] * len(self.header)
+        return [f"{group} {name}" if group else name for group, name in zip(groups, self.header, strict=True)]
 
     def cells(self) -> list[list[str]]:
         """Return the rows as text."""
@@ -37,6 +73,8 @@ def cell(value: Any) -> str:
     """Format a score or a count for a table."""
     if value is None:
         return "-"
+    if isinstance(value, str):
+        return value  # as it is, since it may be a `Label` or a `Link`
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
