@@ -15,6 +15,11 @@ UNCHECKED = "score even a model of an earlier release whose training documents a
 
 
 @dataclass(frozen=True, kw_only=True)
+class PrepareSettings(Config):
+    to: str | None = option(None, "a new folder for the splits as JSON Lines, to train and test another tool on")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainCommandSettings(TrainSettings):
     config: str | None = option(
         None,
@@ -83,7 +88,9 @@ class ExplainData(CorpusData):
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(Config):
-    runs: str | None = option(None, "run ids or exported folders, as A,B,B:search=greedy; the first is the baseline")
+    runs: str | None = option(
+        None, "run ids, exported folders or files of predictions, as A,B,B:search=greedy; the first is the baseline"
+    )
     split: Literal["train", "dev", "test", "all"] = option(
         "test", "the documents to score; all, if the input has no splits"
     )

@@ -15,6 +15,8 @@ from hydra.errors import HydraException
 from cohlab.models.errors import UserError
 
 MAX_CHOICES = 1000
+MAX_CHARACTERS = 25_000
+MAX_DEPTH = 8  # of brackets; the parser recurses, and its time grows steeply with depth
 RAY_SPELLINGS = {
     "uniform": "interval({})",
     "loguniform": "tag(log, interval({}))",
@@ -26,6 +28,8 @@ RAY_SPELLINGS = {
     "grid_search": "choice({})",
 }
 FORMS = "choice(1, 2), range(2, 10, 2), interval(0, 1) or tag(log, interval(1e-4, 1e-2))"
+
+_QUOTED_OR_ESCAPED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\\[][(){}\\]""")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ Sweep = Choice | Interval
 
 def parse(key: str, text: str) -> Any:
     """A plain value, a `Choice` (`a,b`, `choice(a,b)`, `range(1,5)`) or an `Interval` (`interval(0,1)`)."""
+    _check_size(key, text)
     _refuse_other_spellings(key, text)
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
@@ -56,11 +61,28 @@ def parse(key: str, text: str) -> Any:
         _check_listed(key, text, sweep)
         source = _range_values(sweep) if isinstance(sweep, RangeSweep) else override.sweep_iterator()
         values = [getattr(each, "text", each) for each in islice(source, MAX_CHOICES + 1)]
-    except (HydraException, ValueError, ArithmeticError) as error:
+    except (HydraException, ValueError, ArithmeticError, RecursionError) as error:
         if isinstance(error, UserError):
             raise
-        raise UserError(f"Cannot read {key}={text}: {str(error).splitlines()[0]}") from error
+        raise UserError(f"Cannot read {key}={_shortened(text)}: {_shortened(str(error).splitlines()[0])}") from error
     return choice(key, values)
+
+
+def _check_size(key: str, text: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"The value of {key} has over {MAX_CHARACTERS:,} characters, too many for a setting.")
+    depth = 0
+    for character in _QUOTED_OR_ESCAPED.sub("", text):
+        if character in "([{":
+            depth += 1
+        elif character in ")]}":
+            depth = max(depth - 1, 0)
+        if depth > MAX_DEPTH:
+            raise UserError(f"The value of {key} has brackets nested over {MAX_DEPTH} deep, too deep for a setting.")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 200 else f"{text[:200]}..."
 
 
 def _range_values(sweep: Any) -> Iterable[float]:

@@ -1,61 +1,15 @@
 """A model's YAML file: its search space, its ablation factors and its presets."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import model_type, plugin_of, yaml_of
 from cohlab.platform.config.grammar import Choice, Interval, choice, parse
+from cohlab.platform.config.yaml_files import YamlFile, read_yaml  # noqa: F401
 
 SECTIONS = ("space", "ablation", "presets")
-MAX_BYTES = 1_000_000
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves every scalar as text for Hydra's grammar (YAML 1.1 does not read 1e-3 as a number)."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        if node.flow_style:
-            node.value = _rejoin_sweeps(node.value)
-        names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-        if repeated := [name for name, count in names.items() if count > 1]:
-            raise yaml.MarkedYAMLError(problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def _rejoin_sweeps(pairs: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[yaml.Node, yaml.Node]]:
-    """Put a sweep back together. Within braces YAML cuts it at its commas, and takes each piece for an empty key."""
-    joined: list[tuple[yaml.Node, yaml.Node]] = []
-    for key, value in pairs:
-        last = joined[-1][1] if joined else None
-        if (
-            isinstance(last, yaml.ScalarNode)
-            and isinstance(key, yaml.ScalarNode)
-            and value.start_mark.index == value.end_mark.index
-        ):
-            last.value += f",{key.value}"
-        else:
-            joined.append((key, value))
-    return joined
-
-
-def read_yaml(path: Path | str) -> Any:
-    """Read a YAML file. Text in braces, as it can be typed after a key, is read as the YAML itself."""
-    try:
-        if isinstance(path, str) and path.startswith("{") and path.endswith("}"):
-            return yaml.load(path, _Loader)
-        path = Path(path).expanduser()
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a file of settings.")
-        return yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
 @dataclass(frozen=True)
@@ -80,19 +34,21 @@ class ModelYaml:
     @classmethod
     def read(cls, path: Path | str) -> "ModelYaml":
         """Read and check a file. One with none of the section names is a search space alone."""
-        content = read_yaml(path)
+        file = YamlFile.read(path)
+        content = file.content
         if not isinstance(content, dict) or not content:
-            raise UserError(f"{path} must map field names to values, such as `filters: choice(50, 100)`.")
+            raise UserError(f"{file.name} must map field names to values, such as `filters: choice(50, 100)`.")
         if not content.keys() & SECTIONS:
             content = {"space": content}
         for name, section in content.items():
             if name not in SECTIONS:
-                raise unknown(f"section in {path}", name, SECTIONS)
+                raise file.error([name], str(unknown("section", name, SECTIONS)))
             if not isinstance(section, dict):
-                raise UserError(f"'{name}' in {path} must map names to values.")
+                raise file.error([name], f"'{name}' must map names to values.")
         for name, preset in content.get("presets", {}).items():
             if not isinstance(preset, dict) or not all(isinstance(value, str) for value in preset.values()):
-                raise UserError(f"The preset '{name}' in {path} must map keys to values, as `model.epochs: 3`.")
+                cause = f"The preset '{name}' must map keys to values, as `model.epochs: 3`."
+                raise file.error(["presets", name], cause)
         return cls(*(content.get(name, {}) for name in SECTIONS))
 
     def preset(self, name: str) -> dict[str, str]:

@@ -1,13 +1,13 @@
 """The files that an exported folder has beside the saved model: config.yaml, the model card and a user's code."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
+from cohlab.platform.config.yaml_files import dump_yaml, read_yaml
 from cohlab.platform.corpus.description import describe_corpus
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.reports.model_card import model_card
@@ -20,20 +20,14 @@ FORMAT = 1
 CONFIG = "config.yaml"
 SECTIONS = ("params", "data", "corpus", "versions", "test")  # the entries of config.yaml that are mappings
 
-_MAX_BYTES = 1_000_000
 _SAMPLE_TEXT = ["A fire began on Monday.", "It is now out."]
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """Read a config.yaml, which a user may have edited. A section that it lacks is empty."""
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise UserError(f"{path} is over {_MAX_BYTES:,} bytes, too large for a file of settings.")
-        config = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. `cohlab export` writes such a file.") from error
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not os.path.exists(path):
+        raise UserError(f"Cannot read {path}: No such file or directory. `cohlab export` writes such a file.")
+    config = read_yaml(path, typed=True)
     if not isinstance(config, dict) or not isinstance(config.get("model"), str):
         raise UserError(f"{path} names no model, so it is not the {CONFIG} that `cohlab export` writes.")
     check_format(str(path), config.get("format", FORMAT), FORMAT)
@@ -115,5 +109,5 @@ def write_config_and_card(
     config["warnings"] = warnings
     config["versions"] = job["versions"]
 
-    (folder / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
+    (folder / CONFIG).write_text(dump_yaml(config), "utf-8")
     (folder / "README.md").write_text(model_card(config, description), "utf-8")
