@@ -14,58 +14,91 @@ from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.ablation.table_artifacts import record
 from cohlab.platform.config.command_settings import CompareSettings
 from cohlab.platform.config.requests import Request
+from cohlab.platform.evaluation.metrics import METRICS, Results
+from cohlab.platform.evaluation.predictions import MissingPredictions, Predictions
 from cohlab.platform.reports.ablation_table import AblationTable
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.trained.compared_models import open_entry, split_entries
+from cohlab.platform.trained.compared_models import System, open_entries, split_entries
 from cohlab.platform.trained.dataset import Dataset
 from cohlab.platform.trained.held_out_documents import HeldOutDocuments, LabelledModel, OverlapPolicy
 from cohlab.platform.trained.trained_model import TrainedModel
+
+SINGLE_RUNS = (
+    "A file of predictions is one run of its tool, so the intervals cover documents and not seeds. "
+    "It is not known whether that tool was trained on these documents."
+)
+
+LabelledSystem = tuple[str, System]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CompareResult(PairedResult):
     """What `compare` returns. Its frame has a row for each model."""
 
-    runs: list[str]  # the id or folder of each row
+    runs: list[str]  # the id, folder or file of each row
     scored: str  # in words, such as "the test split of nips"
     skipped: int
     skipped_by_reason: dict[str, int]
 
 
 def compare(request: Request[CompareSettings]) -> CompareResult:
-    """Score trained models on the same documents, which none of them has seen, and test each against the first."""
+    """Score models and files of predictions on the same unseen documents, and test each against the first."""
     settings = request.settings
-    labelled_models = _open_models(settings.runs or "")
-    models = [model for _, model in labelled_models]
-    metric = settings.metric or models[0].job_record["metric"] or "tau"
+    entries = _entries(settings.runs or "")
+    systems = open_entries(entries)
+    models = [(label, system) for label, system in systems if isinstance(system, TrainedModel)]
+    files = [system for _, system in systems if isinstance(system, Predictions)]
+    metric = _metric(settings, models, files)
 
-    dataset = Dataset.of(request.data, models)
-    held_out = _unseen_documents(request, dataset, labelled_models)
-    results = _evaluate_each(request, labelled_models, held_out)
+    dataset = _dataset(request, models)
+    held_out = _unseen_documents(request, dataset, models)
+    results = _evaluate_each(request, systems, held_out)
 
     table = _test_against_first(results, metric, held_out.split, dataset.name, settings.within)
-    warnings = warn([*held_out.warnings, *unchanged(table)])
-    advice = advice_over_seeds([Method.of(model) for model in models], metric)
+    file_warnings = [warning for file in files for warning in file.warnings(held_out.documents)]
+    warnings = warn([*held_out.warnings, *file_warnings, *unchanged(table)])
+    advice = SINGLE_RUNS if files else advice_over_seeds([Method.of(model) for _, model in models], metric)
     table = replace(table, warnings=warnings, over_seeds=advice)
 
-    run_id = _log_comparison(settings, table, results, models)
-    return _result(table, run_id, models, held_out)
+    run_id = _log_comparison(settings, table, results, [system for _, system in systems])
+    return _result(table, run_id, _locations(entries, systems), held_out)
 
 
-def _open_models(runs: str) -> list[LabelledModel]:
+def _entries(runs: str) -> list[str]:
     entries = split_entries(runs)
     if not 2 <= len(entries) <= MAX_VARIANTS:
         raise UserError(
-            f"runs= needs 2 to {MAX_VARIANTS} ids or exported folders, as runs=A,B. The first is the baseline."
+            f"runs= needs 2 to {MAX_VARIANTS} ids, exported folders or files of predictions, as runs=A,B. "
+            "The first is the baseline."
         )
-    return [open_entry(entry) for entry in entries]
+    return entries
+
+
+def _metric(settings: CompareSettings, models: Sequence[LabelledModel], files: Sequence[Predictions]) -> str:
+    """Return the metric that was asked for, or else the first model's objective, or else one that all files give."""
+    objective = models[0][1].job_record["metric"] if models else None
+    candidates: list[str] = [settings.metric] if settings.metric else [objective or "tau", *METRICS]
+    for metric in candidates:
+        if all(metric in file.metrics for file in files):
+            return metric
+    offers = "; ".join(f"{file.name} gives {', '.join(file.metrics)}" for file in files)
+    fault = f"Not every file gives {settings.metric}" if settings.metric else "The files have no metric in common"
+    raise UserError(f"{fault}: {offers}. Discrimination needs scores, and the other metrics need orders.")
+
+
+def _dataset(request: Request[CompareSettings], models: Sequence[LabelledModel]) -> Dataset:
+    if not models and not request.data.get("source"):
+        raise UserError("Files of predictions do not hold the true orders. Name their corpus with data=.")
+    return Dataset.of(request.data, [model for _, model in models])
 
 
 def _unseen_documents(
     request: Request[CompareSettings], dataset: Dataset, models: Sequence[LabelledModel]
 ) -> HeldOutDocuments:
-    selection = dataset.select(request.settings.split)  # once, so that all models meet the same sentences
+    split = request.settings.split
+    # Selected once, so that all meet the same sentences. Files alone meet those that `prepare to=` gave their tools.
+    selection = dataset.select(split) if models else dataset.select_as_prepared(split, "split" in request.given)
     policy = OverlapPolicy.of(request, selection.split)
     policy = replace(policy, keeps_train=False, refuses_train=request.settings.on_overlap == "fail")
     held_out = HeldOutDocuments.for_models(selection, models, policy)
@@ -78,15 +111,28 @@ def _unseen_documents(
 
 
 def _evaluate_each(
-    request: Request[CompareSettings], models: Sequence[LabelledModel], held_out: HeldOutDocuments
+    request: Request[CompareSettings], systems: Sequence[LabelledSystem], held_out: HeldOutDocuments
 ) -> list[VariantResults]:
-    results = []
+    """Return each system's results. Files go first, so that a mistake in one shows before a model is run."""
+    results: dict[int, Results] = {}
+    for index, (_, system) in enumerate(systems):
+        if isinstance(system, Predictions):
+            results[index] = _evaluate_file(system, held_out)
     with request.progress("run") as update:
-        for label, model in models:
-            predictor = model.load_predictor(request.settings.model)  # not kept, as all may not fit in memory
-            results.append(VariantResults(label, [predictor.evaluate(held_out.documents)]))
-            update(len(results), len(models), "")
-    return results
+        for index, (_, system) in enumerate(systems):
+            if isinstance(system, TrainedModel):
+                predictor = system.load_predictor(request.settings.model)  # not kept, as all may not fit in memory
+                results[index] = predictor.evaluate(held_out.documents)
+                update(len(results), len(systems), "")
+    return [VariantResults(label, [results[index]]) for index, (label, _) in enumerate(systems)]
+
+
+def _evaluate_file(file: Predictions, held_out: HeldOutDocuments) -> Results:
+    try:
+        return file.results(held_out.documents)
+    except MissingPredictions as error:
+        remedy = " To compare files alone on that test split, add split=test." if held_out.split == "all" else ""
+        raise UserError(f"{error} The documents here are {held_out.description}.{remedy}") from error
 
 
 def _test_against_first(
@@ -99,27 +145,31 @@ def _test_against_first(
 
 
 def _log_comparison(
-    settings: CompareSettings, table: AblationTable, results: list[VariantResults], models: Sequence[TrainedModel]
+    settings: CompareSettings, table: AblationTable, results: list[VariantResults], systems: Sequence[System]
 ) -> str:
     """Log the comparison to MLflow, and return the id of its run."""
-    best = models[int(np.argmax([row.mean or 0 for row in table.rows]))]
+    best = systems[int(np.argmax([row.mean or 0 for row in table.rows]))]
+    seeds = [system.job_record["seed"] if isinstance(system, TrainedModel) else 0 for system in systems]
     with Tracker.session() as tracker:
-        run = tracker.open(f"comparison of {len(models)} runs on {table.corpus}", kind="comparison")
+        run = tracker.open(f"comparison of {len(systems)} runs on {table.corpus}", kind="comparison")
         run.log_dict({"settings": settings.values()}, "settings.json")
-        record(run, table, results, [model.job_record["seed"] for model in models])
-        if not best.folder:  # the run of an exported folder may be in another MLflow
+        record(run, table, results, seeds)
+        if isinstance(best, TrainedModel) and not best.folder:  # the run of an exported folder may be in another MLflow
             run.set_tags({"best_run": best.run_id})
         run.end("complete")
     return run.id
 
 
-def _result(
-    table: AblationTable, run_id: str, models: Sequence[TrainedModel], held_out: HeldOutDocuments
-) -> CompareResult:
+def _locations(entries: Sequence[str], systems: Sequence[LabelledSystem]) -> list[str]:
+    pairs = zip(entries, systems, strict=True)
+    return [system.location if isinstance(system, TrainedModel) else entry for entry, (_, system) in pairs]
+
+
+def _result(table: AblationTable, run_id: str, locations: list[str], held_out: HeldOutDocuments) -> CompareResult:
     result = CompareResult.of(
         table,
         run_id,
-        runs=[model.location for model in models],
+        runs=locations,
         scored=held_out.description,
         skipped=sum(held_out.skipped.values()),
         skipped_by_reason=held_out.skipped,

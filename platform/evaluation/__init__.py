@@ -4,5 +4,8 @@ batches.py shuffles documents into a model's input. tasks.py puts the model thro
 discrimination, against the rival orders of permutations.py; harder_tests.py adds closer rivals. That gives a row of
 `Results` for each document, from which metrics.py computes the metrics, and report.py their intervals and breakdowns.
 
+Another tool is given the same shuffles and rivals (questions.py, exported_corpus.py), and its answers become `Results`
+too (prediction_files.py, predictions.py).
+
 A new metric goes in metrics.py, whose docstring gives the steps.
 """

@@ -9,7 +9,7 @@ Every metric is a sum over documents divided by another, which gives it an inter
 It is then an objective for `metric=`, and part of every report.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -64,6 +64,11 @@ def discrimination_columns(beats_rival: NDArray[np.bool_], exists: NDArray[np.bo
     return {"wins": (beats_rival & exists).sum(axis=1), "pairs": exists.sum(axis=1)}
 
 
+def main_category(categories: Sequence[str]) -> str:
+    """Return the category that a document is reported under, such as cs for cs.CL."""
+    return categories[0].partition(".")[0] if categories else ""
+
+
 @dataclass(frozen=True)
 class Results:
     """A model's results, with a row for each document.
@@ -81,6 +86,11 @@ class Results:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def available(self) -> tuple[Metric, ...]:
+        """The metrics that it has columns for. A model's results have all, and a file of predictions may give fewer."""
+        return tuple(metric for metric in METRICS if DEFINITIONS[metric].numerator in self.table.column_names)
 
     def column(self, name: str) -> NDArray[Any]:
         """Return a column's value for each document."""
@@ -108,5 +118,5 @@ class Results:
         return float(numerators.sum() / denominators.sum())
 
     def metrics(self) -> dict[str, float]:
-        """Return every metric over all the documents."""
-        return {metric: self.value(metric) for metric in METRICS}
+        """Return every available metric over all the documents."""
+        return {metric: self.value(metric) for metric in self.available}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cohlab.platform.evaluation.metrics import METRICS, SCALES, Results
+from cohlab.platform.evaluation.metrics import SCALES, Results
 from cohlab.platform.stats.intervals import Estimate
 from cohlab.platform.stats.scales import RATE
 
@@ -45,16 +45,16 @@ def estimate(seeds: Sequence[Results], metric: str, weights: NDArray[np.float64]
 
 def intervals(results: Results) -> dict[str, list[float]]:
     """Return each metric's 95% interval. Its units are documents or their groups, never pairs or sentences."""
-    return {metric: estimate([results], metric).interval() for metric in METRICS}
+    return {metric: estimate([results], metric).interval() for metric in results.available}
 
 
 def over_seeds(seeds: Sequence[Results]) -> dict[str, Any]:
     """Return each metric's mean over the seeds, with its 95% interval over seeds and documents."""
-    estimates = {metric: estimate(seeds, metric) for metric in METRICS}
+    estimates = {metric: estimate(seeds, metric) for metric in seeds[0].available}
     weighted_scores = list(filter(None, map(weighted, seeds)))
     weighted_means = None
     if weighted_scores:
-        weighted_means = {metric: fmean(scores[metric] for scores in weighted_scores) for metric in METRICS}
+        weighted_means = {metric: fmean(scores[metric] for scores in weighted_scores) for metric in estimates}
     return {
         "documents": len(seeds[0]),
         "seeds": len(seeds),
@@ -89,7 +89,7 @@ def weighted(results: Results) -> dict[str, float] | None:
     if weights is None:
         return None
     scores: dict[str, float] = {}
-    for metric in METRICS:
+    for metric in results.available:
         numerators, denominators = results.ratio(metric)
         scores[metric] = float(weights @ numerators / (weights @ denominators))
     return scores

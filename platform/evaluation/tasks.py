@@ -25,6 +25,7 @@ from cohlab.platform.evaluation.metrics import (
     METRICS,
     Results,
     discrimination_columns,
+    main_category,
     ordering_columns,
 )
 from cohlab.platform.evaluation.permutations import Orders, shuffles
@@ -49,7 +50,7 @@ class Question:
         return {
             "row": self.documents.rows,
             "id": self.documents.column("id"),
-            "category": [names[0].partition(".")[0] if names else "" for names in categories],
+            "category": [main_category(names) for names in categories],
             "sentences": self.documents.sizes,
             "group": self.documents.column("group"),
             "half": self.documents.halves,

@@ -1,18 +1,24 @@
-"""The models that `runs=` lists, each perhaps with decoding fields of its own, as in `A,B,B:search=greedy`."""
+"""What `runs=` lists: models, perhaps with decoding fields, and files of predictions, as `A,A:search=greedy,B.csv`."""
 
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from cohlab.models.loading.registry import short_name
 from cohlab.platform.config.grammar import parse, single_values
+from cohlab.platform.evaluation.predictions import Predictions
 from cohlab.platform.trained.trained_model import TrainedModel
 
 _DECODING_FIELDS = re.compile(r"(:[\w.]+=[^:/]+)+$")
-_MOST_COMMAS = 8  # in the path of one folder
+_MOST_COMMAS = 8  # in the path of one folder or file
+_PREDICTION_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt")
+
+System = TrainedModel | Predictions
 
 
 def split_entries(runs: str) -> list[str]:
-    """Split the value of `runs=` at its commas, except for those in the name of a folder."""
+    """Split the value of `runs=` at its commas, except for those in the name of a folder or file."""
     pieces = runs.removeprefix("[").removesuffix("]").split(",")
     entries = []
     while pieces:
@@ -23,15 +29,46 @@ def split_entries(runs: str) -> list[str]:
 
 
 def _pieces_in_first_entry(pieces: list[str]) -> int:
-    """Return the most of the first pieces that together name a folder, or else 1."""
+    """Return the most of the first pieces that together name a folder or file, or else 1."""
     for count in range(min(len(pieces), _MOST_COMMAS + 1), 1, -1):
         path = _DECODING_FIELDS.sub("", ",".join(pieces[:count]))
-        if os.path.isdir(os.path.expanduser(path)):
+        if os.path.exists(os.path.expanduser(path)):
             return count
     return 1
 
 
-def open_entry(entry: str) -> tuple[str, TrainedModel]:
+def open_entries(entries: Sequence[str]) -> list[tuple[str, System]]:
+    """Return the label of each entry's row, and its model or predictions. No label holds a whole path."""
+    files = {entry: Path(os.path.abspath(os.path.expanduser(entry))) for entry in entries if _names_a_file(entry)}
+    systems: list[tuple[str, System]] = []
+    for entry in entries:
+        if entry in files:
+            systems.append((_file_label(files[entry], set(files.values())), Predictions.read(entry)))
+        else:
+            systems.append(_open_model(entry))
+    return systems
+
+
+def _names_a_file(entry: str) -> bool:
+    """Tell whether an entry is meant as a file, even if it is misspelt."""
+    path = os.path.expanduser(entry)
+    if os.path.exists(path):
+        return not os.path.isdir(path)
+    return path.lower().endswith(_PREDICTION_SUFFIXES)
+
+
+def _file_label(path: Path, all_paths: set[Path]) -> str:
+    """Return the file's name, and for files of one name the nearest folder that tells this one from the others."""
+    namesakes = [other for other in all_paths if other.name == path.name and other != path]
+    if not namesakes:
+        return path.name
+    for depth in range(2, len(path.parts)):
+        if all(other.parts[-depth:] != path.parts[-depth:] for other in namesakes):
+            return f"{path.name} ({path.parts[-depth]})"
+    return path.name
+
+
+def _open_model(entry: str) -> tuple[str, TrainedModel]:
     """Return the label of an entry's row, such as "dcm (1a2b3c4d) search=greedy", and its model."""
     named = entry if os.path.isdir(entry) else _DECODING_FIELDS.sub("", entry)
     assignments = [word.removeprefix("model.") for word in entry[len(named) :].split(":")[1:]]

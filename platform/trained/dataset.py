@@ -112,6 +112,12 @@ class Dataset:
             "Name one that it has with split=, or score all of it with split=all."
         )
 
+    def select_as_prepared(self, split: SplitOrAll, draws_splits: bool) -> Selection:
+        """Return the split as `prepare` makes it. An input without splits is taken whole, unless `draws_splits`."""
+        if split != "all" and (draws_splits or self._has_splits()):
+            return self._drawn_split(split)
+        return self.select(split)
+
     def select_rated(self, rating: str, group: str | None) -> Selection:
         """Return every text that has a number in the column `rating`, however few sentences it has."""
         skipped = Counter[str]()

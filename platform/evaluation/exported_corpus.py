@@ -1,0 +1,41 @@
+"""A prepared corpus as files that another tool can be trained and tested on."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cohlab.models.errors import UserError
+from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.corpus.records import SPLITS, Split
+from cohlab.platform.corpus.stored_corpus import prepared_records
+from cohlab.platform.evaluation.questions import texts_to_order, texts_to_score
+from cohlab.platform.store.storage import atomically
+
+
+def check_target(folder: Path) -> None:
+    """Refuse a folder in which `export_corpus` would replace something."""
+    if folder == Path.cwd() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
+        raise UserError(f"{folder} exists, and nothing is overwritten. Give to= a new folder.")
+
+
+def export_corpus(corpus: Corpus, folder: Path) -> None:
+    """Write each split in its true order, and the test documents as questions to order and to score."""
+    test_documents = list(prepared_records(corpus, "test"))
+    with atomically(folder) as draft:
+        (draft / "splits").mkdir(parents=True)
+        for split in SPLITS:
+            _write_lines(draft / "splits" / f"{split}.jsonl", _in_true_order(corpus, split))
+        _write_lines(draft / "to_order.jsonl", texts_to_order(test_documents))
+        _write_lines(draft / "to_score.jsonl", texts_to_score(test_documents))
+
+
+def _in_true_order(corpus: Corpus, split: Split) -> Iterator[dict[str, Any]]:
+    for document in prepared_records(corpus, split):
+        yield {"id": document.id, "sentences": document.text}
+
+
+def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for row in rows:
+            print(json.dumps(row), file=file)
