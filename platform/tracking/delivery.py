@@ -16,8 +16,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from cohlab.platform.store.storage import digest
-from cohlab.platform.tracking import drivers, front_page
-from cohlab.platform.tracking.writes import TAG_LENGTH, Address, Refused, Write
+from cohlab.platform.tracking import drivers, logged_models, page_links
+from cohlab.platform.tracking.writes import OVERVIEW, TAG_LENGTH, Address, Refused, Write
 
 # MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
@@ -115,6 +115,8 @@ class Delivery:
             self._withdraw(run, first)
         if files.exists():
             self.client.log_artifacts(run_id, str(files))
+        if first.has_pages:
+            tag_sets[0][OVERVIEW] = self._fill_in_links(run_id, first.tags[OVERVIEW], files / page_links.REPORT)
 
         reason = tag_sets.pop().get("reason") if last.ends else None
         ending = last.ends
@@ -129,11 +131,32 @@ class Delivery:
         params = [Param(key, value) for write in writes for key, value in write.params.items()]
         self._log(run, tags, metrics, params)
 
-        if tags.keys() & front_page.MODEL_TAGS:
+        if tags.keys() & logged_models.MODEL_TAGS:
             with suppress(MlflowException):  # a server may not have logged models; `cohlab ui` tries again
-                front_page.link_best_model(self.client, self.client.get_run(run_id))
+                logged_models.link_best_model(self.client, self.client.get_run(run_id))
         if ending:
             self._end(run, ending, last.milliseconds)
+
+    def _fill_in_links(self, run_id: str, overview: str, report: Path) -> str:
+        """Log the report again if it links to other runs, now with their ids. Return the Overview with its links."""
+        page = report.read_text("utf-8") if report.exists() else ""
+        children = self._children_by_name(run_id) if page_links.links_to_children(overview + page) else {}
+        if page_links.links_to_children(page):
+            page = page_links.filled_in(page, self.experiment, run_id, children)
+            page = page.replace("</html>", f"{page_links.SENDING_SCRIPT}</html>")
+            self.client.log_text(run_id, page, page_links.REPORT)
+        return page_links.filled_in(overview, self.experiment, run_id, children)
+
+    def _children_by_name(self, run_id: str) -> dict[str, str]:
+        """Return the ids of the runs under a run. Of several with one name, the one that was opened last counts."""
+        query = f"tags.`mlflow.parentRunId` = '{run_id}'"
+        page = self.client.search_runs([self.experiment], query)
+        children = list(page)
+        while page.token:
+            page = self.client.search_runs([self.experiment], query, page_token=page.token)
+            children += page
+        children.sort(key=lambda child: float(child.data.tags.get("cohlab.opened", 0)))
+        return {child.info.run_name: child.info.run_id for child in children}
 
     def _log(
         self, run: _KnownRun, tags: dict[str, str], metrics: Sequence[Metric] = (), params: Sequence[Param] = ()

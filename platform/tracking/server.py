@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 from cohlab.platform.store.credentials import scrubbed, without_credentials
 from cohlab.platform.store.relocation import ARTIFACTS
 from cohlab.platform.store.storage import home
-from cohlab.platform.tracking import front_page
+from cohlab.platform.tracking import front_page, page_links
 from cohlab.platform.tracking.client import connect, find_run, tracking_uri
 
 MODE = "machine_learning"  # or the UI opens in its mode for language-model traces
@@ -39,7 +39,7 @@ def user_interface(listener: socket.socket | None, run_id: str | None) -> tuple[
     if run:
         report = run.data.tags.get("cohlab.opens")
         artifact = f"/artifacts/{report}" if report else ""
-        page = f"#/experiments/{run.info.experiment_id}/runs/{run_id}{artifact}?workflowType={MODE}"
+        page = f"{page_links.page_of(run.info.experiment_id, run.info.run_id)}{artifact}?workflowType={MODE}"
     if listener is None:
         return f"{without_credentials(tracking_uri()).rstrip('/')}/{page}", lambda: None
     config = uvicorn.Config(_application(experiment, front), log_level="error", timeout_graceful_shutdown=3)
@@ -54,14 +54,14 @@ def _front_page(client: MlflowClient, experiment: str) -> str:
         front_page.save_view(client, experiment)
         query = {"viewStateShareKey": front_page.VIEW}
         front_page.fill_in(client, experiment)
-    except MlflowException as error:  # as for a user who may only read
-        cause = scrubbed(error.message).strip()[:200]
+    except (MlflowException, OSError) as error:  # as for a user who may only read
+        cause = scrubbed(str(error)).strip()[:200]
         logging.getLogger("cohlab").warning(f"The list may lack results and models, since MLflow refused: {cause}")
     return f"#/experiments/{experiment}/runs?{urlencode(query | {'workflowType': MODE})}"
 
 
 def _application(experiment: str, front: str) -> Any:
-    """Return MLflow's web application, with `SCRIPT` added to its first page."""
+    """Return MLflow's web application, with our scripts added to its first page."""
     # Job execution needs more processes, for features that are not used.
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     from mlflow.server import app
@@ -78,7 +78,7 @@ def _application(experiment: str, front: str) -> Any:
         "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",  # or a chat panel takes a quarter of the window
         list_key: json.dumps(front_page.STATE),
     }
-    script = SCRIPT % (json.dumps(local_storage), json.dumps(front))
+    script = SCRIPT % (json.dumps(local_storage), json.dumps(front)) + page_links.RECEIVING_SCRIPT
     index = Path(str(app.static_folder), "index.html").read_text("utf-8").replace("<head>", f"<head>{script}")
     app.view_functions["serve"] = lambda: index
     return create_fastapi_app(app)

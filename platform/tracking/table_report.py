@@ -1,18 +1,19 @@
-"""Log a table in four formats with its figures, and show it on the run's page."""
+"""Log a report's files to a run, and show its conclusion and tables in the run's Overview."""
 
-from collections.abc import Mapping
-from io import BytesIO
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterator, Mapping, Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from cohlab.platform.reports import formats
-from cohlab.platform.reports.tables import PaperTable
-from cohlab.platform.store.storage import write_json
+from cohlab.platform.reports.tables import Block, PaperTable
+from cohlab.platform.tracking import page_links
 from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+GAP = "&emsp;"  # MLflow gives a table's cells no padding, and drops any style
+LONGEST_LEAD = 900  # characters; escaped, each may take five
 
 
 def log_table(
@@ -21,29 +22,44 @@ def log_table(
     figures: Mapping[str, "Figure | None"],
     as_json: Mapping[str, Any],
     lead: str | None = None,
+    further: Sequence[Block] = (),
 ) -> None:
-    """Log the table and its figures to `run`. A figure that is None is withdrawn, if an earlier command logged it."""
-    pictures = {name: _png(figure) for name, figure in figures.items() if figure}
+    """Log the table in four formats with its figures. One that is None is withdrawn, if an earlier command logged it.
+
+    `lead` is the conclusion that opens the report. The `further` tables and notes end it, and are in no other file.
+    """
+    pictures = {name: formats.png(figure) for name, figure in figures.items() if figure}
     run.withdraw(*(name for name in figures if name not in pictures))
+    page, closing_tag, _ = formats.html(table, pictures, lead).rpartition("</html>")
     texts = {
-        "report.html": formats.html(table, pictures, lead),
-        "table.md": formats.markdown(table),
+        page_links.REPORT: page + formats.html_blocks(further) + closing_tag,
+        "table.md": page_links.without_links(formats.markdown(table)),
         "table.csv": formats.comma_separated(table),
         "table.tex": formats.latex(table),
     }
-    with TemporaryDirectory() as scratch:
-        for name, picture in pictures.items():
-            Path(scratch, name).write_bytes(picture)
-        for name, text in texts.items():
-            Path(scratch, name).write_bytes(text.encode())
-        write_json(Path(scratch, "table.json"), as_json)
-        run.log_folder(Path(scratch))
-    fits = len(texts["table.md"]) <= TAG_LENGTH
-    note = texts["table.md"] if fits else "The table is too long for this box: see report.html under Artifacts."
-    run.set_tags({"mlflow.note.content": note, "cohlab.opens": "report.html"})
+    run.log_dict(dict(as_json), "table.json")
+    log_report(run, pictures | {name: text.encode() for name, text in texts.items()}, table, lead)
 
 
-def _png(figure: "Figure") -> bytes:
-    stream = BytesIO()
-    figure.savefig(stream, format="png", dpi=100)
-    return stream.getvalue()
+def log_report(run: Run, files: Mapping[str, bytes], table: PaperTable, lead: str | None = None) -> None:
+    """Log `files`, among them report.html. The Overview gets the `lead`, a link to the report, and the table."""
+    run.log_pages(files, overview(table, lead))
+
+
+def overview(table: PaperTable, lead: str | None) -> str:
+    """Return the Markdown of a run's Overview. It ends before the first table or note that MLflow has no room for."""
+    text = f"[Open the full report]({page_links.REPORT_PAGE})"
+    if lead:
+        text = f"{formats.markdown_text(shorten(lead, LONGEST_LEAD))}\n\n{text}"
+    ending = "\n\nThe rest is in the full report."
+    for block in _blocks(table, lead):
+        if page_links.longest_length(f"{text}\n\n{block}{ending}") > TAG_LENGTH:
+            return text + ending
+        text += f"\n\n{block}"
+    return text
+
+
+def _blocks(table: PaperTable, lead: str | None) -> Iterator[str]:
+    for section in table.sections():
+        yield formats.markdown_section(section).replace(" |", f"{GAP}|").rstrip()  # a cell's own bars are escaped
+    yield from (formats.markdown_text(note) for note in table.notes if note != lead)

@@ -5,7 +5,6 @@ MLflow loads with the first `Tracker`, so that a command can set Ray going befor
 
 import logging
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -21,8 +20,9 @@ from cohlab.platform.corpus.vectors.encoders import downloaded
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import digest, write_json
 from cohlab.platform.store.versions import versions
+from cohlab.platform.tracking.page_links import REPORT
 from cohlab.platform.tracking.provenance import training_versions
-from cohlab.platform.tracking.writes import TAG_LENGTH, Address, Refused, Write
+from cohlab.platform.tracking.writes import OVERVIEW, TAG_LENGTH, Address, Refused, Write
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
@@ -31,7 +31,7 @@ from cohlab.platform.training.outcomes import Outcome, reason
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["TAG_LENGTH", "Run", "Tracker", "metric_name"]
+__all__ = ["TAG_LENGTH", "Run", "Tracker", "has_own_decoding", "metric_name"]
 
 PARTING_SECONDS = 10  # how long a command that fails or is interrupted waits for MLflow
 NAME_LENGTH = 250  # of a run
@@ -130,6 +130,11 @@ def _params_and_tags(job: Job) -> tuple[dict[str, Any], dict[str, str]]:
     return params | {"corpus": job.corpus.name, "precision": job.precision} | job.config.values(), tags
 
 
+def has_own_decoding(job: Job) -> bool:
+    """Return whether the job decodes otherwise than its epochs were scored, which is always with the defaults."""
+    return job.config != job.config.with_default_decoding()
+
+
 def _version_tags(packages: Mapping[str, str]) -> dict[str, str]:
     return {f"version.{package}": version for package, version in packages.items()}
 
@@ -190,13 +195,16 @@ class Run:
 
     def log_epochs(self, epochs: Sequence[Epoch], metric: str) -> None:
         """Log the learning curves. Epochs that the run already has are passed over."""
+        curve_name = f"epoch_dev_{metric}"
+        if self.job and has_own_decoding(self.job):
+            curve_name += "_with_default_decoding"
         for start in range(0, len(epochs), EPOCHS_PER_WRITE):
             points = []
             for epoch in epochs[start : start + EPOCHS_PER_WRITE]:
                 values = {
                     "epoch": epoch.number,
                     "train_loss": epoch.loss,
-                    f"epoch_dev_{metric}": epoch.score,
+                    curve_name: epoch.score,
                     "epoch_seconds": epoch.seconds,
                     "best_epoch": epoch.best_number,
                 }
@@ -239,13 +247,23 @@ class Run:
         """Log a JSON file."""
         self._artifact(name, lambda target: write_json(target, content))
 
+    def log_text(self, text: str, name: str) -> None:
+        """Log a text file."""
+        self._artifact(name, lambda target: target.write_bytes(text.encode()))
+
     def log_parquet(self, table: pa.Table, name: str) -> None:
         """Log a table as a Parquet file."""
         self._artifact(name, lambda target: pq.write_table(table, target))
 
-    def log_folder(self, path: Path) -> None:
-        """Log a folder's content at the top of the run's artifacts."""
-        self._artifact("", lambda target: shutil.copytree(path, target, dirs_exist_ok=True))
+    def log_pages(self, files: Mapping[str, bytes], overview: str) -> None:
+        """Log a report's files by name, and the Markdown of the Overview. Both may hold the links of `page_links`."""
+
+        def write_files(folder: Path) -> None:
+            for name, content in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
+
+        self._artifact("", write_files, tags={OVERVIEW: overview, "cohlab.opens": REPORT}, has_pages=True)
 
     def log_figure(self, figure: "Figure", name: str) -> None:
         """Log a figure, in the format that its name ends in."""
@@ -264,7 +282,7 @@ class Run:
         self._write(links={"winner": winner.address})
 
     def name_best(self, best: "Run") -> None:
-        """Name the run whose model the list of results links to."""
+        """Name the run that did best. If it holds a model, the list of results shows that."""
         self._write(links={"best_run": best.address})
 
     def end(self, state: str, why: str | None = None) -> None:

@@ -7,6 +7,7 @@ from time import time
 from typing import Any
 
 TAG_LENGTH = 5000  # what every MLflow store keeps
+OVERVIEW = "mlflow.note.content"  # the tag whose Markdown MLflow shows on a run's first page
 POINTS_AT_ONCE = 500  # MLflow takes 1,000 points, parameters and tags at a time, and a batch must arrive whole
 
 # Names a run before MLflow has given it an id: a key, then what tells each child from its siblings.
@@ -28,6 +29,7 @@ class Write:
     params: dict[str, str] = field(default_factory=dict)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)  # key, value, and epoch or 0
     withdraws: list[str] = field(default_factory=list)  # the tags, metrics and files that no longer hold
+    has_pages: bool = False  # it brings a report and an Overview, whose links are to be filled in
     starts: int | None = None  # of a run whose work began before it was opened, in milliseconds
     ends: str | None = None  # one of delivery.STATUSES
     milliseconds: int = field(default_factory=lambda: int(time() * 1000))

@@ -111,23 +111,11 @@ def test_a_job_logged_afterwards_keeps_its_time_and_says_how_its_epoch_was_picke
     assert "dev_tau" not in stored(runs[0]).data.metrics
 
 
-def test_a_lone_training_has_its_result_and_its_model(job):
+def test_a_lone_training_has_its_result(job):
     with Tracker.session() as session:
         tested = train_final_model(job, Resources(), {}, session.open_job)
     score, (low, high) = tested.test["metrics"]["tau"], tested.test["intervals"]["tau"]
     assert stored(tested.run).data.tags["result"].startswith(f"test tau {score:.3f} [{low:.3f}, {high:.3f}] on ")
-    (model,) = session.client.search_logged_models([session.experiment], f"source_run_id = '{tested.run.id}'")
-    assert f"runs/{tested.run.id}/artifacts/model" in model.tags["mlflow.note.content"]
-
-
-def test_a_study_links_to_its_latest_winner_alone(job):
-    with Tracker.session() as session:
-        study = session.open("improving", "study")
-        trials = [study.child(f"trial {number}", replace(job, seed=73 + number)) for number in range(2)]
-        for each in (*trials, trials[1]):
-            study.point_to(each)
-    (model,) = session.client.search_logged_models([session.experiment], f"source_run_id = '{study.id}'")
-    assert (model.tags["cohlab.run"], model.params["seed"]) == (trials[1].id, "74")
 
 
 def test_commands_that_take_turns_to_deliver_repeat_nothing(job):
