@@ -1,5 +1,6 @@
 """What a search says of its worth, through the command."""
 
+import csv
 import html
 import json
 import math
@@ -54,6 +55,15 @@ def test_the_gain_is_over_the_default_and_the_reports_command_repeats_the_search
     assert {"learning_curve.png", "search_history.png"} <= {each.name for each in tmp_path.iterdir()}
     assert not (tmp_path / "parameter_importance.png").exists()
 
+    page = (tmp_path / "report.html").read_text()
+    (winner,) = [row for row in csv.DictReader((tmp_path / "table.csv").open()) if row["winner"] == "True"]
+    assert f"<b>Trial {winner['trial']} won the search for linear on " in page.partition("<table>")[0]
+    assert float(winner["unigrams"]) == 100
+    assert f'/runs/{found["run"]}" ' in page
+    assert f"/runs/{found['run']})" in run.data.tags["mlflow.note.content"]
+    assert "#/" not in (tmp_path / "table.md").read_text()
+    assert all("Core hours" in text for text in (page, (tmp_path / "appendix.tex").read_text()))
+
     command = (tmp_path / "report.html").read_text().partition("To repeat it: ")[2].partition("</p>")[0]
     _, *again = shlex.split(html.unescape(command))
     status, out, err = cli(*again, "format=json")
@@ -71,7 +81,7 @@ def test_a_study_that_goes_on_keeps_nothing_of_its_earlier_result_in_mlflow(tune
         plots = {each.path for each in tracker.client.list_artifacts(run.info.run_id) if each.path.endswith(".png")}
         gains = {key for key, value in run.data.metrics.items() if key.startswith("gain") and not math.isnan(value)}
         assert run.data.tags.get("verdict") == (found["gain"] and found["gain"]["verdict"])
-        return plots - {"learning_curve.png", "search_history.png"}, len(gains)
+        return plots - {"learning_curve.png", "search_history.png", "expected_best.png"}, len(gains)
 
     wide = ["model.penalty=1e9,1", "model.unigrams=1,100", "cost=parameters"]
     assert shown(*wide) == ({"front.png", "parallel_coordinates.png"}, 4)

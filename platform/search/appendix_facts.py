@@ -1,0 +1,130 @@
+"""Gather what a paper's appendix says of a study: its corpus, ranges, trials, compute, hardware and versions."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cohlab.models.errors import UserError
+from cohlab.platform.config.grammar import Choice, format_value
+from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.execution.hardware import hardware
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.reports.appendix import Appendix, CorpusSize, Tuning
+from cohlab.platform.search.space import Dimension
+from cohlab.platform.search.study import Study
+from cohlab.platform.search.trials import is_exhaustive
+from cohlab.platform.store.damage import Damaged
+from cohlab.platform.tracking.provenance import training_versions
+from cohlab.platform.training import costs, outcomes
+from cohlab.platform.training.job import Job
+
+SECONDS_PER_HOUR = 3600
+
+
+def study_appendix(study: Study, later_jobs: Sequence[Job], seeds: int) -> Appendix:
+    """Return the appendix of one study. `tuning_of_study` explains the arguments."""
+    tuning = tuning_of_study(study, later_jobs, seeds)
+    return Appendix([corpus_size(study.winner.corpus)], [tuning], hardware(), versions_of([study.winner, *later_jobs]))
+
+
+def tuning_of_study(study: Study, later_jobs: Sequence[Job], seeds: int) -> Tuning:
+    """Describe a study that has a winner. `seeds` is the number behind its reported score.
+
+    The hours count its trials and finalists, and the `later_jobs`, which were trained once the winner was chosen.
+    """
+    search, trials = study.search, study.trials
+    jobs = [*_search_jobs(study), *later_jobs]
+    return replace(
+        tuning_without_search(study.winner, jobs, seeds, study.resources),
+        ranges={field: _range(dimension) for field, dimension in search.space.dimensions.items()},
+        chosen=_changed_fields(study.winner) | study.ranked[0].params,
+        scores=[search.goal.score(trial) for trial in trials if trial.state == "complete"],
+        pruned_scores=[trial.curve[max(trial.curve)] for trial in trials if trial.state == "pruned" and trial.curve],
+        failed=study.history.counts()["failed"],
+        sampler="grid" if is_exhaustive(search.space, search.settings) else search.settings.sampler,
+    )
+
+
+def tuning_without_search(job: Job, trained_jobs: Sequence[Job], seeds: int, resources: Resources) -> Tuning:
+    """Describe a job whose settings were taken as given. The hours are those of the epochs of `trained_jobs`."""
+    worker_hours = _worker_seconds(trained_jobs) / SECONDS_PER_HOUR
+    held_out = "folds" if job.folds else "dev"
+    return Tuning(
+        system=model_name(job),
+        corpus=job.corpus.name,
+        model=model_name(job),
+        objective=f"{held_out} {job.metric}",
+        chosen=_changed_fields(job),
+        seeds=seeds,
+        parameters=round(costs.measure(job, "parameters", torch.device("cpu"))),
+        core_hours=worker_hours * resources.cpus,
+        gpu_hours=worker_hours * resources.gpus,
+    )
+
+
+def model_name(job: Job) -> str:
+    """Return the name of a job's model, without the folder of a user's file."""
+    return Path(job.model).name
+
+
+def corpus_size(corpus: Corpus) -> CorpusSize:
+    """Return a corpus's numbers of documents, sentences and words."""
+    manifest = corpus.manifest
+    return CorpusSize(corpus.name, dict(manifest["documents"]), manifest.get("sentences"), manifest.get("vocabulary"))
+
+
+def versions_of(jobs: Iterable[Job]) -> dict[str, str]:
+    """Return the version of each package that trained the jobs. Where they differ, all are given."""
+    seen: dict[str, list[str]] = {}
+    for job in jobs:
+        for package, version in training_versions(job).items():
+            seen.setdefault(package, []).append(version)
+    return {package: ", ".join(dict.fromkeys(versions)) for package, versions in seen.items()}
+
+
+def _search_jobs(study: Study) -> list[Job]:
+    """Return the jobs of a study's trials and finalists."""
+    search = study.search
+    jobs = []
+    for trial in study.trials:
+        with suppress(UserError):  # the model refused the trial's values, so it had no job
+            jobs.append(search.trial_job(trial.params))
+    for finalist in search.finalists(search.goal.ranked(study.trials)).values():
+        jobs += search.finalist_jobs(finalist)
+    return jobs
+
+
+def _worker_seconds(jobs: Sequence[Job]) -> float:
+    """Add up the time of the jobs' epochs, and of their bases'. A training that several jobs share counts once."""
+    bases = [job.base for job in jobs if job.base]
+    trainings = {job.key: job for job in [*jobs, *bases]}
+    seconds = 0.0
+    for job in trainings.values():
+        with suppress(Damaged):  # the record of a beaten trial is not worth failing a finished study for
+            seconds += job.workers * sum(epoch.seconds for epoch in outcomes.history(job))
+    return seconds
+
+
+def _changed_fields(job: Job) -> dict[str, Any]:
+    """Return the job's fields that differ from the model's defaults."""
+    options = job.config.options()
+    return {field: value for field, value in job.config.values().items() if value != options[field].default}
+
+
+def _range(dimension: Dimension) -> str:
+    """Describe a searched field's values in words, such as "0.001 to 0.1, log scale, if encoder is cnn"."""
+    sweep = dimension.sweep
+    if isinstance(sweep, Choice):
+        words = [format_value(value) for value in sweep.values]
+    else:
+        words = [f"{sweep.low:g} to {sweep.high:g}"]
+        if sweep.log:
+            words.append("log scale")
+    for field, values in dimension.when.items():
+        if field != "metric":
+            words.append(f"if {field} is {' or '.join(map(format_value, values))}")
+    return ", ".join(words)
