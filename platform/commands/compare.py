@@ -17,17 +17,15 @@ from cohlab.platform.config.requests import Request
 from cohlab.platform.evaluation.metrics import METRICS, Results
 from cohlab.platform.evaluation.predictions import MissingPredictions, Predictions
 from cohlab.platform.reports.ablation_table import AblationTable
+from cohlab.platform.reports.labels import first_names
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.trained.compared_models import System, open_entries, split_entries
+from cohlab.platform.trained.compared_models import System, name_of, open_entries, split_entries
 from cohlab.platform.trained.dataset import Dataset
 from cohlab.platform.trained.held_out_documents import HeldOutDocuments, LabelledModel, OverlapPolicy
 from cohlab.platform.trained.trained_model import TrainedModel
 
-SINGLE_RUNS = (
-    "A file of predictions is one run of its tool, so the intervals cover documents and not seeds. "
-    "It is not known whether that tool was trained on these documents."
-)
+SINGLE_RUNS = "A file of predictions is one run of its tool, and does not say which documents that was trained on."
 
 LabelledSystem = tuple[str, System]
 
@@ -59,7 +57,8 @@ def compare(request: Request[CompareSettings]) -> CompareResult:
     file_warnings = [warning for file in files for warning in file.warnings(held_out.documents)]
     warnings = warn([*held_out.warnings, *file_warnings, *unchanged(table)])
     advice = SINGLE_RUNS if files else advice_over_seeds([Method.of(model) for _, model in models], metric)
-    table = replace(table, warnings=warnings, over_seeds=advice)
+    names = list(dict.fromkeys(name_of(system) for _, system in systems))
+    table = replace(table, model=first_names(names), warnings=warnings, over_seeds=advice)
 
     run_id = _log_comparison(settings, table, results, [system for _, system in systems])
     return _result(table, run_id, _locations(entries, systems), held_out)

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from cohlab.models.loading.registry import short_name
 from cohlab.platform.config.grammar import parse, single_values
 from cohlab.platform.evaluation.predictions import Predictions
+from cohlab.platform.reports.labels import without_folders
 from cohlab.platform.trained.trained_model import TrainedModel
 
 _DECODING_FIELDS = re.compile(r"(:[\w.]+=[^:/]+)+$")
@@ -39,14 +39,20 @@ def _pieces_in_first_entry(pieces: list[str]) -> int:
 
 def open_entries(entries: Sequence[str]) -> list[tuple[str, System]]:
     """Return the label of each entry's row, and its model or predictions. No label holds a whole path."""
-    files = {entry: Path(os.path.abspath(os.path.expanduser(entry))) for entry in entries if _names_a_file(entry)}
+    files = {entry: os.path.abspath(os.path.expanduser(entry)) for entry in entries if _names_a_file(entry)}
+    file_labels = without_folders(files.values())
     systems: list[tuple[str, System]] = []
     for entry in entries:
         if entry in files:
-            systems.append((_file_label(files[entry], set(files.values())), Predictions.read(entry)))
+            systems.append((file_labels[files[entry]], Predictions.read(entry)))
         else:
             systems.append(_open_model(entry))
     return systems
+
+
+def name_of(system: System) -> str:
+    """Return the name of the model or file, as a caption gives it."""
+    return system.name if isinstance(system, Predictions) else short_name(system.job_record["model"])
 
 
 def _names_a_file(entry: str) -> bool:
@@ -55,17 +61,6 @@ def _names_a_file(entry: str) -> bool:
     if os.path.exists(path):
         return not os.path.isdir(path)
     return path.lower().endswith(_PREDICTION_SUFFIXES)
-
-
-def _file_label(path: Path, all_paths: set[Path]) -> str:
-    """Return the file's name, and for files of one name the nearest folder that tells this one from the others."""
-    namesakes = [other for other in all_paths if other.name == path.name and other != path]
-    if not namesakes:
-        return path.name
-    for depth in range(2, len(path.parts)):
-        if all(other.parts[-depth:] != path.parts[-depth:] for other in namesakes):
-            return f"{path.name} ({path.parts[-depth]})"
-    return path.name
 
 
 def _open_model(entry: str) -> tuple[str, TrainedModel]:
@@ -78,4 +73,4 @@ def _open_model(entry: str) -> tuple[str, TrainedModel]:
         decoding[field] = parse(field, value)
     model = TrainedModel(named, decoding=single_values(decoding))
     origin = model.folder.resolve().name if model.folder else named[:8]
-    return " ".join([short_name(model.job_record["model"]), f"({origin})", *assignments]), model
+    return " ".join([name_of(model), f"({origin})", *assignments]), model

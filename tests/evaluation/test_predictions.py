@@ -173,4 +173,4 @@ def test_a_file_is_labelled_by_its_name_and_by_a_folder_only_if_that_is_needed(t
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(as_lines(ROWS))
     labels = [label for label, _ in open_entries([str(path) for path in paths])]
-    assert labels == ["test.jsonl (a)", "test.jsonl (b)", "berson.jsonl"]
+    assert labels == ["a/out/test.jsonl", "b/out/test.jsonl", "berson.jsonl"]
