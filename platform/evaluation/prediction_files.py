@@ -39,7 +39,9 @@ def read_rows(content: bytes, name: str) -> list[Row]:
         raise UserError(f"{name} is not text in UTF-8. Save it as UTF-8.") from error
     lines = text.split("\n")
     first_line = next((line for line in lines if line.strip()), "")
-    if first_line.lstrip().startswith("{"):
+    if not first_line:
+        raise UserError(f"{name} is empty. {FORMS}")
+    if first_line.lstrip().startswith(("{", "[")):
         fields = _json_lines(lines, name)
     elif first_line.startswith("# "):
         fields = _printed_orders(lines)
@@ -58,7 +60,9 @@ def _json_lines(lines: list[str], name: str) -> Iterator[Fields]:
             try:
                 yield number, json.loads(line, parse_float=str)  # so that the id 1501.00010 keeps its last zero
             except (ValueError, RecursionError) as error:
-                raise UserError(f"{name}, line {number}: This is not JSON. Write one object on each line.") from error
+                raise UserError(
+                    f"{name}, line {number}: This is not JSON Lines. Write one whole object on each line."
+                ) from error
 
 
 def _printed_orders(lines: list[str]) -> Iterator[Fields]:
@@ -105,7 +109,7 @@ def _table(text: str, delimiter: str, name: str) -> Iterator[Fields]:
 
 def _row(values: Any, where: str) -> Row:
     if not isinstance(values, dict):
-        raise UserError(f"{where}: This is not an object. {FORMS}")
+        raise UserError(f"{where}: This is not a JSON object. Write one on each line, with no list around them.")
     given = {name.strip().lower(): value for name, value in values.items() if value not in _NO_VALUE}
     if not isinstance(given.get("id"), str | int):
         raise UserError(f"{where}: It has no id. {FORMS}")
@@ -121,9 +125,9 @@ def _row(values: Any, where: str) -> Row:
 def _indices(value: Any, where: str) -> list[int]:
     """Read a list, or a cell such as `[2, 0, 1]` or `2 0 1`."""
     items = value if isinstance(value, list) else re.findall(r"[^\s,;()\[\]]+", str(value))
-    if not all(isinstance(item, str | int) and re.fullmatch(r"\d{1,9}", str(item)) for item in items):
+    if not all(isinstance(item, str | int) and re.fullmatch(r"\d{1,9}(\.0)?", str(item)) for item in items):
         raise UserError(f"{where}: `order` must be a list of indices, such as [2, 0, 1].")
-    return [int(item) for item in items]
+    return [int(float(item)) for item in items]
 
 
 def _sentences(value: Any, where: str) -> list[str]:

@@ -90,7 +90,9 @@ REFUSED = {
     "an unquoted list": ("id,order\n0,1,0,2\n", "line 2: It has more cells"),
     "cut short": (as_lines(ROWS)[:-9], "line 40: This is not JSON"),
     "deep": ('{"id": ' + "[" * 100_000, "line 1: This is not JSON"),
-    "empty": ("", "neither JSON Lines"),
+    "empty": ("", "is empty"),
+    "prose": ("Results", "neither JSON Lines"),
+    "one list": (json.dumps(ROWS), "no list around them"),
 }
 
 
