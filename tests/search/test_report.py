@@ -67,7 +67,7 @@ def test_the_plots_mark_the_winner_and_name_the_front():
 
 
 def test_jobs_that_differ_in_decoding_have_one_curve_and_cost_one_training(toy_corpus):
-    default = toy.job("cbow", toy_corpus, epochs=2)
+    default = toy.job("pairwise", toy_corpus, encoder="cbow", epochs=2)
     greedy = replace(default, config=replace(default.config, beam_width=1))
     epochs = toy.complete(default, Resources(), ["dev"]).history
     ((name, scores),) = learning_curves(greedy, default).items()
