@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cohlab.models.config import Config
 from cohlab.platform.config import command_settings
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.data_factors import factor_options, parse_data_factor
@@ -25,7 +24,11 @@ class Command:
 COMMANDS = {
     command.name: command
     for command in (
-        Command("prepare", "Turn a corpus into its cached, training-ready form.", Keys(Config, DataConfig)),
+        Command(
+            "prepare",
+            "Turn a corpus into its cached, training-ready form.",
+            Keys(command_settings.PrepareSettings, DataConfig),
+        ),
         Command(
             "train",
             "Train one configuration, and score it on dev and test.",

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from cohlab.models.errors import UserError, unknown
+from cohlab.platform.config.yaml_files import read_yaml
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.evaluation.report import PAPER_LENGTHS
 
@@ -47,7 +47,7 @@ class Paper:
     @classmethod
     def named(cls, name: str) -> "Paper":
         """Read the paper's file."""
-        content = yaml.safe_load((FOLDER / f"{name}.yaml").read_bytes())
+        content = read_yaml(FOLDER / f"{name}.yaml", typed=True)
         entries = [PaperRow(row_name, **fields) for row_name, fields in content.pop("rows").items()]
         return cls(entries=entries, **content)
 
