@@ -20,6 +20,7 @@ from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.progress import Update
 from cohlab.platform.config.requests import Request
 from cohlab.platform.reports.ablation_table import AblationTable, Stopped
+from cohlab.platform.reports.labels import first_names, math_mistake, without_folders
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.runtime.plan import DryRunResult, Plan
 from cohlab.platform.runtime.runtime import Runtime, make_job, objective
@@ -88,6 +89,10 @@ class Ablation:
         """The number of seeds on which every variant trains."""
         return FIRST_LOOK if self.settings.seeds == "auto" else self.settings.seeds
 
+    @property
+    def _model_names(self) -> list[str]:
+        return list(without_folders(variant.model for variant in self.design.variants).values())
+
     def jobs_of_round(self, families: Sequence[Family]) -> list[list[Job]]:
         """Return each variant's jobs, one for each seed. Both the dry run and the training take them from here."""
         return [
@@ -114,8 +119,7 @@ class Ablation:
     def run(self) -> Run:
         """The ablation's MLflow run. With `study=`, a later command extends the same one."""
         study = self.settings.study
-        models = ",".join(dict.fromkeys(job.model for job in self.jobs))
-        name = study or f"ablation of {models} on {self.data[0].corpus.name}"
+        name = study or f"ablation of {','.join(self._model_names)} on {self.data[0].corpus.name}"
         run = self.runtime.tracker.open(name, kind="ablation", key=f"ablation {study}" if study else None)
         run.log_dict({"settings": self.settings.values(), "data": self.data[0].settings}, "settings.json")
         return run
@@ -174,6 +178,8 @@ class Ablation:
             curves=curves(factors, score_tables(self.results, self.metric), sequential),
             stopped=self._why_seeds_stopped(table) if sequential else None,
             warnings=self.warnings + warn(unchanged(table)),
+            model=first_names(self._model_names),
+            labels=list(self.design.labels),
         )
 
     def record(self, table: AblationTable) -> None:
@@ -205,7 +211,8 @@ class Ablation:
     def _design_warnings(self) -> list[str]:
         """Return what the table's reader must know of how it was made."""
         settings = self.settings
-        warnings = []
+        mistakes = filter(None, map(math_mistake, self.design.labels))
+        warnings = [f"{mistake} It is shown as text." for mistake in mistakes]
         seeds_needed = seeds_for_significance(len(self.names) - 1)
         if settings.seeds != "auto" and settings.seeds < seeds_needed:
             warnings.append(

@@ -10,6 +10,7 @@ from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.platform.config.grammar import format_value
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.reports.labels import without_folders
 
 MAX_VARIANTS = 256
 MAX_TRAININGS = 5000
@@ -40,7 +41,7 @@ class Variant:
         model_changes = {key: value for key, value in changes.items() if not key.startswith(DATA)}
         config = self.config.from_values(self.config.values() | model_changes, "model.")
         data = DataConfig.from_values(self.data.values() | data_changes, DATA)
-        return Variant(name or _label(changes), self.model, config, data)
+        return Variant(name or _label(changes, {}), self.model, config, data)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Design:
     variants: list[Variant]  # the baseline first
     fields: frozenset[str] = frozenset()  # those that tell the variants apart
     effects: list[Contrast] = field(default_factory=list)  # of a factorial design
+    labels: tuple[str, ...] = ()  # the variants' names that the author wrote
 
     def __post_init__(self) -> None:
         if len(self.variants) < 2:
@@ -112,7 +114,8 @@ def against_baseline(names: Sequence[str]) -> list[Contrast]:
 def leave_one_out(baseline: Variant, factors: Factors, named_variants: Mapping[str, Changes]) -> Design:
     """Change one factor at a time. The `named_variants` follow, and may change several."""
     levels = _other_levels(baseline, factors)
-    variants = [baseline.changed({name: level}) for name in levels for level in levels[name]]
+    single_changes = [{name: level} for name in levels for level in levels[name]]
+    variants = [baseline.changed(change, _label(change, levels)) for change in single_changes]
     variants += [baseline.changed(changes, name) for name, changes in named_variants.items()]
     different = [variant for variant in variants if replace(variant, name=baseline.name) != baseline]
     return Design([baseline, *different], frozenset(levels).union(*named_variants.values()))
@@ -126,7 +129,7 @@ def factorial(baseline: Variant, factors: Factors) -> Design:
     for name, others in levels.items():
         choices = [{}, *({name: level} for level in others)]  # the first keeps the baseline's level
         cells = [{**cell, **choice} for cell in cells for choice in choices]
-    variants = [baseline.changed(cell) if cell else baseline for cell in cells]
+    variants = [baseline.changed(cell, _label(cell, levels)) if cell else baseline for cell in cells]
     return Design(variants, frozenset(levels), list(_effects(cells, levels)))
 
 
@@ -135,8 +138,13 @@ def _check_variants(count: int) -> None:
         raise UserError(f"The design has {count:,} variants; the limit is {MAX_VARIANTS}. Use fewer factors or levels.")
 
 
-def _label(changes: Changes, separator: str = ", ") -> str:
-    return separator.join(f"{name}={format_value(value)}" for name, value in changes.items())
+def _label(changes: Changes, levels: Factors, separator: str = ", ") -> str:
+    """Name a row after its changes. A path keeps only the folders that tell it from its factor's other `levels`."""
+    assignments = []
+    for name, value in changes.items():
+        shown = without_folders(map(format_value, [value, *levels.get(name, ())]))
+        assignments.append(f"{name}={shown[format_value(value)]}")
+    return separator.join(assignments)
 
 
 def _other_levels(baseline: Variant, factors: Factors) -> dict[str, list[Any]]:
@@ -155,10 +163,11 @@ def _effects(cells: Sequence[Changes], levels: Factors) -> Iterator[Contrast]:
     for order in (1, 2):
         for names in combinations(levels, order):
             for chosen_levels in product(*(levels[name] for name in names)):
-                yield _effect(cells, dict(zip(names, chosen_levels, strict=True)))
+                changes = dict(zip(names, chosen_levels, strict=True))
+                yield _effect(_label(changes, levels, " x "), cells, changes)
 
 
-def _effect(cells: Sequence[Changes], changes: Changes) -> Contrast:
+def _effect(label: str, cells: Sequence[Changes], changes: Changes) -> Contrast:
     """Return the main effect of one change, or the interaction of two.
 
     A main effect is a level minus the baseline's level, averaged over the other factors. An interaction is how much
@@ -171,4 +180,4 @@ def _effect(cells: Sequence[Changes], changes: Changes) -> Contrast:
             signs[variant] = prod(1 if name in cell else -1 for name in changes)
     cells_in_one_difference = 2 ** len(changes)
     weights = {variant: sign * cells_in_one_difference / len(signs) for variant, sign in signs.items()}
-    return Contrast(_label(changes, " x "), weights)
+    return Contrast(label, weights)

@@ -13,6 +13,7 @@ from cohlab.platform.config.data_factors import factor_options, parse_data_facto
 from cohlab.platform.config.grammar import Choice, Interval, Sweep, format_value, single_values
 from cohlab.platform.config.model_yaml import ModelYaml, entry, parse_conditional_entry, read_yaml
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.reports.labels import without_folders
 from cohlab.platform.runtime.runtime import Runtime
 from cohlab.platform.search.stored_study import Winner
 from cohlab.platform.trained.starting_model import StartingModel
@@ -92,12 +93,13 @@ def _model_variants(
     for field in fixed_fields:
         if field not in known_fields and field != "epochs":
             raise unknown("key", f"model.{field}", (f"model.{known}" for known in known_fields))
+    row_names = without_folders(models)
     variants = []
     for model, config_type in config_types.items():
         fields = {field: value for field, value in fixed_fields.items() if field in config_type.options()}
         if model == models[0]:
             fields = {**inherited_fields, **fields}
-        variants.append(Variant(model, model, config_type.from_values(fields, "model."), data))
+        variants.append(Variant(row_names[model], model, config_type.from_values(fields, "model."), data))
     return variants
 
 
@@ -114,18 +116,31 @@ def _check_comparison_of_models(settings: AblationSettings, sweeps: Mapping[str,
 def _design_of_factors(
     baseline: Variant, sweeps: Mapping[str, Sweep], settings: AblationSettings, starting_model: StartingModel | None
 ) -> Design:
-    """Combine the typed factors and named variants. If there are none, use the factors of the model's YAML."""
-    named_variants = _read_variants(settings.variants) if settings.variants else {}
+    """Combine the typed factors and named variants. If there are none, use the factors of the model's YAML.
+
+    A named variant without changes is the baseline, and gives it its name.
+    """
+    written = _read_variants(settings.variants) if settings.variants else {}
+    named_variants = {name: changes for name, changes in written.items() if changes}
+    baseline_names = [name for name, changes in written.items() if not changes]
+    if len(baseline_names) > 1:
+        raise UserError(
+            f"The variants '{baseline_names[0]}' and '{baseline_names[1]}' both change nothing. "
+            "Keep one, as the name of the baseline."
+        )
+    if baseline_names:
+        baseline = replace(baseline, name=baseline_names[0])
+
     factors = {name: _levels(name, sweep) for name, sweep in sweeps.items()}
     if settings.factors:
         factors = _chosen_factors(baseline, _listed_names(settings.factors)) | factors
     elif not factors and not named_variants:
         factors = _default_factors(baseline, starting_model)
     if settings.design == "leave_one_out":
-        return leave_one_out(baseline, factors, named_variants)
+        return replace(leave_one_out(baseline, factors, named_variants), labels=tuple(written))
     if named_variants:
         raise UserError("design=factorial combines factors; it cannot take variants= too.")
-    return factorial(baseline, factors)
+    return replace(factorial(baseline, factors), labels=tuple(written))
 
 
 def _levels(name: str, value: Any) -> Levels:

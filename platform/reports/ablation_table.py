@@ -104,7 +104,7 @@ class AblationTable:
     def caption(self) -> str:
         """What was measured, of which model, on which documents, and on how many seeds."""
         if self.seeds == 1:
-            seeds = "one run each"
+            seeds = "one run each; intervals cover documents only"
         elif self.stopped:
             seeds = f"up to {self.seeds} seeds"
         else:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -188,3 +189,24 @@ def test_a_tuned_baseline_keeps_its_studys_data_settings_over_those_of_its_start
     settings = AblationSettings(model="cbow", baseline="tuned")
     planned = plan_design(settings, {"dropout": Choice((0.1, 0.7))}, {}, winner, starting_model)
     assert {variant.data.max_tokens for variant in planned.variants} == {128}
+
+
+def test_a_variant_without_changes_names_the_baseline():
+    named = design({}, variants="{Full: {}, 'no $s$': {similarity: false}}")
+    assert ([variant.name for variant in named.variants], named.labels) == (["Full", "no $s$"], ("Full", "no $s$"))
+    with pytest.raises(UserError, match="both change nothing"):
+        design({}, variants="{Full: {}, Whole: {}}")
+
+
+@pytest.mark.parametrize("kind", ["leave_one_out", "factorial"])
+def test_no_row_is_named_by_an_absolute_path(kind):
+    vectors = Choice(("/data/small/glove.txt", "/data/large/glove.txt", "/data/fasttext.vec"))
+    planned = plan_design(AblationSettings(design=kind), {}, {"vectors": vectors})
+    shown = [f"data.vectors={name}" for name in ("small/glove.txt", "large/glove.txt", "fasttext.vec")]
+    assert [variant.name for variant in planned.variants[1:]] == shown
+    assert all(effect.name in shown for effect in planned.effects)
+
+
+def test_a_model_file_is_named_without_its_folder():
+    planned = design({}, model=f"linear,{Path(__file__).parents[2] / 'examples' / 'precedes.py'}")
+    assert [variant.name for variant in planned.variants] == ["linear", "precedes.py"]

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import acl_page
 import pytest
 import torch
 import toy
@@ -107,12 +108,10 @@ def test_names_stay_text_in_csv_and_markdown(artifacts):
     assert all([("text", name)] in cells for name in NAMES)
 
 
-@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX and pdftotext")
-def test_the_latex_table_compiles(artifacts):
-    document = r"\documentclass{article}\usepackage[landscape,margin=1cm]{geometry}\usepackage{booktabs}"
-    (artifacts / "paper.tex").write_text(document + r"\begin{document}\input{table}\end{document}")
-    subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=artifacts, stdin=subprocess.DEVNULL, check=True)
-    text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=artifacts, text=True)
+@acl_page.needs_latex
+def test_the_latex_table_fits_the_acl_page(artifacts):
+    text = acl_page.typeset((artifacts / "table.tex").read_text(), artifacts)
+    assert "pairwise: tau on toy" in text
     assert all(each in text for each in ("& 50%", "=1+1", "[diverges]", r"\end{table}"))
 
 
@@ -143,10 +142,11 @@ def test_the_printed_link_leads_to_the_table_and_the_plot(ablated, tmp_path):
 
 
 def test_the_page_and_the_notes_hold_what_the_terminal_says(ablated, artifacts):
-    assert len(ablated["warnings"]) == 5  # few seeds, the toy's three cues, and the beam that changes nothing
+    assert len(ablated["warnings"]) == 6  # $x^$, few seeds, the toy's three cues, and the beam that changes nothing
     page = html.unescape((artifacts / "report.html").read_text())
     assert all(each in page for each in [*ablated["warnings"], "[diverges] failed", "within 0.01 of zero"])
-    assert all("too few" in (artifacts / name).read_text() for name in ("table.md", "table.tex"))
+    assert "too few" in (artifacts / "table.md").read_text()
+    assert "too few" not in (artifacts / "table.tex").read_text()
     client = Tracker().client
     tags = client.get_run(ablated["run"]).data.tags
     assert tags["result"].endswith("1 failed")
@@ -186,7 +186,7 @@ def test_the_training_size_is_a_factor_with_a_curve(words, session_home, monkeyp
     (curve,) = found.curves
     assert [each["mean"] for each in curve["points"]] == pytest.approx([found.rows[at]["mean"] for at in (1, 2, 0)])
     assert found.warnings.count("'<eos>' gives position away.") == 1
-    assert "gives position away" in found.to_latex()
+    assert "gives position away" in found.to_markdown()
     assert "curves.png" in [each.path for each in Tracker().client.list_artifacts(found.run)]
 
 
