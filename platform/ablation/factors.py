@@ -11,7 +11,8 @@ from cohlab.platform.ablation.design import DATA, Design, Variant, factorial, le
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.data_factors import factor_options, parse_data_factor
 from cohlab.platform.config.grammar import Choice, Interval, Sweep, format_value, single_values
-from cohlab.platform.config.model_yaml import ModelYaml, entry, parse_conditional_entry, read_yaml
+from cohlab.platform.config.model_yaml import ModelYaml, entry, parse_conditional_entry
+from cohlab.platform.config.yaml_files import read_yaml
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.reports.labels import without_folders
 from cohlab.platform.runtime.runtime import Runtime

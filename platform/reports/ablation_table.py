@@ -110,7 +110,9 @@ class AblationTable:
         else:
             seeds = f"{self.seeds} seeds"
         measured = f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
-        return joined(self.model, ": ", measured) if self.model else measured
+        if not self.model:
+            return measured
+        return joined("Comparison of " if self.seeds == 1 else "Ablation of ", self.model, ": ", measured)
 
     def name_of(self, row: AblationRow) -> str:
         """Return a row's name, as a `Label` if the author wrote it."""

@@ -20,6 +20,7 @@ WRAPPED_WIDTH = 80  # no column is made narrower than this by wrapping its cells
 NARROWEST_GROUP = 45
 LONGEST_CELL = 1000
 LONGEST_CAPTION = 2000
+LONGEST_WORD = 120  # of a caption; a longer one may be broken
 
 MOST_LINES = 44  # of one table; the page holds 63, and the caption needs some
 
@@ -32,7 +33,7 @@ def latex_tables(sections: Sequence[Section]) -> str:
 
 def latex_text(text: str) -> str:
     """Return a caption or a title as LaTeX."""
-    return breakable(glyphs_of(text, LONGEST_CAPTION), WRAPPED_WIDTH)
+    return breakable(glyphs_of(text, LONGEST_CAPTION), LONGEST_WORD)
 
 
 def _cell_glyphs(value: Any, has_numbers: bool) -> list[Glyph]:

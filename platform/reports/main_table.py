@@ -74,6 +74,8 @@ class MainTable:
         if counts:
             seeds = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
             pieces.append(f", mean ± sd over {seeds} seeds")
+            if any(len(cell.seeds) == 1 for cell in self.cells):
+                pieces.append(" (one run where there is no sd)")
         pieces.append(". Bold: best." if len(self.systems) > 1 else ".")
         if any(cell.ci and cell.verdict != "baseline" for cell in self.cells):
             pieces += [" †: differs from ", self._reference, " (p < 0.05, Bonferroni-corrected)."]

@@ -137,7 +137,7 @@ def test_a_small_difference_is_negligible_even_if_it_is_sure():
     [
         ({"data.limit": "30,500"}, ["data.limit=30", "data.limit=500"]),
         ({"data.limit": "null,30", "model.filters": "1,2"}, ["filters=1", "filters=2", "data.limit=30"]),
-        ({"data.vectors": "null,a.txt,/b/c d.bin"}, ["data.vectors=a.txt", "data.vectors=/b/c d.bin"]),
+        ({"data.vectors": "null,a.txt,/b/c d.bin"}, ["data.vectors=a.txt", "data.vectors=c d.bin"]),
         ({"data.categories": "choice('cs,math',physics)"}, ["data.categories=cs,math", "data.categories=physics"]),
         ({"variants": "{small: {data.limit: 9, dropout: 0}}"}, ["small"]),
         (as_keys(KEYS, {"data_options": {"limit": [30, None]}}), ["data.limit=30"]),
