@@ -179,6 +179,7 @@ class Ablation:
             stopped=self._why_seeds_stopped(table) if sequential else None,
             warnings=self.warnings + warn(unchanged(table)),
             model=first_names(self._model_names),
+            has_several_models=len(self._model_names) > 1,
             labels=list(self.design.labels),
         )
 

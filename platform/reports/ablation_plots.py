@@ -1,6 +1,7 @@
 """An ablation's differences with their intervals: overall, by document length, and along numeric factors."""
 
 from math import ceil
+from textwrap import fill
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,6 +16,7 @@ UNDECIDED = "0.45"
 PANELS = 24  # variants that are drawn by length; table.json has them all
 LOGARITHMIC = 10  # a factor whose levels span this ratio gets such an axis
 LEVELS_LABELLED = 8
+TITLE_WIDTH = 80  # characters
 FACTOR_LABELS = {"data.limit": "size of train (documents)"}
 
 
@@ -39,6 +41,10 @@ def _short(name: str, most: int = 50) -> str:
     return name if len(name) <= most else name[: most - 3] + "..."
 
 
+def _title(table: AblationTable) -> str:
+    return fill(in_unicode(table.caption), TITLE_WIDTH, max_lines=2)
+
+
 def forest_plot(table: AblationTable) -> Figure:
     """Draw a forest plot: each variant's and effect's difference from the baseline, with its interval."""
     rows = table.rows[1:]
@@ -61,7 +67,7 @@ def forest_plot(table: AblationTable) -> Figure:
     axes.locator_params(axis="x", nbins=6)
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=label)
-    figure.suptitle(in_unicode(table.caption), parse_math=False, size=11)
+    figure.suptitle(_title(table), parse_math=False, size=11)
     return figure
 
 
@@ -95,7 +101,7 @@ def _curves(table: AblationTable) -> Figure:
             axes.set_xticks(levels, [f"{level:,}" if isinstance(level, int) else f"{level:g}" for level in levels])
         axes.set_xlabel(FACTOR_LABELS.get(curve.factor, curve.factor), parse_math=False)
     figure.supylabel(f"{axis_label(table.metric)}\nwith 95% interval", size=10)
-    figure.suptitle(f"{in_unicode(table.caption)}\nThe baseline is circled", parse_math=False, size=11)
+    figure.suptitle(f"{_title(table)}\nThe baseline is circled", parse_math=False, size=11)
     return figure
 
 
@@ -112,5 +118,5 @@ def _by_length(table: AblationTable) -> Figure:
         axes.set_title(_short(table.name_of(table.rows[index + 1]), 40), size=9, parse_math=False)
     figure.supxlabel("document length (sentences)", size=10)
     figure.supylabel(f"difference in {in_words(table.metric)}\n95% interval (Bonferroni)", size=10)
-    figure.suptitle(f"By length: {in_unicode(table.caption)}", parse_math=False, size=11)
+    figure.suptitle(f"{_title(table)}\nBy length", parse_math=False, size=11)
     return figure

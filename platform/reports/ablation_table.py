@@ -98,6 +98,7 @@ class AblationTable:
     warnings: list[str] = field(default_factory=list)
     over_seeds: str | None = None  # for single runs: how to compare their methods
     model: str = ""  # what was ablated, or the models that were compared; it may be a `Label`
+    has_several_models: bool = False
     labels: list[str] = field(default_factory=list)  # the rows' names that the author wrote, in which $...$ is math
 
     @property
@@ -112,7 +113,8 @@ class AblationTable:
         measured = f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
         if not self.model:
             return measured
-        return joined("Comparison of " if self.seeds == 1 else "Ablation of ", self.model, ": ", measured)
+        kind = "Comparison" if self.seeds == 1 or self.has_several_models else "Ablation"
+        return joined(f"{kind} of ", self.model, ": ", measured)
 
     def name_of(self, row: AblationRow) -> str:
         """Return a row's name, as a `Label` if the author wrote it."""

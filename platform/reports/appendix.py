@@ -162,7 +162,7 @@ class Appendix:
         for tuning in self.tunings:
             of_system = values.setdefault(tuning.system, {})
             for name in dict.fromkeys([*tuning.ranges, *tuning.chosen]):
-                by_corpus = of_system.setdefault((name, tuning.ranges.get(name, "fixed")), {})
+                by_corpus = of_system.setdefault((name, _shown_range(tuning.ranges.get(name, "fixed"))), {})
                 if name in tuning.chosen:
                     value = tuning.chosen[name]
                     by_corpus[tuning.corpus] = "none" if value is None else shown[short(value)]
@@ -191,6 +191,13 @@ class Appendix:
         if self.versions:
             rows.append(["Software", ", ".join(f"{name} {version}" for name, version in self.versions.items())])
         return Section("Hardware and software.", ["Kind", "Description"], rows, text_columns=2)
+
+
+def _shown_range(described: str) -> str:
+    """Return a range without the folders of any files among its choices."""
+    choices = described.split(", ")
+    shown = without_folders(choices)
+    return ", ".join(shown[choice] for choice in choices)
 
 
 def _hours(parts: list[float | None]) -> str | None:

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import acl_page
 import pytest
 import toy
 import yaml
@@ -47,7 +48,7 @@ def exported(strong, folder):
     return Path(cohlab.export(strong, folder / "a,b").path)
 
 
-def test_runs_of_different_models_are_paired(weak, strong, exported):
+def test_runs_of_different_models_are_paired(weak, strong, exported, tmp_path):
     found = cohlab.compare([weak, strong, exported, f"{weak.run}:beam_width=1"], metric="tau")
     first, second, copy, narrow = found.rows
     assert [first["mean"], second["mean"]] == pytest.approx([weak.test["tau"], strong.test["tau"]])
@@ -55,7 +56,10 @@ def test_runs_of_different_models_are_paired(weak, strong, exported):
     assert copy["ci"] == second["ci"]
     assert narrow["variant"].endswith("beam_width=1")
     assert LEAK in found.warnings
-    assert all(each in found.to_latex() for each in ("documents only", "gives position away"))
+    assert "gives position away" in found.to_markdown()
+    assert ("documents only" in found.to_latex(), "cohlab" in found.to_latex()) == (True, False)
+    if acl_page.IS_INSTALLED:
+        acl_page.typeset(found.to_latex(), tmp_path)
     tags = Tracker().client.get_run(found.run).data.tags
     assert (tags["best_run"], tags["result"].startswith("tau: higher")) == (strong.run, True)
 

@@ -50,7 +50,7 @@ def ablation(names):
 def appendix(systems=SYSTEMS, corpora=("NIPS", "Mine")):
     searched = Tuning(
         *("", "", "/project/alpha.py", "dev tau"),
-        ranges={"learning_rate": "tag(log,interval(0.0001,0.01))", "hidden": "choice(64,128,256)"},
+        ranges={"learning_rate": "0.0001 to 0.01, log scale", "base": "/project/bert, /project/roberta"},
         chosen={"learning_rate": 0.00123456, "hidden": 128, "base": "/project/bert"},
         pruned_scores=[0.1],
         seeds=5,

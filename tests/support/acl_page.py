@@ -20,7 +20,8 @@ def _is_installed():
     return subprocess.run(["kpsewhich", "ptmr8t.tfm"], capture_output=True).returncode == 0
 
 
-needs_latex = pytest.mark.skipif(not _is_installed(), reason="needs LaTeX with its Times fonts, and pdftotext")
+IS_INSTALLED = _is_installed()
+needs_latex = pytest.mark.skipif(not IS_INSTALLED, reason="needs LaTeX with its Times fonts, and pdftotext")
 
 
 def typeset(latex, folder):
