@@ -1,9 +1,12 @@
 """The `prepare` command."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from cohlab.models.config import Config
+from cohlab.models.errors import UserError
+from cohlab.platform.config.command_settings import PrepareSettings
 from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.execution import preparing
@@ -37,12 +40,25 @@ class PrepareResult(Result):
     path: str
 
 
-def prepare(request: Request[Config]) -> PrepareResult:
+def prepare(request: Request[PrepareSettings]) -> PrepareResult:
     """Split, tokenize and embed a corpus unless that is stored, and describe it."""
+    target = _export_folder(request.settings.to) if request.settings.to else None
     prepared = preparing.prepare(DataConfig(**request.data))
     corpus = prepared.corpus
     manifest: dict[str, Any] = corpus.manifest | {"warnings": corpus.warnings}
     blocks = list(corpus_blocks(corpus, prepared.cached))
+    if target:
+        from cohlab.platform.evaluation.exported_corpus import export_corpus  # PyTorch is slow to import
+
+        export_corpus(corpus, target)
+        blocks.append(f"Wrote {target}: train another tool on splits/, and give it to_order.jsonl or to_score.jsonl.")
     return PrepareResult(
         **manifest, cached=prepared.cached, path=str(corpus.path), blocks=blocks, records=manifest["read"]
     )
+
+
+def _export_folder(typed: str) -> Path:
+    folder = Path(os.path.expanduser(typed)).resolve()
+    if folder == Path.cwd() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
+        raise UserError(f"{folder} exists, and nothing is overwritten. Give to= a new folder.")
+    return folder

@@ -155,8 +155,8 @@ class _Loader(yaml.SafeLoader):
         self._characters = 0
         self._sizes: dict[yaml.Node, _Size] = {}  # of the nodes that are complete
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        event = self.peek_event()
         if self._depth >= MAX_DEPTH:
             raise self._refusal(event, _TOO_DEEP)
         values_before, characters_before = self._values, self._characters

@@ -5,18 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cohlab.models.errors import UserError
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.evaluation.questions import texts_to_order, texts_to_score
 from cohlab.platform.store.storage import atomically
-
-
-def check_target(folder: Path) -> None:
-    """Refuse a folder in which `export_corpus` would replace something."""
-    if folder == Path.cwd() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
-        raise UserError(f"{folder} exists, and nothing is overwritten. Give to= a new folder.")
 
 
 def export_corpus(corpus: Corpus, folder: Path) -> None:
