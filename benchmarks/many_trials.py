@@ -26,7 +26,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import Study
+from cohlab.platform.search.study_group import StudyGroup
 from cohlab.platform.store.storage import home
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training.job import Job
@@ -84,10 +84,10 @@ def run_study(corpus: Path, epochs: int, watch: Any, **settings: Any) -> dict[st
     search = Search(job, space, SearchSettings(**settings))
     with (
         Tracker.session() as tracker,
-        Study.open(search, Resources(), tracker, lambda unit: nullcontext(watch)) as study,
+        StudyGroup.open([search], Resources(), tracker, lambda unit: nullcontext(watch)) as group,
     ):
-        study.run_trials()
-        return study.history.counts()
+        group.run_trials()
+        return group.only_study().history.counts()
 
 
 def measure_trials(corpus: Path, trials: int) -> None:

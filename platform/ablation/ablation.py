@@ -12,7 +12,7 @@ from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, s
 from cohlab.platform.ablation.design import Design, against_baseline
 from cohlab.platform.ablation.paired_result import unchanged
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
-from cohlab.platform.ablation.searches import search_spaces, tuned_job, variant_search
+from cohlab.platform.ablation.searches import search_spaces, tuned_jobs, variant_search
 from cohlab.platform.ablation.table_artifacts import record
 from cohlab.platform.ablation.trainings import OutOfTime, Trainings, scored_job
 from cohlab.platform.ablation.tuned_baseline import first_fresh_seed, unseen_documents
@@ -140,7 +140,7 @@ class Ablation:
 
     def tune_variants(self) -> None:
         """Run each variant's search, and let its winner take the variant's place."""
-        self.jobs = [tuned_job(search, self.runtime.resources, self.run) for search in self.searches]
+        self.jobs = tuned_jobs(self.searches, self.runtime.resources, self.run)
 
     def train_first_round(self, update: Update) -> None:
         """Train every variant on the same seeds. This counts toward `time=`, but always ends: the table needs it."""

@@ -1,7 +1,7 @@
 """`trials=`: a search for each variant, so that none wins by settings that were chosen for it alone."""
 
 import logging
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any
 
 from cohlab.platform.ablation.design import Design, Variant
@@ -14,7 +14,7 @@ from cohlab.platform.runtime.runtime import Runtime, objective
 from cohlab.platform.runtime.training_data import TrainingData
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
-from cohlab.platform.search.study import NoTrialFinished, Study
+from cohlab.platform.search.study_group import StudyGroup
 from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
@@ -46,16 +46,18 @@ def variant_search(name: str, job: Job, space: Space, data: TrainingData, settin
     return Search(template=job, space=space, settings=SearchSettings(**keys), data=data.settings)
 
 
-def tuned_job(search: Search, resources: Resources, parent: Run) -> Job:
-    """Run the search under the MLflow run `parent`, and return its winner.
+def tuned_jobs(searches: Sequence[Search], resources: Resources, parent: Run) -> list[Job]:
+    """Run the searches together under the MLflow run `parent`, and return the winner of each.
 
-    If no trial finishes, return the default configuration. It will fail again, and its row then shows why.
+    A search that fails gives its default configuration. That will fail again, and its row then shows why.
     """
-    settings = search.settings
-    logging.getLogger("cohlab").info(f"Searching {settings.trials} trials, in the study '{settings.study}'")
-    try:
-        with Study.open(search, resources, parent.tracker, under=parent) as study:
-            study.run_trials()
-            return study.select_winner()
-    except NoTrialFinished:
-        return search.trial_job(search.space.default())
+    for search in searches:
+        settings = search.settings
+        logging.getLogger("cohlab").info(f"Searching {settings.trials} trials, in the study '{settings.study}'")
+    with StudyGroup.open(searches, resources, parent.tracker, under=parent) as group:
+        group.run_trials()
+        group.select_winners()
+    return [
+        study.search.trial_job(study.search.space.default()) if study.failure else study.winner
+        for study in group.studies
+    ]

@@ -1,6 +1,6 @@
 """The `tune` command."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from cohlab.platform.commands.train import TrainResult
@@ -11,7 +11,7 @@ from cohlab.platform.runtime.runtime import Runtime
 from cohlab.platform.search import dry_run
 from cohlab.platform.search.keys import search_from_keys, train_arguments
 from cohlab.platform.search.report import StudyReport
-from cohlab.platform.search.study import Study
+from cohlab.platform.search.study_group import StudyGroup
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,6 +26,8 @@ class TuneResult(TrainResult):
     study: str
     trials: dict[str, int]
     stopped: str
+    lag: int
+    edges: list[dict[str, Any]]  # the winner's values that lie at an end of their searched range
     gain: dict[str, Any] | None
     importance: dict[str, float] | None
     front: list[dict[str, Any]] | None
@@ -37,6 +39,8 @@ class TuneResult(TrainResult):
         links = [f"Run: {report.model.run.id}", f"Open the report: cohlab ui run={report.study.run.id}"]
         return cls(
             **report.model.json_keys() | report.json_keys(),
+            lag=report.study.lag,
+            edges=[asdict(edge) for edge in report.study.edges],
             blocks=[*report.blocks(), *links],
             records=[dict(zip(header, row, strict=True)) for row in rows],
         )
@@ -53,9 +57,10 @@ def tune(request: Request[SearchSettings]) -> TuneResult | DryRunResult:
         if search.settings.dry_run:
             return dry_run.forecast(search, runtime.resources)
 
-        with Study.open(search, runtime.resources, runtime.tracker, runtime.progress) as study:
-            study.run_trials()
-            study.select_winner()
+        with StudyGroup.open([search], runtime.resources, runtime.tracker, runtime.progress) as group:
+            group.run_trials()
+            group.select_winners()
+            study = group.only_study()
             model = study.test_winner()
             comparison = study.compare_with_default(model) if search.settings.gain else None
             report = StudyReport(study, model, comparison, train_arguments(runtime, model.job.config))

@@ -24,6 +24,9 @@ class SearchSettings(TrainSettings):
     sampler: Literal["tpe", "random", "grid"] = option("tpe", "how trials are chosen")
     pruner: Literal["median", "asha", "none"] = option("median", "how bad trials are stopped early")
     grace: int = option(3, "epochs before a trial can be pruned", low=1)
+    lag: int | None = option(
+        None, "how many of the latest trials the sampler does not wait for; 4, or more on a large machine", low=0
+    )
     folds: int | None = option(
         None, "choose by this many folds of train, or by dev if 0; 3 if dev is tiny", low=0, high=20
     )
@@ -60,6 +63,11 @@ class SearchSettings(TrainSettings):
         return float(match[1]) * UNITS[match[2]]
 
     @property
+    def is_open_ended(self) -> bool:
+        """Whether `time=` or `plateau=` may end the search, so that its number of trials is not known."""
+        return bool(self.time or self.plateau)
+
+    @property
     def trial_budget(self) -> int:
         """The most trials that the study may have. `time=` or `plateau=` alone set no such limit."""
-        return self.trials or (sys.maxsize if self.time or self.plateau else DEFAULT_TRIALS)
+        return self.trials or (sys.maxsize if self.is_open_ended else DEFAULT_TRIALS)

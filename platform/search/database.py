@@ -12,7 +12,7 @@ from pathlib import Path
 import optuna
 from filelock import FileLock, Timeout
 from optuna.exceptions import StorageInternalError
-from optuna.storages import RDBStorage
+from optuna.storages import BaseStorage, RDBStorage
 from optuna.trial import TrialState
 from sqlalchemy import URL, NullPool, create_engine, func, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
@@ -42,7 +42,7 @@ class StudyRunning(UserError):
 class Locked:
     """The database of a study that this process has locked."""
 
-    storage: RDBStorage
+    storage: BaseStorage
     check: Callable[[], object]  # raises if the lock has been lost
 
 

@@ -13,7 +13,8 @@ from cohlab.models.errors import UserError
 from cohlab.platform.config.grammar import format_value
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.runtime.plan import DryRunResult, Plan
-from cohlab.platform.search.advisor import UNPRUNED_TRIALS, Advisor
+from cohlab.platform.search.pruner import UNPRUNED_TRIALS
+from cohlab.platform.search.sampler import Sampler
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.stored_study import trials_of
 from cohlab.platform.search.trial_record import Params, TrialRecord
@@ -94,8 +95,8 @@ def _new_trials(search: Search, stored: list[TrialRecord]) -> list[Params]:
     trials = planned_trials(search.space, settings, stored)[:count]
     if not is_exhaustive(search.space, settings):
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        advisor = Advisor(search.space, settings, search.goal, settings.seed + len(stored))
-        drawn = [advisor.ask().params for _ in range(TIMED_TRIALS)]
+        sampler, first_number = Sampler(search.space, settings, search.goal), len(stored) + len(trials)
+        drawn = [sampler.suggest(first_number + offset) for offset in range(TIMED_TRIALS)]
         trials += islice(cycle(drawn), count - len(trials))
     return trials
 

@@ -22,6 +22,7 @@ from cohlab.platform.runtime.runtime import Runtime, make_job, objective, typed_
 from cohlab.platform.runtime.training_data import TrainingData, recorded_settings
 from cohlab.platform.search import stored_study
 from cohlab.platform.search.folds import choose_folds, warn_of_tiny_dev
+from cohlab.platform.search.lag import default_lag
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.training.job import Job
@@ -45,6 +46,9 @@ def search_from_keys(runtime: Runtime[SearchSettings]) -> Search:
 
     template = make_job(typed_settings.model, space.config(space.default()), data, typed_settings)
     settings = _with_defaults(typed_settings, template, notes)
+    if settings.lag is None:  # it is filled in so that the command repeats the search on a machine of any size
+        stored_lag = notes.get("lag")
+        settings = replace(settings, lag=default_lag(runtime.resources) if stored_lag is None else stored_lag)
     template = replace(template, folds=settings.folds or None, precision=settings.precision or template.precision)
     warn_of_tiny_dev(template)
 

@@ -18,7 +18,7 @@ from cohlab.platform.search.trial_record import Params
 from cohlab.platform.training.fine_tuning import RATE_SHARE
 
 if TYPE_CHECKING:
-    from optuna import Trial
+    from optuna.trial import BaseTrial
 
     from cohlab.platform.trained.starting_model import StartingModel
 
@@ -34,7 +34,7 @@ class Dimension:
     when: dict[str, tuple[Any, ...]]  # it applies only if these other fields, or `metric`, have one of these values
     is_integer: bool
 
-    def suggest(self, trial: "Trial", name: str) -> Any:
+    def suggest(self, trial: "BaseTrial", name: str) -> Any:
         """Return the value that Optuna chooses for this trial."""
         sweep = self.sweep
         if isinstance(sweep, Choice):
@@ -145,7 +145,7 @@ class Space:
         known = {**vars(self.base), "metric": self.metric, **params}
         return all(known[other] in values for other, values in self.dimensions[name].when.items())
 
-    def suggest(self, trial: "Trial") -> Params:
+    def suggest(self, trial: "BaseTrial") -> Params:
         """Return the values that Optuna chooses for this trial."""
         params: Params = {}
         for name, dimension in self.dimensions.items():

@@ -1,7 +1,8 @@
 """A study in Optuna's database. It is the record of a search: running on it again resumes or extends it.
 
-A study's *notes* (Optuna's `user_attrs`) hold its `key`, its `data` settings, its `winner`, and its `identity`: the
-model, corpus, seed and fields that it started with. A trial's notes hold its `number`, `config` and result.
+A study's *notes* (Optuna's `user_attrs`) hold its `key`, its `data` settings, its `lag`, its `winner`, and its
+`identity`: the model, corpus, seed and fields that it started with. A trial's notes hold its `number`, `config` and
+result.
 """
 
 import json
@@ -9,7 +10,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -26,7 +26,6 @@ from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stored_corpus import find_corpus
 from cohlab.platform.search import database
-from cohlab.platform.search.advisor import OPTUNA_STATES
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.trial_record import Goal, Params, TrialRecord
 from cohlab.platform.store.migrations.studies import upgraded_notes, upgraded_trials
@@ -37,6 +36,7 @@ from cohlab.platform.training.job import Job
 FORMAT = 1
 # The note of a trial that holds each cost. A note named `order_ms` or `train_seconds` is not CPU time, and is not read.
 COST_NOTES = {"parameters": "parameters", "order_ms": "order_cpu_ms", "train_seconds": "train_cpu_seconds"}
+OPTUNA_STATES = {state: optuna_state for optuna_state, state in database.STATES.items()}
 CHANGES_SHOWN = 5
 
 
@@ -135,9 +135,9 @@ def _field_values(trial: FrozenTrial, space: Space) -> dict[str, Any]:
 
 
 def _records(trials: Mapping[int, FrozenTrial], space: Space, goal: Goal) -> list[TrialRecord]:
-    """Return the trials that lie in the space, in the order in which they ended."""
+    """Return the trials that lie in the space, by number."""
     records = []
-    for number in sorted(trials, key=lambda number: trials[number].datetime_complete or datetime.max):
+    for number in sorted(trials):
         trial = trials[number]
         params = space.locate(_field_values(trial, space))
         if params is None:
@@ -207,8 +207,15 @@ class StoredStudy:
         if changes := _identity_changes(must_stay, identity, notes["data"], data):
             raise _started_otherwise(self.name, changes)
 
+    def settle_lag(self, typed: int | None, default: int) -> int:
+        """Store and return the study's lag: the `typed` one, or else the one that it has, or else the `default`."""
+        lag: int = next(lag for lag in (typed, self.notes["lag"], default) if lag is not None)
+        if lag != self.notes["lag"]:
+            self._study.set_user_attr("lag", lag)
+        return lag
+
     def records(self, goal: Goal) -> list[TrialRecord]:
-        """Return the trials of earlier commands that lie in the space, in the order in which they ended."""
+        """Return the trials of earlier commands that lie in the space, by number."""
         return _records(self._earlier_trials, self._space, goal)
 
     def fields_outside_space(self) -> list[str]:
@@ -218,12 +225,14 @@ class StoredStudy:
             fields.update(self._space.fields_outside(_field_values(trial, self._space)))
         return sorted(fields)
 
-    def add(self, params: Params, distributions: Mapping[str, BaseDistribution]) -> TrialRecord:
+    def add(self, params: Params) -> TrialRecord:
         """Store a new, open trial in one transaction."""
         self.check_lock()
         # Optuna refuses a field whose choices have changed. Such a field is only in the trial's `config` note.
         accepted = {}
-        for field, distribution in distributions.items():
+        fixed_trial = optuna.trial.FixedTrial(params)
+        self._space.suggest(fixed_trial)
+        for field, distribution in fixed_trial.distributions.items():
             with suppress(ValueError):
                 check_distribution_compatibility(self._distributions.setdefault(field, distribution), distribution)
                 accepted[field] = distribution

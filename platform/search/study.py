@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,20 +12,23 @@ from statistics import fmean
 from typing import Self
 from uuid import uuid4
 
-from cohlab.platform.config.progress import Progress, no_progress
+from cohlab.models.errors import UserError
+from cohlab.platform.config.progress import Progress, Update
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import over_seeds
-from cohlab.platform.execution.jobs import run_jobs, train_bases
+from cohlab.platform.execution.jobs import train_bases
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.session import keeping_ray, ray_session
 from cohlab.platform.runtime.final_model import FinalModel, job_after_folds, train_final_model
+from cohlab.platform.search.edges import Edge, edges
 from cohlab.platform.search.gain import Comparison, measure_gain
+from cohlab.platform.search.lag import default_lag
+from cohlab.platform.search.logged_jobs import LoggedJob, run_and_log
 from cohlab.platform.search.retention import WeightRetention
+from cohlab.platform.search.running_trials import RunningTrials
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.trial_record import TrialRecord
-from cohlab.platform.search.trials import RunningTrials, StopReason, TrialHistory
+from cohlab.platform.search.trials import StopReason, TrialHistory
 from cohlab.platform.store.failure import RunFailed, StorageFailed
-from cohlab.platform.store.storage import home, naming_a_full_disk
 from cohlab.platform.tracking.tracker import Run, Tracker
 from cohlab.platform.training import inventory, outcomes
 from cohlab.platform.training.job import Job
@@ -47,9 +50,10 @@ class FinalistScores:
 
 
 class Study:
-    """Runs the stages of a `Search`. Call its methods in the order in which they stand here.
+    """Goes through the stages of a `Search`, in the order in which its methods stand here.
 
-    Only `test_winner` and `compare_with_default` read the test split, when the winner has been chosen.
+    A `StudyGroup` opens it and takes it as far as its winner. Only `test_winner` and `compare_with_default` read the
+    test split, when the winner has been chosen.
     """
 
     def __init__(
@@ -59,11 +63,14 @@ class Study:
         self.history = history
         self.run = run  # the parent of the runs of its trials, finalists and fresh seeds
         self.name = history.name
+        self.lag = history.lag
+        self.failure: RunFailed | None = None  # why it has no winner
         self.stop_reason: StopReason = "trials"
         self.ranked: list[TrialRecord] = []  # the trials that can win; after `select_winner`, the winner is the first
         self.finalists: FinalistScores | None = None
-        self._resources = resources
+        self.resources = resources
         self._progress = progress
+        self._finalist_jobs: dict[int, list[Job]] = {}  # by trial number
         self._weights = WeightRetention(history.stored.key, max(search.settings.keep, search.finalist_count))
 
     @classmethod
@@ -73,58 +80,90 @@ class Study:
         search: Search,
         resources: Resources,
         tracker: Tracker,
-        progress: Progress = no_progress,
-        under: Run | None = None,
+        progress: Progress,
+        under: Run | None,
     ) -> Iterator[Self]:
         """Start the study, or go on with the stored one of its name. Its MLflow run goes `under` another, if given.
 
         No other process can have the study until the block ends. Its run ends with the block, too.
         """
         name = search.settings.study or _new_name(search.template)
-        with (
-            keeping_ray(),
-            naming_a_full_disk(home()),
-            TrialHistory.open(name, search.space, search.settings, search.identity, search.data) as history,
-        ):
+        lag = default_lag(resources)
+        with TrialHistory.open(name, search.space, search.settings, search.identity, search.data, lag) as history:
             run = tracker.open(name, kind="study", parent=under, key=history.stored.key)
             study = cls(search, history, run, resources, progress)
             study._log_start()
             try:
                 yield study
             except RunFailed as error:  # a caller may go on after it; any other error ends the tracker's session
-                run.end("failed", outcomes.reason(error))
+                run.end("failed", outcomes.reason(study.failure or error))
                 raise
-            run.end("complete")
+            if study.failure:
+                run.end("failed", outcomes.reason(study.failure))
+            else:
+                run.end("complete")
 
     @property
     def trials(self) -> list[TrialRecord]:
-        """The trials that lie in the search space, by number."""
-        return sorted(self.history.trials, key=lambda trial: trial.number)
+        """The ended trials that lie in the search space, by number."""
+        return self.history.ended
 
     @property
     def winner(self) -> Job:
         """The job of the trial that `select_winner` chose."""
         return self.search.trial_job(self.ranked[0].params)
 
-    def run_trials(self) -> None:
-        """Run trials until the budget is used or a stopping rule holds. Open and outdated trials run first."""
+    @property
+    def edges(self) -> list[Edge]:
+        """The winner's values that lie at an end of their searched range."""
+        return edges(self.search.space, self.ranked[0].params)
+
+    def prepare_trials(self) -> None:
+        """Reopen the outdated trials, and take over the weights that earlier commands kept."""
         self._reopen_outdated_trials()
         self._keep_weights_of_best_trials()
-        if self.history.remaining:
-            self.stop_reason = self._run_remaining_trials()
-        else:
-            self.stop_reason = self.history.stop_reason or "trials"
+        self.stop_reason = self.history.stop_reason or "trials"
+
+    def train_base(self) -> None:
+        """Train the model that the trials build on, if there is one. If that fails, so does the study."""
+        try:
+            train_bases([self.search.template], self.resources)
+        except (StorageFailed, OSError, UserError):
+            raise
+        except RunFailed as error:
+            self.failure = error
+        except Exception as error:  # in a user's own model
+            self.failure = RunFailed(f"The base model failed: {outcomes.reason(error)}")
+            self.failure.__cause__ = error
+
+    def running_trials(self, update: Update) -> RunningTrials:
+        """Return what starts and ends the study's remaining trials. The clock of `time=` starts now."""
+        return RunningTrials(self.search, self.history, self.run, self._weights, update)
+
+    def end_trials(self) -> None:
+        """Remove the spare weights, and log how many trials ended in each state."""
         self._weights.remove_all_spare()
         self.run.log_metrics(self.history.counts(), "trials_")
 
-    def select_winner(self) -> Job:
-        """Compare the finalists, store the winner, and return its job. Raise `NoTrialFinished` if no trial can win."""
+    def choose_finalists(self) -> list[LoggedJob]:
+        """Rank the trials, and return the jobs that the finalists are judged by. If none can win, the study fails."""
         self.ranked = self.search.goal.ranked(self.history.trials)
         if not self.ranked:
-            raise NoTrialFinished(self._why_no_trial_can_win())
+            self.failure = NoTrialFinished(self._why_no_trial_can_win())
+        logged_jobs = []
+        for number, trial_job in self.search.finalists(self.ranked).items():
+            self._finalist_jobs[number] = self.search.finalist_jobs(trial_job)
+            for job in self._finalist_jobs[number]:
+                self._weights.hold(job)
+                parent = None if job == trial_job else self.run  # the trial's own job has its run already
+                logged_jobs.append(LoggedJob(job, f"trial {number} seed {job.seed}", parent))
+        return logged_jobs
+
+    def select_winner(self, failed_jobs: Container[Job]) -> None:
+        """Compare the finalists, whose jobs have run, and store the winner."""
         first_fresh_seed = self.search.template.seed + 1
-        if finalists := self.search.finalists(self.ranked):
-            self.finalists = self._score_finalists(finalists)
+        if self._finalist_jobs:
+            self.finalists = self._score_finalists(failed_jobs)
             means = self.finalists.means
             self.ranked.sort(key=lambda trial: -means.get(trial.number, -inf))
             first_fresh_seed = self.search.template.seed + self.search.settings.seeds
@@ -134,7 +173,6 @@ class Study:
         self._weights.always_kept.clear()
         self._weights.remove_all_spare()
         self.history.stored.set_winner(winner, self.search.data, first_fresh_seed)
-        return winner
 
     def test_winner(self) -> FinalModel:
         """Score the winner on test and log its model. After a cross-validation it first trains on all of train."""
@@ -143,7 +181,7 @@ class Study:
             run_name += " on all of train"
         model = train_final_model(
             self.winner,
-            self._resources,
+            self.resources,
             self.search.data or {},
             lambda job: self.run.child(run_name, job),
             seeds=self._seeds_to_choose_epochs(),
@@ -161,7 +199,7 @@ class Study:
         sides = {"winner": winner.job}
         failures = []
         try:  # after a cross-validation, the default gets its epochs as the winner did
-            default = job_after_folds(self.search.default_job, self._resources, self._seeds_to_choose_epochs())
+            default = job_after_folds(self.search.default_job, self.resources, self._seeds_to_choose_epochs())
         except StorageFailed:
             raise
         except RunFailed as error:
@@ -222,18 +260,6 @@ class Study:
                 break
             weights.rank(search.trial_job(trial.params), search.goal.rank(trial))
 
-    def _run_remaining_trials(self) -> StopReason:
-        from cohlab.platform.search import tuner  # Ray Tune loads only if there are trials to run
-
-        with ray_session():
-            train_bases([self.search.template], self._resources)
-            with self._progress("trial") as update:
-                running = RunningTrials(self.search, self.history, self.run, self._weights, update)
-                tuner.run_trials(running, self._resources)
-        if self.history.stop_reason == "target":
-            return "target"
-        return running.stop_reason or "trials"
-
     def _why_no_trial_can_win(self) -> str:
         goal = self.search.goal
         if costs := [trial.cost for trial in self.history.trials if trial.cost is not None]:
@@ -245,17 +271,12 @@ class Study:
         commonest = [f"{reason} ({count} of {reasons.total()} trials)" for reason, count in reasons.most_common(3)]
         return f"No trial of the study '{self.name}' finished: {'; '.join(commonest)}"
 
-    def _score_finalists(self, finalists: Mapping[int, Job]) -> FinalistScores:
-        jobs_by_trial = {number: self.search.finalist_jobs(job) for number, job in finalists.items()}
-        names: dict[Job, str] = {}
-        for number, jobs in jobs_by_trial.items():
-            names |= {job: f"trial {number} seed {job.seed}" for job in jobs}
-        errors = self._run_jobs(names, "dev", "finalists' job", already_logged=list(finalists.values()))
+    def _score_finalists(self, failed_jobs: Container[Job]) -> FinalistScores:
         means = {}
-        for number, jobs in jobs_by_trial.items():
-            if errors.keys().isdisjoint(jobs):
+        for number, jobs in self._finalist_jobs.items():
+            if not any(job in failed_jobs for job in jobs):
                 means[number] = fmean(outcomes.results(job, "dev").value(job.metric) for job in jobs)
-        any_finalists_jobs = next(iter(jobs_by_trial.values()))
+        any_finalists_jobs = next(iter(self._finalist_jobs.values()))
         return FinalistScores(means, seeds=len(any_finalists_jobs), folds=any_finalists_jobs[0].folds)
 
     def _seeds_to_choose_epochs(self) -> int:
@@ -265,34 +286,19 @@ class Study:
     def _test_on_fresh_seeds(self, sides: Mapping[str, Job]) -> tuple[dict[str, list[Results]], list[str]]:
         """Return each side's test results by seed, and the failures. A side with a failure has no results."""
         jobs_by_side = {side: self.search.fresh_seed_jobs(job) for side, job in sides.items()}
-        names: dict[Job, str] = {}
+        logged_jobs = []
         for side, jobs in jobs_by_side.items():
-            names |= {job: f"{side} seed {job.seed}" for job in jobs}
-        errors = self._run_jobs(names, "test", "fresh seed", already_logged=[])
+            for job in jobs:
+                self._weights.hold(job)
+                logged_jobs.append(LoggedJob(job, f"{side} seed {job.seed}", self.run))
+        with self._progress("fresh seed") as update:
+            errors = run_and_log(logged_jobs, self.resources, "test", update)
         self._weights.remove_all_spare()
         results = {}
         for side, jobs in jobs_by_side.items():
             if errors.keys().isdisjoint(jobs):
                 results[side] = [outcomes.results(job, "test") for job in jobs]
-        return results, [f"Training {names[job]} failed: {error}" for job, error in errors.items()]
-
-    def _run_jobs(
-        self, names: Mapping[Job, str], split: outcomes.Part, progress_unit: str, already_logged: list[Job]
-    ) -> dict[Job, str]:
-        """Run and score the jobs, log each as a run of its name, and return the errors of those that failed."""
-        for job in names:
-            self._weights.hold(job)
-        errors = {}
-        with self._progress(progress_unit) as update:
-            ended = run_jobs(list(names), self._resources, [split], holder=self._weights.holder)
-            for done, outcome in enumerate(ended, 1):
-                job = outcome.job
-                if job not in already_logged:
-                    self.run.child(names[job], job).log_outcome(outcome, split)
-                if outcome.error:
-                    errors[job] = outcome.error
-                update(done, len(names), names[job])
-        return errors
+        return results, [f"The run {name} failed: {errors[job]}" for job, name, _ in logged_jobs if job in errors]
 
 
 def _new_name(template: Job) -> str:

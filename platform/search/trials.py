@@ -1,37 +1,35 @@
-"""A study's trials: `TrialHistory` decides which comes next, and `RunningTrials` follows each one to its end."""
+"""A study's trials: which comes next, when it may start, and when the search is over.
 
+The search repeats exactly, however many trials run at once and in whatever order they report:
+
+- A trial's values depend on its number, and on the results of all earlier trials but the last `lag`, which it
+  does not wait for.
+- The `Pruner` compares a trial with those of lower numbers only.
+- `plateau=` and `target=` stop at the trial at which they would if trials ran one at a time.
+"""
+
+from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from time import monotonic
 from typing import Any, Literal, Self
-
-import optuna
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import plugin_of
-from cohlab.platform.config.progress import Update
 from cohlab.platform.config.search_settings import SearchSettings
-from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.search import database
-from cohlab.platform.search.advisor import RANDOM_TRIALS, Advisor
-from cohlab.platform.search.retention import WeightRetention
+from cohlab.platform.search.lag import SMALL_MACHINE_LAG
+from cohlab.platform.search.pruner import Ending, Pruner
+from cohlab.platform.search.sampler import RANDOM_TRIALS, Sampler
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import StoredStudy, best_configs
 from cohlab.platform.search.trial_record import END_STATES, Goal, Params, State, TrialRecord, hashable
 from cohlab.platform.store.migrations.studies import ran_todays_code
-from cohlab.platform.tracking.tracker import Run
-from cohlab.platform.training.job import Job
-from cohlab.platform.training.loop import Epoch
-from cohlab.platform.training.repair import repair
 
 StopReason = Literal["trials", "time", "plateau", "target", "exhausted"]
 
 MOST_ENUMERATED = 1000  # a larger space is left to the sampler, however many trials there are
-STOPS_THAT_PRUNE = {"time": "the time was up", "target": "another trial had reached the target"}
-RUNNING_TRIALS_SHOWN = 4
 
 
 def is_exhaustive(space: Space, settings: SearchSettings) -> bool:
@@ -57,21 +55,24 @@ def planned_trials(space: Space, settings: SearchSettings, tried: Sequence[Trial
 
 
 class TrialHistory:
-    """The trials of a stored study so far, which one comes next, and whether the search is over."""
+    """The trials of a stored study so far, which one comes next, and whether the search is over.
 
-    def __init__(self, stored: StoredStudy, space: Space, settings: SearchSettings) -> None:
+    Start a trial with `next_trial` while `can_start`, tell the `pruner` of its epochs, and `finish` each `next_ending`.
+    """
+
+    def __init__(
+        self, stored: StoredStudy, space: Space, settings: SearchSettings, default_lag: int = SMALL_MACHINE_LAG
+    ) -> None:
         self.name = stored.name
         self.stored = stored
         self.space = space
         self.settings = settings
         self.goal = Goal(space.metric, settings.cost, settings.max_cost)
-        self.trials = stored.records(self.goal)  # those that lie in the space
-        self.ended = [trial for trial in self.trials if trial.state != "open"]  # in the order in which they ended
-        self.waiting = _by_number([trial for trial in self.trials if trial.state == "open"])  # left open earlier
+        self.lag = stored.settle_lag(settings.lag, default_lag)
+        self.trials = stored.records(self.goal)  # those that lie in the space, by number
         self._planned = deque(planned_trials(space, settings, self.trials))
         self._is_exhaustive = is_exhaustive(space, settings)
-        self._optuna_trials: dict[TrialRecord, optuna.Trial] = {}  # the advisor's, for the trials that are running
-        self._replay()
+        self._take_stock()
 
     @classmethod
     @contextmanager
@@ -82,39 +83,82 @@ class TrialHistory:
         settings: SearchSettings,
         identity: dict[str, Any],
         data: dict[str, Any] | None = None,
+        default_lag: int = SMALL_MACHINE_LAG,
     ) -> Iterator[Self]:
         """Lock the study of this name and read its trials. `StoredStudy` explains `identity` and `data`."""
         with database.locked(name) as lock:
-            yield cls(StoredStudy(name, lock, space, identity, data), space, settings)
+            yield cls(StoredStudy(name, lock, space, identity, data), space, settings, default_lag)
 
-    def _replay(self) -> None:
-        """Bring the sampler, the pruner and the count toward a plateau up to the ended trials."""
-        seed = self.settings.seed + self.stored.trial_count  # with the first seed, the sampler would repeat its draws
-        self._advisor = Advisor(self.space, self.settings, self.goal, seed)
-        self._improvements: list[TrialRecord] = []  # each beat the trials that ended before it
-        self._trials_since_improvement = 0
-        for trial in self.ended:
-            self._advisor.replay(trial)
-            self._count_toward_plateau(trial)
+    def _take_stock(self) -> None:
+        """Work out from `trials` all that the next decisions depend on. No trial may be running."""
+        self._sampler = Sampler(self.space, self.settings, self.goal)
+        self.pruner = Pruner(self.settings, self.trials)
+        self._open = [trial for trial in self.trials if trial.state == "open"]
+        self.waiting = list(self._open)  # left open by an earlier command, and not yet taken up
+        self._settled_count = 0  # the trials before the first open one
+        self._improvements: list[TrialRecord] = []  # each of these settled trials beat all before it
+        self._last_improvement = 0  # how many trials there are up to and with the last of them
+        self._reached_target = False
+        self._settle()
+
+    def _settle(self) -> None:
+        """Go through the ended trials that no open one precedes, in order, for `plateau=` and `target=`."""
+        target = self.settings.target
+        while self._settled_count < len(self.trials) and self.trials[self._settled_count].state != "open":
+            trial = self.trials[self._settled_count]
+            self._settled_count += 1
+            if self.goal.improves(trial, self._improvements):
+                self._improvements.append(trial)
+                self._last_improvement = self._settled_count
+                if target is not None and self.goal.score(trial) >= target:
+                    self._reached_target = True
+        if self._reached_target:  # later trials do not count, and stay open in case the study is extended
+            self.waiting.clear()
+
+    @property
+    def ended(self) -> list[TrialRecord]:
+        """The complete, pruned and failed trials, by number."""
+        return [trial for trial in self.trials if trial.state != "open"]
 
     @property
     def best_score(self) -> float | None:
         """The highest score of a trial that can win."""
-        return max(map(self.goal.score, self._improvements), default=None)
+        return max(map(self.goal.score, filter(self.goal.can_win, self.trials)), default=None)
 
     @property
     def stop_reason(self) -> StopReason | None:
-        """Why no new trial is to start, or None if one is. `RunningTrials` watches the time."""
-        best_score, settings = self.best_score, self.settings
-        if best_score is not None and settings.target is not None and best_score >= settings.target:
+        """Why no new trial is to start, or None if one may yet. `RunningTrials` watches the time."""
+        if self._reached_target:
             return "target"
         if self._is_exhaustive and not self._planned:
             return "exhausted"
-        if settings.plateau and self._trials_since_improvement >= settings.plateau:
+        if self._may_be_on_plateau and not self._open:
             return "plateau"
-        if len(self.trials) >= settings.trial_budget:
+        if len(self.trials) >= self.settings.trial_budget:
             return "trials"
         return None
+
+    @property
+    def _may_be_on_plateau(self) -> bool:
+        """Whether `plateau=` ends the search here, unless an open trial turns out to be a gain."""
+        plateau = self.settings.plateau
+        return plateau is not None and len(self.trials) - self._last_improvement >= plateau
+
+    @property
+    def _known_count(self) -> int:
+        """How many trials the next one may learn from: all but those of the last `lag` numbers."""
+        return bisect_left(self.trials, self.stored.trial_count - self.lag, key=lambda trial: trial.number)
+
+    @property
+    def can_start(self) -> bool:
+        """Whether a trial can start now. If not, either there is a `stop_reason`, or an open trial must end first."""
+        if self.waiting:
+            return True
+        if self.stop_reason or self._may_be_on_plateau:
+            return False
+        if self._planned or not self._sampler.reads_results(self._known_count):
+            return True
+        return self._settled_count >= self._known_count
 
     @property
     def remaining(self) -> int:
@@ -133,41 +177,41 @@ class TrialHistory:
         """Start a trial: one that was left open, or else a planned one, or else the sampler's choice."""
         if self.waiting:
             self.stored.check_lock()
-            trial = self.waiting.pop(0)
-            optuna_trial = self._advisor.ask(trial.params)
+            return self.waiting.pop(0)
+        if self._planned:
+            params = self._planned.popleft()
         else:
-            optuna_trial = self._advisor.ask(self._planned.popleft() if self._planned else None)
-            trial = self.stored.add(optuna_trial.params, optuna_trial.distributions)
-            self.trials.append(trial)
-        self._optuna_trials[trial] = optuna_trial
+            params = self._sampler.suggest(self.stored.trial_count, self.trials, self._known_count)
+        trial = self.stored.add(params)
+        self.trials.append(trial)
+        self._open.append(trial)
+        self.pruner.add(trial)
         return trial
 
     def is_default(self, trial: TrialRecord) -> bool:
         """Return whether this is the trial of the default configuration, which the others are measured against."""
         return trial.params == self.space.default()
 
-    def should_prune(self, trial: TrialRecord, epochs: Sequence[Epoch]) -> bool:
-        """Record a trial's new epochs, and return whether it is to stop early. The default trial never is."""
-        is_behind = False
-        for epoch in epochs:
-            trial.curve[epoch.number] = epoch.best
-            is_behind = self._advisor.is_behind(self._optuna_trials[trial], epoch.number, epoch.best)
-        return is_behind and not self.is_default(trial)
+    def next_ending(self) -> tuple[TrialRecord, Ending] | None:
+        """Return a trial that is to be finished now, and how it ends, or None if there is none.
+
+        With `target=` trials end in order, since one does not count if an earlier one reaches the target.
+        """
+        if self._reached_target:
+            return None
+        for trial in self._open if self.settings.target is None else self._open[:1]:
+            if ending := self.pruner.ending(trial):
+                return trial, ending
+        return None
 
     def finish(self, trial: TrialRecord, state: State, reason: str | None = None) -> None:
         """End a trial and store it. A complete one must have its `metrics`, and its `cost` if one is sought."""
         trial.state = state
         trial.reason = reason
         self.stored.finish(trial, self.goal)
-        self._advisor.tell(self._optuna_trials.pop(trial), trial)
-        self.ended.append(trial)
-        self._count_toward_plateau(trial)
-
-    def _count_toward_plateau(self, trial: TrialRecord) -> None:
-        self._trials_since_improvement += 1
-        if self.goal.improves(trial, self._improvements):
-            self._improvements.append(trial)
-            self._trials_since_improvement = 0
+        self._open.remove(trial)
+        self.pruner.remove(trial)
+        self._settle()
 
     def outdated(self, search: Search) -> list[TrialRecord]:
         """Return the trials that ended with other code or files than today's, be they complete, pruned or failed."""
@@ -193,159 +237,4 @@ class TrialHistory:
         self.stored.clear_winner()
         reopened = {trial: self.stored.reopen(trial) for trial in ended}
         self.trials = [reopened.get(trial, trial) for trial in self.trials]
-        self.ended = [trial for trial in self.ended if trial not in reopened]
-        self.waiting = _by_number([*self.waiting, *reopened.values()])
-        self._replay()
-
-
-def _by_number(trials: list[TrialRecord]) -> list[TrialRecord]:
-    return sorted(trials, key=lambda trial: trial.number)
-
-
-@dataclass
-class _Running:
-    trial: TrialRecord
-    job: Job
-    run: Run
-    last_epoch: Epoch | None = None
-
-
-class RunningTrials:
-    """Starts trials, hears of their epochs and ends them, with their MLflow runs, weights and the progress display.
-
-    It lives in the driver. Ray Tune calls it through `tuner`, and names each trial by a `tune_id` of its own.
-    """
-
-    def __init__(
-        self, search: Search, history: TrialHistory, study_run: Run, weights: WeightRetention, update: Update
-    ) -> None:
-        self.search = search
-        self.history = history
-        self.stop_reason: StopReason | None = None
-        self.to_retry: list[str] = []  # trials that lacked memory on a shared GPU, and wait for another try
-        self._study_run = study_run
-        self._weights = weights
-        self._update = update
-        self._running: dict[str, _Running] = {}
-        # A cluster's nodes may take minutes to come, so there the clock starts with the first result.
-        self._start_time = None if on_cluster() else monotonic()
-
-    def start(self, tune_id: str) -> Job | None:
-        """Start the next trial and return its job, or return None if the search is over."""
-        if self.to_retry:
-            self._running[tune_id] = self._running.pop(self.to_retry.pop(0))
-            return self._running[tune_id].job
-        while True:
-            stop_reason = self._reason_to_stop()
-            if stop_reason and not self.history.waiting:
-                self.stop_reason = self.stop_reason or stop_reason
-                return None
-            trial = self.history.next_trial()
-            try:
-                job = self.search.trial_job(trial.params)
-            except UserError as error:  # values that are each allowed, but not together
-                self._fail_without_job(trial, str(error))
-                continue
-            repair(job)
-            self._weights.hold(job)
-            self._running[tune_id] = _Running(trial, job, self._study_run.child(trial.name, job))
-            return job
-
-    def report(self, tune_id: str, epochs: Sequence[Epoch]) -> bool:
-        """Record a trial's epochs, and return whether it should go on."""
-        running = self._running[tune_id]
-        is_behind = self._record(running, epochs)
-        stop_reason = self._reason_to_stop()
-        if is_behind:
-            self._close(tune_id, "pruned", f"behind earlier trials after epoch {epochs[-1].number}")
-        elif stop_reason in STOPS_THAT_PRUNE and not self.history.is_default(running.trial):
-            self.stop_reason = stop_reason
-            self._close(tune_id, "pruned", STOPS_THAT_PRUNE[stop_reason])
-        self._show_progress()
-        return tune_id in self._running
-
-    def end(self, tune_id: str, epochs: Sequence[Epoch], scores: dict[str, float], error: str | None) -> None:
-        """End a trial as complete, or with an `error` as failed. `scores` are the dev metrics, and any `cost`."""
-        if tune_id not in self._running:  # it has been pruned
-            return
-        running = self._running[tune_id]
-        self._record(running, epochs)
-        running.trial.cost = scores.pop("cost", None)
-        running.trial.metrics = scores
-        self._close(tune_id, "complete" if error is None else "failed", error)
-        self._show_progress()
-
-    def _reason_to_stop(self) -> StopReason | None:
-        if self.history.stop_reason != "target" and self._time_is_up():
-            return "time"
-        return self.history.stop_reason
-
-    def _time_is_up(self) -> bool:
-        limit = self.search.settings.seconds
-        if not limit or self._start_time is None:
-            return False
-        if not self.history.trials:  # a study gets its first trial, however short the time
-            return False
-        return monotonic() - self._start_time > limit
-
-    def _record(self, running: _Running, epochs: Sequence[Epoch]) -> bool:
-        """Log the epochs that are new, and return whether the pruner would stop the trial."""
-        if self._start_time is None:
-            self._start_time = monotonic()
-        if last := running.last_epoch:  # a restarted trial reports its stored epochs again
-            epochs = [epoch for epoch in epochs if epoch.number > last.number]
-        if not epochs:
-            return False
-        running.last_epoch = epochs[-1]
-        running.run.log_epochs(epochs, running.job.metric)
-        return self.history.should_prune(running.trial, epochs)
-
-    def _fail_without_job(self, trial: TrialRecord, reason: str) -> None:
-        run_key = f"{self.history.stored.key} trial {trial.number}"
-        run = self._study_run.tracker.open(trial.name, "run", self._study_run, run_key)
-        run.log_params(trial.params)
-        trial.job_key = self.search.template.key  # this changes with the model's code, as the trial's own would
-        self._finish(trial, run, "failed", reason)
-
-    def _close(self, tune_id: str, state: State, reason: str | None) -> None:
-        """End a running trial, and remove the weights that are now spare."""
-        closed = self._running.pop(tune_id)
-        closed.trial.job_key = closed.job.key
-        self._finish(closed.trial, closed.run, state, reason)
-        goal = self.search.goal
-        if goal.can_win(closed.trial):
-            self._weights.rank(closed.job, goal.rank(closed.trial))
-        if self.history.waiting or self._trials_may_share_weights():  # trials that wait need their checkpoints
-            return
-        busy = [running.job for running in self._running.values()]
-        if state == "pruned":  # its actor has yet to hear of it
-            busy.append(closed.job)
-        self._weights.remove_spare(busy)
-
-    def _trials_may_share_weights(self) -> bool:
-        """Return whether a later trial may well differ from an ended one in decoding alone, and need its weights."""
-        space = self.search.space
-        return space.searches_decoding and (space.is_finite or self.search.settings.sampler == "grid")
-
-    def _finish(self, trial: TrialRecord, run: Run, state: State, reason: str | None) -> None:
-        # MLflow's queue first: if the driver dies in between, the trial is still open and both are written again.
-        run.log_metrics(trial.metrics, "dev_")
-        if self.search.goal.cost and trial.cost is not None:
-            run.log_metrics({self.search.goal.cost: trial.cost})
-        run.end(state, reason)
-        self.history.finish(trial, state, reason)
-
-    def _show_progress(self) -> None:
-        history, settings = self.history, self.search.settings
-        details = []
-        if history.best_score is not None:
-            details.append(f"best {history.best_score:.3f}")
-        details += [f"{count} {state}" for state, count in history.counts().items() if count]
-        latest_epochs = []
-        for running in self._running.values():
-            if epoch := running.last_epoch:
-                latest_epochs.append(f"#{running.trial.number} epoch {epoch.number}: {epoch.best:.3f}")
-        details += latest_epochs[:RUNNING_TRIALS_SHOWN]
-        is_open_ended = settings.time or settings.plateau
-        total = None if is_open_ended else len(history.ended) + len(self._running) + history.remaining
-        self._update(len(history.ended), total, ", ".join(details))
+        self._take_stock()

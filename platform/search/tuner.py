@@ -1,11 +1,11 @@
-"""Run a study's trials with Ray Tune.
+"""Run the trials of one or more studies with Ray Tune.
 
 Tune's own OptunaSearch, ASHA and MLflow callback each keep state that a restart loses or repeats. The adapters here
-keep none: Tune places the trials, and leaves every decision to `RunningTrials`.
+keep none: Tune places the trials, and leaves every decision to each study's `RunningTrials`.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +22,8 @@ from cohlab.platform.execution import placement
 from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
+from cohlab.platform.search.running_trials import RunningTrials
 from cohlab.platform.search.trial_actor import TrialActor
-from cohlab.platform.search.trials import RunningTrials
 from cohlab.platform.store.failure import StorageFailed
 
 TUNE_ENVIRONMENT = {
@@ -35,21 +35,20 @@ TUNE_ENVIRONMENT = {
 }
 
 
-def run_trials(running: RunningTrials, resources: Resources) -> None:
-    """Run trials until `running` gives no more. Ray must be running."""
+def run_trials(studies: Sequence[RunningTrials], resources: Resources) -> None:
+    """Run trials until none of the studies has more. Ray must be running."""
     placement.slots(resources)  # refuses what can never fit, and tells of a wait
-    if running.search.goal.cost in ("order_ms", "train_seconds"):  # a neighbour on the GPU would add to these
-        resources = replace(resources, shares=False)
-    gpu_sharing = Sharing(resources, placement.capacity(), running.history.remaining)
-    _run_tune(running, gpu_sharing)
-    while running.to_retry:  # they lacked memory after Tune was told that no more trials would come
-        _run_tune(running, gpu_sharing)
+    if any(study.search.goal.cost in ("order_ms", "train_seconds") for study in studies):
+        resources = replace(resources, shares=False)  # a neighbour on the GPU would add to these costs
+    gpu_sharing = Sharing(resources, placement.capacity(), sum(study.history.remaining for study in studies))
+    while any(study.has_more for study in studies):  # again if a trial is to be retried after the last one started
+        _run_tune(studies, gpu_sharing)
 
 
-def _run_tune(running: RunningTrials, gpu_sharing: Sharing) -> None:
+def _run_tune(studies: Sequence[RunningTrials], gpu_sharing: Sharing) -> None:
     resources = gpu_sharing.densest
-    searcher = _Searcher(running, gpu_sharing)
-    scheduler = _Scheduler(running)
+    searcher = _Searcher(studies, gpu_sharing)
+    scheduler = _Scheduler(searcher.study_of)
     most_at_once = searcher.most_at_once(resources)
     with (
         patch.dict(os.environ, TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(most_at_once)),
@@ -61,7 +60,7 @@ def _run_tune(running: RunningTrials, gpu_sharing: Sharing) -> None:
             TrialActor,
             search_alg=searcher,
             scheduler=scheduler,
-            callbacks=[_Callback(running, gpu_sharing)],
+            callbacks=[_Callback(searcher, scheduler, gpu_sharing)],
             num_samples=-1,
             max_concurrent_trials=most_at_once,
             reuse_actors=True,
@@ -89,11 +88,17 @@ def _unwrapping_errors() -> Iterator[None]:
 class _Searcher(Searcher):
     """Gives Tune the next trial's job."""
 
-    def __init__(self, running: RunningTrials, gpu_sharing: Sharing) -> None:
+    def __init__(self, studies: Sequence[RunningTrials], gpu_sharing: Sharing) -> None:
         super().__init__()
-        self.running = running
+        self.studies = studies
         self.gpu_sharing = gpu_sharing
-        self.live_ids: set[str] = set()
+        self.study_of: dict[str, RunningTrials] = {}  # by Tune's id of a trial
+        self.live: dict[str, Resources] = {}  # what each trial that Tune has is to get
+
+    @property
+    def has_more(self) -> bool:
+        """Whether any study may yet have a trial to start."""
+        return any(study.has_more for study in self.studies)
 
     def most_at_once(self, resources: Resources) -> int:
         """Return how many trials Tune may have at a time."""
@@ -108,17 +113,19 @@ class _Searcher(Searcher):
         limit = self.most_at_once(resources)
         if self.gpu_sharing.is_measuring:  # before the first measure, the spare trial would wait for a whole GPU
             limit -= 1
-        if len(self.live_ids) >= limit:
+        if len(self.live) >= limit:
             return None
-        job = self.running.start(trial_id)
-        if job is None:
-            return Searcher.FINISHED
-        self.live_ids.add(trial_id)
-        return {"job": job, "resources": resources, "cost": self.running.search.goal.cost}
+        # The studies advance together, so that the last one does not run alone with its lag as the limit.
+        for study in sorted(self.studies, key=lambda study: (study.actor_count, -study.history.remaining)):
+            if job := study.start(trial_id):
+                self.study_of[trial_id] = study
+                self.live[trial_id] = resources
+                return {"job": job, "resources": resources, "cost": study.search.goal.cost}
+        return None if self.has_more else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Make room for another trial."""
-        self.live_ids.discard(trial_id)
+        self.live.pop(trial_id, None)
 
     def get_state(self) -> dict[str, Any]:
         """Return no state: the stored study has it all."""
@@ -132,14 +139,25 @@ class _Searcher(Searcher):
 class _Scheduler(FIFOScheduler):
     """Passes on each trial's epochs, and stops the trial if it is pruned."""
 
-    def __init__(self, running: RunningTrials) -> None:
+    def __init__(self, study_of: dict[str, RunningTrials]) -> None:
         super().__init__()
-        self.running = running
-        self.actor_manager: Any = None
+        self.study_of = study_of
+        self.controller: Any = None
+        self._kept: tuple[tune.PlacementGroupFactory | None, int] = (None, 0)  # the idle actors' size and number
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        """Note Tune's manager of actors. It is private, but nothing public can end them."""
-        self.actor_manager = tune_controller._tune_controller._actor_manager
+        """Note Tune's controller. It is private, but nothing public can keep or end its actors."""
+        self.controller = tune_controller._tune_controller
+
+    def keep_idle_actors(self, resources: Resources, count: int) -> None:
+        """Have Tune keep this many idle actors of this size, in place of those that it kept before.
+
+        It would end them whenever the next trial waits for an earlier one, and a new actor takes seconds to start.
+        """
+        if self.controller:
+            self.controller._actor_cache.decrease_max(*self._kept)
+            self._kept = TrialActor.default_resource_request({"resources": resources}), count
+            self.controller._actor_cache.increase_max(*self._kept)
 
     @contextmanager
     def ending_actors_on_interrupt(self) -> Iterator[None]:
@@ -147,27 +165,34 @@ class _Scheduler(FIFOScheduler):
         try:
             yield
         except KeyboardInterrupt:
-            if self.actor_manager:
-                self.actor_manager.cleanup()
+            if self.controller:
+                self.controller._actor_manager.cleanup()
             raise
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         """Return whether the trial goes on after these epochs."""
-        goes_on = self.running.report(trial.trial_id, result["epochs"])
-        return self.CONTINUE if goes_on else self.STOP
+        if self.study_of[trial.trial_id].report(trial.trial_id, result["epochs"]):
+            return self.CONTINUE
+        trial.temporary_state.ray_actor.cleanup.remote()  # an idle actor would keep the job's lock from its twins
+        return self.STOP
 
 
 class _Callback(tune.Callback):
     """Passes on how each trial ended, and watches the cluster's nodes."""
 
-    def __init__(self, running: RunningTrials, gpu_sharing: Sharing) -> None:
-        self.running = running
+    def __init__(self, searcher: _Searcher, scheduler: _Scheduler, gpu_sharing: Sharing) -> None:
+        self.searcher = searcher
+        self.scheduler = scheduler
         self.gpu_sharing = gpu_sharing
         self.node_watch = placement.NodeWatch(gpu_sharing.resources)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        """Look at the nodes once in each round of Tune's loop."""
+        """Look at the nodes, and at which idle actors are worth keeping, once in each round of Tune's loop."""
         self.node_watch.look()
+        searcher, resources = self.searcher, self.gpu_sharing.resources
+        # An idle actor must not hold the part of a GPU that a trial of another size waits for.
+        are_needed = searcher.has_more and all(size == resources for size in searcher.live.values())
+        self.scheduler.keep_idle_actors(resources, searcher.most_at_once(resources) if are_needed else 0)
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any) -> None:
         """End a trial at its last result.
@@ -177,14 +202,19 @@ class _Callback(tune.Callback):
         if "storage_error" in result:  # the trial stays open, for when the study goes on
             raise StorageFailed(result["storage_error"])
         self.gpu_sharing.measured(result.get("gpu_share"))
+        study = self.searcher.study_of[trial.trial_id]
         if result.get("lacked_memory") and self.gpu_sharing.ran_out(trial.config["resources"]):
-            self.running.to_retry.append(trial.trial_id)
+            study.retry(trial.trial_id)
         elif result["done"]:
-            self.running.end(trial.trial_id, result["epochs"], dict(result.get("scores", ())), result.get("error"))
+            study.end(trial.trial_id, result["epochs"], dict(result.get("scores", ())), result.get("error"))
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         """Fail a trial whose process has died too often, with the last entry of Tune's log of its failures."""
+        study = self.searcher.study_of[trial.trial_id]
+        if trial.should_recover():  # it was given an idle actor that had died, and then Tune does not restart it
+            study.retry(trial.trial_id)
+            return
         log = Path(trial.error_file).read_text(encoding="utf-8") if trial.error_file else ""
         last_entry = log.rpartition("Failure # ")[2]
         last_failure = " ".join(last_entry.splitlines()[1:])  # its first line holds only a count and a time
-        self.running.end(trial.trial_id, [], {}, str(gave_up(trial.max_failures, last_failure)))
+        study.end(trial.trial_id, [], {}, str(gave_up(trial.max_failures, last_failure)))

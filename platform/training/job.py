@@ -142,6 +142,11 @@ class Job:
         return max(1, self.config.epochs) if isinstance(self.config, GradientConfig) else 1
 
     @property
+    def patience(self) -> int:
+        """After how many epochs without a gain the training stops early, or 0 if it never does."""
+        return getattr(self.config, "patience", 0)
+
+    @property
     def vector_size(self) -> int:
         """The size of the corpus's sentence vectors, or 0 if it has none."""
         vectors = self.corpus.split("dev").vectors

@@ -22,6 +22,10 @@ class Epoch:
     best_number: int  # 0 if no epoch has beaten the weights that a fine-tuning started from
     seconds: float
 
+    def is_last(self, epochs: int, patience: int) -> bool:
+        """Return whether a training of at most `epochs` ends here. With a `patience` of 0 it never stops early."""
+        return self.number >= epochs or 0 < patience <= self.number - self.best_number
+
 
 class Pick(TypedDict):
     """The best epoch so far, by the score on a set of held-out documents."""
@@ -88,12 +92,9 @@ class Loop:
     @property
     def finished(self) -> bool:
         """Whether all epochs are done, or early stopping has ended the training."""
-        done = len(self.history)
-        if done >= self.epochs:
-            return True
-        if not done or not self.patience:
-            return False
-        return done - self.history[-1].best_number >= self.patience
+        if not self.history:
+            return self.epochs == 0
+        return self.history[-1].is_last(self.epochs, self.patience)
 
     def state(self) -> dict[str, Any]:
         """Return the content of a checkpoint."""

@@ -141,8 +141,7 @@ def build_loop(job: Job, group: WorkerGroup) -> Loop:
             learners.append(GradientLearner(model, train, sample, job.seed, group, job.precision))
         else:
             learners.append(Learner(model, train, sample, job.seed, group))
-    patience = getattr(config, "patience", 0)
-    return Loop(learners, job.metric, job.epochs, patience, starts_trained=bool(job.corpus.lineage))
+    return Loop(learners, job.metric, job.epochs, job.patience, starts_trained=bool(job.corpus.lineage))
 
 
 def _sample(documents: Documents, count: int) -> Documents:

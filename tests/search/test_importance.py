@@ -5,8 +5,8 @@ import pytest
 
 from cohlab.models.dcm import DcmConfig
 from cohlab.platform.config.search_settings import SearchSettings
-from cohlab.platform.search.advisor import Advisor
 from cohlab.platform.search.importance import importance
+from cohlab.platform.search.sampler import Sampler
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.trial_record import Goal, TrialRecord
 
@@ -21,8 +21,8 @@ SPACE = Space.build(DcmConfig(), "tau", ENTRIES, {})
 
 
 def trials(score, count=24, seed=0, noise=0.01):
-    advisor, random = Advisor(SPACE, SearchSettings(sampler="random"), GOAL, seed), np.random.default_rng(seed)
-    drawn = [advisor.ask().params for _ in range(count)]
+    sampler, random = Sampler(SPACE, SearchSettings(sampler="random", seed=seed), GOAL), np.random.default_rng(seed)
+    drawn = [sampler.suggest(number) for number in range(count)]
     return [
         TrialRecord(number, each, "complete", metrics={"tau": score(each) + random.normal(0, noise)})
         for number, each in enumerate(drawn)

@@ -18,7 +18,7 @@ from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
-from cohlab.platform.search.study import Study
+from cohlab.platform.search.study_group import StudyGroup
 from cohlab.platform.store.failure import RunFailed, StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training import inventory, outcomes
@@ -30,9 +30,10 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 def tune(job, sweeps, cpus=1, **settings):
     space = Space.build(job.config, job.metric, {}, {name: Choice(values) for name, values in sweeps.items()})
     search = Search(job, space, SearchSettings(**settings))
-    with Tracker.session() as tracker, Study.open(search, Resources(job.workers, cpus), tracker) as study:
-        study.run_trials()
-        study.select_winner()
+    with Tracker.session() as tracker, StudyGroup.open([search], Resources(job.workers, cpus), tracker) as group:
+        group.run_trials()
+        group.select_winners()
+        study = group.only_study()
         final = study.test_winner()
     query = f"tags.mlflow.parentRunId = '{study.run.id}'"
     return study, final, tracker.client.search_runs([tracker.experiment], query)
@@ -54,9 +55,11 @@ def test_trials_end_in_true_states_and_a_study_extends(toy_corpus, home):
     finalists = {replace(job, config=replace(job.config, **each.params)).key for each in study.ranked[:3]}
     assert {first.winner.key, study.winner.key} <= with_weights() <= {first.winner.key, *finalists}  # a winner stays
     assert 0 in study.finalists.means  # the default
-    assert len(list(home.glob("runs/*/dev-*.parquet"))) == study.history.counts()["complete"] + len(
-        study.finalists.means
-    )
+    scored = set(home.glob("runs/*/dev-*.parquet"))
+    for trial in study.trials:
+        if trial.state == "pruned":  # it may have trained to its end while an earlier trial was still behind it
+            scored.discard(outcomes.results_path(study.search.trial_job(trial.params), "dev"))
+    assert len(scored) == study.history.counts()["complete"] + len(study.finalists.means)
     assert not list(home.glob("runs/*/checkpoint.pt"))
 
     assert study.run.id == first.run.id

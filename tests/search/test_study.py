@@ -22,15 +22,16 @@ from cohlab.platform.config.grammar import Choice, Interval
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.search import database
+from cohlab.platform.search.pruner import Ending, Report
 from cohlab.platform.search.retention import WeightRetention
+from cohlab.platform.search.running_trials import RunningTrials
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.stored_study import winner_of
-from cohlab.platform.search.study import Study
-from cohlab.platform.search.trials import RunningTrials, TrialHistory
+from cohlab.platform.search.study_group import StudyGroup
+from cohlab.platform.search.trials import TrialHistory
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.tracking.tracker import Tracker
-from cohlab.platform.training.loop import Epoch
 
 STARTED = {"model": "cbow", "corpus": "a", "seed": 0, "precision": "fp32"}  # a study's identity
 SECRET = "s3same"
@@ -189,10 +190,10 @@ def test_pruning_remembers(home, pruner):
     def pruned(name, score):
         with TrialHistory.open(name, space(), SearchSettings(pruner=pruner, grace=1), STARTED) as study:
             trial = study.next_trial()
-            verdict = study.should_prune(trial, [Epoch(1, 1.0, score, score, 1, 1.0)])
+            study.pruner.report(trial, [Report(1, score, can_prune=True)], Ending("complete"))
             trial.metrics = {"tau": score}
-            study.finish(trial, "complete")
-            return verdict
+            study.finish(trial, *study.pruner.ending(trial))
+            return trial.state == "pruned"
 
     assert [pruned("rising", score) for score in (0.5, 0.6, 0.1, 0.7)] == [False, False, True, False]
 
@@ -244,9 +245,10 @@ def test_resuming_otherwise_names_the_difference(identity, data, sweeps, message
 def test_a_search_in_postgres_leaves_its_password_nowhere(postgres, toy_corpus, home, local_ray, cli):
     job = toy.job("cbow", toy_corpus)
     search = Search(job, space(), SearchSettings(study="it's remote", trials=1))
-    with Tracker.session() as tracker, Study.open(search, Resources(), tracker) as study:
-        study.run_trials()
-        study.select_winner()
+    with Tracker.session() as tracker, StudyGroup.open([search], Resources(), tracker) as group:
+        group.run_trials()
+        group.select_winners()
+        study = group.only_study()
         study.test_winner()
     assert study.history.counts()["complete"] == 1
     assert winner_of("it's remote").config == replace(job.config, **study.ranked[0].params).values()

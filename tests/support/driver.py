@@ -64,12 +64,12 @@ def tune(job, resources):
     from cohlab.platform.config.search_settings import SearchSettings
     from cohlab.platform.search.search import Search
     from cohlab.platform.search.space import Space
-    from cohlab.platform.search.study import Study
+    from cohlab.platform.search.study_group import StudyGroup
     from cohlab.platform.tracking.tracker import Tracker
 
     space = Space.build(job.config, job.metric, {}, {})
     search = Search(job, space, SearchSettings(trials=1))
-    with Tracker.session() as tracker, Study.open(search, resources, tracker) as study:
-        study.run_trials()
-        study.select_winner()
-        return study.history.counts()
+    with Tracker.session() as tracker, StudyGroup.open([search], resources, tracker) as group:
+        group.run_trials()
+        group.select_winners()
+        return group.only_study().history.counts()

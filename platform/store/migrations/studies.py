@@ -29,7 +29,7 @@ def upgraded_notes(notes: Mapping[str, Any]) -> dict[str, Any]:
     if "identity" not in notes:
         return dict(notes)
     text_rules = 2 if notes.get("confirms") else 1  # `confirms` came with the second release
-    upgraded = {"data": None, "text_rules": text_rules} | dict(notes)
+    upgraded = {"data": None, "lag": None, "text_rules": text_rules} | dict(notes)
     upgraded["identity"] = {"precision": "fp32"} | notes["identity"]
     if notes.get("winner"):
         fresh_seed = notes["identity"]["seed"] + _DEFAULT_SEEDS
