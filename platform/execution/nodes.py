@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import ray
-import yaml
 from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cohlab.models.errors import UserError
+from cohlab.platform.config.yaml_files import read_yaml
 from cohlab.models.loading import registry
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.store.failure import StorageFailed
@@ -46,7 +46,7 @@ def _launch_config() -> dict[str, Any]:
     path = Path(LAUNCH_FILE).expanduser()
     if not on_cluster() or not path.exists():
         return {}
-    return yaml.safe_load(path.read_bytes()) or {}
+    return read_yaml(path, typed=True) or {}
 
 
 def _worker_types() -> list[dict[str, Any]]:
