@@ -15,8 +15,8 @@ from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cohlab.models.errors import UserError
-from cohlab.platform.config.yaml_files import read_yaml
 from cohlab.models.loading import registry
+from cohlab.platform.config.yaml_files import read_yaml
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.store.failure import StorageFailed
 from cohlab.platform.store.storage import Location, home, storage, write_bytes

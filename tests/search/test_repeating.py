@@ -101,7 +101,7 @@ def run_search(storage, space, settings, slots=1, chance_of_kill=0.0, timing_see
         (CONDITIONAL, {"pruner": "asha", "grace": 1, "lag": 1}, "trials"),
         (CONDITIONAL, {"sampler": "random", "plateau": 5}, "plateau"),
         (CONDITIONAL, {"plateau": 9, "trials": 60}, "plateau"),
-        (CONDITIONAL, {"target": 0.8, "trials": 60}, "target"),
+        (CONDITIONAL, {"target": 0.9, "trials": 60}, "target"),
         (CONDITIONAL, {"cost": "parameters"}, "trials"),
         (FINITE, {"trials": 18}, "exhausted"),
     ],
