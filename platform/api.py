@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cohlab.platform.commands.ablate import AblateResult
     from cohlab.platform.commands.compare import CompareResult
     from cohlab.platform.commands.evaluate import EvaluateResult
+    from cohlab.platform.commands.experiment import ExperimentResult
     from cohlab.platform.commands.explain import ExplainResult
     from cohlab.platform.commands.export import ExportResult
     from cohlab.platform.commands.prepare import PrepareResult
@@ -43,6 +44,7 @@ __all__ = [
     "ablate",
     "compare",
     "evaluate",
+    "experiment",
     "explain",
     "export",
     "load",
@@ -89,6 +91,11 @@ def tune(model: Any = None, data: Any = None, **keys: Any) -> "TuneResult":
 def ablate(model: Any = None, data: Any = None, **keys: Any) -> "AblateResult":
     """Find which parts of a model matter, by how much, and how sure that is."""
     return _call("ablate", model=model, data=data, **keys)
+
+
+def experiment(file: Any = None, out: Any = None, **keys: Any) -> "ExperimentResult":
+    """Run a paper's experiments from one file, or from a dict of the same form, and write its tables and appendix."""
+    return _call("experiment", file=file, out=out, **keys)
 
 
 def compare(runs: Any = None, **keys: Any) -> "CompareResult":

@@ -6,6 +6,7 @@ from typing import Any
 from cohlab.platform.config import command_settings
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.data_factors import factor_options, parse_data_factor
+from cohlab.platform.config.experiment_settings import ExperimentSettings
 from cohlab.platform.config.reproduction_settings import ReproductionData, ReproductionSettings
 from cohlab.platform.config.requests import Keys
 from cohlab.platform.config.search_settings import SearchSettings
@@ -43,6 +44,11 @@ COMMANDS = {
             "ablate",
             "Find which parts of a model matter, by how much, and how sure that is.",
             Keys(AblationSettings, DataConfig, "all", dict.fromkeys(factor_options(), parse_data_factor)),
+        ),
+        Command(
+            "experiment",
+            "Run a paper's experiments from one file, and write its tables and appendix.",
+            Keys(ExperimentSettings),
         ),
         Command(
             "compare",

@@ -11,7 +11,7 @@ from cohlab.platform.config.requests import ALIASES, Keys
 
 PREFIXES = {"params": "model.", "data_options": "data."}  # keywords that take a dict of the keys with this prefix
 MAX_VALUES = 100_000  # taken from a range, so that a huge one is refused quickly
-YAML_KEYS = ("space", "variants")
+YAML_KEYS = ("space", "variants", "file")
 STUDY_KEYS = ("baseline", "study")
 
 

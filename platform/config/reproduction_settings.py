@@ -18,6 +18,7 @@ class ReproductionSettings(Config):
     seeds: int | None = option(None, "seeds of each row; by default as many as in the paper", low=1, high=1000)
     within: float = option(DEFAULT_WITHIN, "a difference that is surely smaller than this is negligible", low=0, high=2)
     stripped: bool = option(False, "first remove the sentences that give position away: disclaimers and wire slugs")
+    out: str | None = option(None, "a folder for the tables, as in `experiment`; by default they go to MLflow alone")
     dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
     workers: int = option(1, "Ray Train workers for each model", low=1)
     cpus: int | None = option(None, "cores for each worker; by default one", low=1)

@@ -1,1 +1,1 @@
-"""A paper's table beside ours. What each paper published, and how its rows are run, is in `papers/`."""
+"""Systems by corpora by metrics, from one file. Start at experiment.py. The two papers in `papers/` are such files."""

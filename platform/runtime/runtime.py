@@ -24,6 +24,7 @@ from cohlab.platform.trained.starting_model import StartingModel
 from cohlab.platform.training.job import Job
 
 Settings = TypeVar("Settings", bound=TrainSettings)
+Other = TypeVar("Other", bound=TrainSettings)
 
 
 class Runtime(Generic[Settings]):
@@ -55,6 +56,13 @@ class Runtime(Generic[Settings]):
         """
         with keeping_ray(), ExitStack() as cleanup:
             yield cls(request, single_job, cleanup)
+
+    def for_request(self, request: Request[Other]) -> "Runtime[Other]":
+        """Return a runtime for another model or corpus in the same command. Use this one's tracker for both."""
+        runtime = Runtime(request, single_job=False, cleanup=self._cleanup)
+        if not self.starting_model and not runtime.starting_model:  # fine-tuning rewrites a corpus
+            runtime._corpora = self._corpora
+        return runtime
 
     @cached_property
     def tracker(self) -> Tracker:

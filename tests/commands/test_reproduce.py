@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import acl_page
 import pytest
 import toy
 
@@ -55,8 +56,12 @@ def test_a_table_is_planned_run_extended_and_logged(reproduce, tmp_path):
     assert pytest.approx(row["ours"]) in list(tracker.client.get_run(found["run"]).data.metrics.values())
     artifacts = Path(tracker.client.download_artifacts(found["run"], "", str(tmp_path)))
     assert len(list(artifacts.glob("figure_[123]_*.png"))) == 3
-    assert float(next(csv.DictReader((artifacts / "table.csv").read_text().splitlines()))["ours"]) == row["ours"]
-    assert all(each in (artifacts / "table.tex").read_text() for each in ("NOT the paper", "networks are far smaller"))
+    assert float(next(csv.DictReader((artifacts / "more_tables.csv").read_text().splitlines()))["ours"]) == row["ours"]
+    assert all("NOT the paper" in (artifacts / name).read_text() for name in ("table.tex", "more_tables.tex"))
+    if acl_page.IS_INSTALLED:
+        acl_page.typeset((artifacts / "more_tables.tex").read_text(), tmp_path)
+    assert "networks are far smaller" in (artifacts / "report.html").read_text()
+    assert (found["cells"][0]["mean"], found["cells"][0]["published"]) == (pytest.approx(row["ours"]), 0.399)
 
 
 def test_a_missing_extra_stops_its_row_alone(reproduce, monkeypatch):

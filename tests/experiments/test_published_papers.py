@@ -8,41 +8,42 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from cohlab.models.loading.registry import model_type
-from cohlab.platform.config.requests import split_arguments
+from cohlab.platform.config.reproduction_settings import ReproductionSettings
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import PAPER_LENGTHS, PAPER_STRATA
-from cohlab.platform.experiments.paper import Paper
-from cohlab.platform.experiments.reproduction import ROW_KEYS, Task, rows_of
-from cohlab.platform.experiments.table import ComparedScore
+from cohlab.platform.experiments.entries import TUNE_KEYS
+from cohlab.platform.experiments.experiment_file import ExperimentFile
+from cohlab.platform.experiments.published_paper import FOLDER, PaperCorpus, PublishedPaper
+from cohlab.platform.experiments.published_table import ComparedScore
 from cohlab.platform.runtime import runtime
-from cohlab.platform.store.failure import RunFailed
-from cohlab.platform.training.outcomes import Outcome
 
 
 def results(taus, sizes=None):
     return Results(pa.table({"tau": taus, "sentences": [5] * len(taus) if sizes is None else sizes}))
 
 
-@pytest.mark.parametrize(("name", "published"), [("dcm", 9), ("context", 7)])
-def test_the_papers_rows_come_first_with_every_score(name, published):
-    paper = Paper.named(name)
-    assert [bool(each.label) for each in paper.entries[: published + 1]] == [True] * published + [False]
-    for entry in paper.entries[:published]:
-        assert {corpus: list(each) for corpus, each in entry.published.items()} == dict.fromkeys(
-            paper.corpora, paper.metrics
-        )
+@pytest.mark.parametrize(("name", "count"), [("dcm", 9), ("context", 7)])
+def test_a_papers_file_is_an_experiment_whose_first_rows_have_every_score(name, count):
+    file = ExperimentFile.read(str(FOLDER / f"{name}.yaml"))
+    systems = list(file.systems.values())
+    assert list(PublishedPaper.named(name).labels) == [system.name for system in systems[:count]]
+    for system in systems[:count]:
+        metrics_by_corpus = {corpus: list(scores) for corpus, scores in system.published.items()}
+        assert metrics_by_corpus == dict.fromkeys(file.corpora, file.metrics)
+    assert not any(system.published for system in systems[count:])
 
 
 @pytest.mark.parametrize("size", ["small", "paper"])
 @pytest.mark.parametrize("name", ["dcm", "context"])
-def test_every_row_has_valid_keys(name, size):
-    for entry in Paper.named(name).entries:
-        arguments = ROW_KEYS.request(
-            split_arguments(f"model={entry.model} {entry.keys} {getattr(entry, size)}".split())
-        )
-        values = runtime.typed_fields(entry.model, arguments)
-        assert values.items() <= model_type(entry.model).config_type.from_values(values).values().items()
+def test_every_row_has_valid_keys_at_each_size(name, size):
+    paper = PublishedPaper.named(name)
+    corpus = PaperCorpus("mine", {"source": "lee"}, next(iter(paper.test_documents)), None, None)
+    file = ExperimentFile.of(paper.as_experiment(ReproductionSettings(paper=name, size=size), [corpus]))
+    for system in file.systems.values():
+        model = system.keys["model"]
+        runtime.model_config(model, runtime.typed_fields(model, TUNE_KEYS.request(system.keys)))
+        assert list(system.published) == (["mine"] if system.name in paper.labels else [])
+        assert (system.keys.get("preset") == "paper") == (size == "paper" and system.name in paper.labels)
 
 
 def test_one_seed_gets_the_t_interval_of_its_documents():
@@ -76,8 +77,8 @@ def test_seeds_that_disagree_widen_the_interval_up_to_the_metrics_bound():
 
 
 def test_a_model_as_good_as_the_papers_at_every_length_gains_nothing_by_weighting():
-    paper = Paper.named("context")
-    assert sum(PAPER_STRATA.values()) == paper.corpora["arxiv"]
+    paper = PublishedPaper.named("context")
+    assert sum(PAPER_STRATA.values()) == paper.test_documents["arxiv"]
     curve = paper.by_length["tau"]
     long_tau = 0.52  # for 11 or more sentences; with the published curve, this gives the published 0.714
 
@@ -101,21 +102,13 @@ def test_a_corpus_of_the_papers_size_is_not_yet_the_papers():
     def mismatch(paper, name, sizes, permutations=None):
         test = SimpleNamespace(sizes=np.array(sizes), column=lambda _: pa.array([permutations]))
         corpus = SimpleNamespace(name=name, manifest={"documents": {"test": len(sizes)}}, split=lambda _: test)
-        return Paper.named(paper).mismatch(corpus)
+        return PublishedPaper.named(paper).mismatch(corpus)
 
     assert mismatch("dcm", "accidents", [2] * 100, [[1, 0]]) is None
     assert "lacks the published permutations" in mismatch("dcm", "accidents", [2] * 100)
     sizes = np.repeat([*PAPER_LENGTHS, 11], [*PAPER_LENGTHS.values(), 4737])
     assert mismatch("context", "abstracts", sizes) is None
     assert "numbers of sentences" in mismatch("context", "arxiv", sizes + 1)
-
-
-def test_one_failed_seed_leaves_its_row_without_a_figure():
-    paper = Paper.named("dcm")
-    task = Task(paper.entries[0], "accidents", {"discrimination": 0.95}, "", ["good", "bad"])
-    ended = {"good": Outcome("good"), "bad": Outcome("bad", failure=RunFailed("it diverged"))}
-    (row,) = rows_of([task], ended, paper, {"accidents": False}, within=0.01)
-    assert (row.error, row.metrics) == ("it diverged", {"discrimination": ComparedScore(0.95)})
 
 
 @pytest.mark.parametrize(
@@ -130,4 +123,4 @@ def test_one_failed_seed_leaves_its_row_without_a_figure():
     ],
 )
 def test_giveaways(sentence, removed):
-    assert bool(re.search(Paper.named("dcm").giveaways, sentence)) == removed
+    assert bool(re.search(PublishedPaper.named("dcm").giveaways, sentence)) == removed

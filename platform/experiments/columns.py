@@ -1,0 +1,78 @@
+"""Turn the systems' results on one corpus into columns of the main table, each tested against the baseline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean, stdev
+
+import numpy as np
+
+from cohlab.platform.evaluation.metrics import SCALES, Results
+from cohlab.platform.reports import main_table
+from cohlab.platform.stats.intervals import Estimate
+from cohlab.platform.stats.verdicts import judge_one
+
+NOT_COMPARED = "not compared: the baseline has no score"
+
+
+@dataclass(frozen=True)
+class SystemResults:
+    """One system's results on a corpus's test documents, which are the same for all the systems."""
+
+    name: str
+    seeds: Sequence[Results]  # none if it failed
+    error: str | None = None
+    is_one_model: bool = False  # another tool's predictions, whose spread over seeds is unknown
+    run: str | None = None
+    published: Mapping[str, float] = field(default_factory=dict)
+
+    def has(self, metric: str) -> bool:
+        """Return whether the system has a place in this metric's column. One that failed keeps its place."""
+        return not self.seeds or metric in self.seeds[0].available
+
+
+def column(
+    systems: Sequence[SystemResults], baseline_name: str, corpus: str, metric: str, within: float
+) -> list[main_table.Cell]:
+    """Return a cell for each system that has this metric. The column's comparisons are corrected together."""
+    systems = [system for system in systems if system.has(metric)]
+    baseline = next((system for system in systems if system.name == baseline_name and system.seeds), None)
+    comparisons = sum(system.name != baseline_name for system in systems)
+    cells = []
+    for system in systems:
+        cell = _scores(system, corpus, metric)
+        if not system.seeds:
+            cell = replace(cell, verdict="failed", error=system.error)
+        elif system is baseline:
+            cell = replace(cell, delta=0.0, ci=[0.0, 0.0], p=1.0, verdict="baseline")
+        elif baseline is None:
+            cell = replace(cell, verdict=NOT_COMPARED)
+        else:
+            of_methods = not (system.is_one_model or baseline.is_one_model)
+            finding = judge_one(_difference(system.seeds, baseline.seeds, metric), within, comparisons, of_methods)
+            delta = finding.difference.value
+            cell = replace(cell, delta=delta, ci=finding.interval, p=finding.p, verdict=finding.verdict)
+        cells.append(cell)
+    return cells
+
+
+def _scores(system: SystemResults, corpus: str, metric: str) -> main_table.Cell:
+    by_seed = [results.value(metric) for results in system.seeds]
+    return main_table.Cell(
+        system.name,
+        corpus,
+        metric,
+        mean=fmean(by_seed) if by_seed else None,
+        std=stdev(by_seed) if len(by_seed) > 1 else None,
+        seeds=by_seed,
+        run=system.run,
+        published=system.published.get(metric),
+    )
+
+
+def _difference(system: Sequence[Results], baseline: Sequence[Results], metric: str) -> Estimate:
+    """Pair the two sides by seed and document. A side with a single result meets each seed of the other."""
+    system_numerators = [results.ratio(metric)[0] for results in system]
+    baseline_numerators = [results.ratio(metric)[0] for results in baseline]
+    differences = np.subtract(system_numerators, baseline_numerators)
+    _, denominators = baseline[0].ratio(metric)
+    return Estimate.of(differences, denominators, SCALES[metric].of_contrast([1, -1]), baseline[0].groups())
