@@ -1,3 +1,3 @@
-"""Hyperparameter search. A `Search` says which jobs there are; a `Study` runs them and keeps the record."""
+"""Hyperparameter search. A `Search` says which jobs there are, a `Study` keeps the record, a `StudyGroup` runs them."""
 
 import cohlab.platform.store  # noqa: F401

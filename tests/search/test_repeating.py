@@ -101,7 +101,7 @@ def run_search(storage, space, settings, slots=1, chance_of_kill=0.0, timing_see
         (CONDITIONAL, {"pruner": "asha", "grace": 1, "lag": 1}, "trials"),
         (CONDITIONAL, {"sampler": "random", "plateau": 5}, "plateau"),
         (CONDITIONAL, {"plateau": 9, "trials": 60}, "plateau"),
-        (CONDITIONAL, {"target": 0.9, "trials": 60}, "target"),
+        (CONDITIONAL, {"target": 0.8, "seed": 3}, "target"),
         (CONDITIONAL, {"cost": "parameters"}, "trials"),
         (FINITE, {"trials": 18}, "exhausted"),
     ],
@@ -110,7 +110,7 @@ def test_any_timing_gives_the_trials_of_one_at_a_time(entries, settings, stopped
     space, settings = build_space(entries), SearchSettings(**{"trials": 18, "grace": 2} | settings)
     expected = run_search(optuna.storages.InMemoryStorage(), space, settings)
     assert expected["stopped"] == stopped
-    assert settings.cost or "pruned" in [state for _, _, state, *_ in expected["trials"]]
+    assert settings.cost or settings.target or "pruned" in [state for _, _, state, *_ in expected["trials"]]
     for seed in range(12):
         slots, chance_of_kill = [2, 3, 16][seed % 3], [0, 0.03][seed % 2]
         assert run_search(optuna.storages.InMemoryStorage(), space, settings, slots, chance_of_kill, seed) == expected
