@@ -7,7 +7,7 @@ from typing import Any
 from cohlab.models.errors import UserError, unknown
 from cohlab.models.loading.registry import model_type, plugin_of, yaml_of
 from cohlab.platform.config.grammar import Choice, Interval, choice, parse
-from cohlab.platform.config.yaml_files import YamlFile, read_yaml  # noqa: F401
+from cohlab.platform.config.yaml_files import YamlFile
 
 SECTIONS = ("space", "ablation", "presets")
 
