@@ -7,6 +7,7 @@ import math
 import shlex
 import shutil
 
+import acl_page
 import projects
 import pytest
 import toy
@@ -63,6 +64,8 @@ def test_the_gain_is_over_the_default_and_the_reports_command_repeats_the_search
     assert f"/runs/{found['run']})" in run.data.tags["mlflow.note.content"]
     assert "#/" not in (tmp_path / "table.md").read_text()
     assert all("Core hours" in text for text in (page, (tmp_path / "appendix.tex").read_text()))
+    if acl_page.IS_INSTALLED:
+        acl_page.typeset((tmp_path / "table.tex").read_text() + (tmp_path / "appendix.tex").read_text(), tmp_path)
 
     command = (tmp_path / "report.html").read_text().partition("To repeat it: ")[2].partition("</p>")[0]
     _, *again = shlex.split(html.unescape(command))
