@@ -126,8 +126,8 @@ def test_it_carries_this_cohlab_and_asks_no_index_for_it(folder):
 
 
 def test_it_records_what_only_some_models_need(toy_corpus, tmp_path):
-    pytest.importorskip("transformers")
-    job = toy.job("transformer", toy_corpus, pretrained="prajjwal1/bert-tiny")
+    pytest.importorskip("transformers").BertConfig().save_pretrained(tmp_path / "encoder")
+    job = toy.job("transformer", toy_corpus, pretrained=str(tmp_path / "encoder"))
     assert f"transformers=={version('transformers')}" in requirements(job).lines
 
     manifest = json.loads((toy_corpus / "manifest.json").read_text())
