@@ -30,7 +30,7 @@ def test_an_effect_at_the_margin_is_not_negligible(world):
 
 
 def test_looking_as_often_without_allowing_for_it_would_fail(monkeypatch):
-    monkeypatch.setattr(intervals, "shares", lambda seeds: (1.0, 1.0))
+    monkeypatch.setattr(intervals, "error_shares", lambda seeds: (1.0, 1.0))
     assert error_rate(Noise(0.02, 0, 0.001), [0], {"helps", "hurts"}, REPEATS, 15) > 0.08
 
 

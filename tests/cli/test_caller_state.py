@@ -49,7 +49,7 @@ def test_the_callers_log_file_is_still_written(called):
 
 def test_stdout_is_the_callers_and_stderr_has_only_progress(called):
     assert called[1].stdout == "the caller's own line\n"
-    progress = called[1].stderr[called[1].stderr.index("data: 3") :]
+    progress = called[1].stderr[re.search(r"data: \d+ train", called[1].stderr).start() :]
     assert "trial 3/3" in progress
     assert not re.search(r"INFO|WARNING|Traceback|pid=|\[[DI] \d", progress)
 

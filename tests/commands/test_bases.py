@@ -13,7 +13,7 @@ SMALL = ["model.encoder=cbow", "model.hidden_size=16", "model.batch_size=16", "e
 def data(tmp_path_factory, local_ray):
     path = tmp_path_factory.mktemp("bases") / "toy.jsonl"
     path.write_text("\n".join(json.dumps({"sentences": each}) for each in toy.texts(200, seed=5)))
-    return [f"data={path}", "data.dimensions=8", "data.word2vec_passes=1"]
+    return [f"data={path}", "data.dimensions=8", "data.word2vec_passes=1", "data.leaks=keep"]
 
 
 @pytest.fixture

@@ -100,7 +100,7 @@ def test_order_and_score_keep_every_record(run, cli, tmp_path):
     )
     assert [each["id"] for each in orders] == [each["id"] for each in scores] == ["1", "1", "[b]"]
     assert [sorted(each["order"]) for each in orders] == [[0, 1, 2], [0], []]
-    assert [type(each["score"]) for each in scores] == [float, float, type(None)]
+    assert [type(each["score"]) for each in scores] == [float, type(None), type(None)]
 
 
 def test_stdin_and_the_python_api_agree(tuned, run, cli, monkeypatch):

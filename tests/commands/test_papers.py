@@ -10,13 +10,12 @@ import yaml
 
 import cohlab
 from cohlab.platform.corpus.pieces import whole_text_hashes
-from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.tracking.tracker import Tracker
 
 TEXTS = toy.texts(200, seed=7)
 DATA = {"dimensions": 8, "word2vec_passes": 1, "leaks": "keep"}
 SMALL = {"encoder": "cbow", "hidden_size": 16, "batch_size": 16, "epochs": 1}
-LEAK = "'<eos>' gives position away."
+LEAK = "Position leak in toy.jsonl: 'first' occurs in the first sentence only"
 OWN = "from cohlab.models import cbow\nfrom helper import NAME\n\n\nclass Own(cbow.CbowRegressor):\n    note = NAME\n"
 
 
@@ -37,9 +36,7 @@ def weak(folder):
 
 @pytest.fixture(scope="module")
 def strong(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Corpus, "warnings", [LEAK])
-        return cohlab.train("cbow", data=folder / "toy.jsonl", data_options=DATA, params=SMALL | {"epochs": 5}, seed=3)
+    return cohlab.train("cbow", data=folder / "toy.jsonl", data_options=DATA, params=SMALL | {"epochs": 5}, seed=3)
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +51,8 @@ def test_runs_of_different_models_are_paired(weak, strong, exported):
     assert (second["verdict"], second["delta"]) == ("higher", pytest.approx(second["mean"] - first["mean"]))
     assert copy["ci"] == second["ci"]
     assert narrow["variant"].endswith("beam_width=1")
-    assert LEAK in found.warnings
-    assert all(each in found.to_latex() for each in ("documents only", "gives position away"))
+    assert any(LEAK in warning for warning in found.warnings)
+    assert all(each in found.to_latex() for each in ("documents only", "Position leak"))
     tags = Tracker().client.get_run(found.run).data.tags
     assert (tags["best_run"], tags["result"].startswith("tau: higher")) == (strong.run, True)
 
@@ -91,7 +88,7 @@ def test_an_export_stands_alone(strong, exported, folder, cli, tmp_path, monkeyp
     assert "was trained on" in cli("compare", f"runs={moved},{moved}", "split=all")[2]
     assert not (tmp_path / "empty" / "corpora").exists()  # the folder knows its training documents
     card = (moved / "README.md").read_text()
-    assert all(each in card for each in ("gives position away", f"{strong.test['tau']:.3f}"))
+    assert all(each in card for each in ("Position leak", f"{strong.test['tau']:.3f}"))
 
 
 def test_an_export_is_a_base(strong, exported, folder):

@@ -38,7 +38,7 @@ def marker(exported, home, tmp_path, monkeypatch):
     """The file that the model's code writes if it runs, in a home that has never met that code."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAN_MARKER", str(tmp_path / "ran"))
-    monkeypatch.setattr(plugins, "_types", {})
+    monkeypatch.setattr(plugins, "_model_types", {})
     plugins.forget()
     return tmp_path / "ran"
 

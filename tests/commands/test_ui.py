@@ -25,7 +25,7 @@ def test_a_named_port_that_is_taken_is_refused_before_mlflow_loads():
 
 
 def test_otherwise_a_free_port_is_taken():
-    with socket.create_server(("127.0.0.1", 0)) as taken, _listener(taken.getsockname()[1], named=False) as free:
+    with socket.create_server(("127.0.0.1", 0)) as taken, _listener(taken.getsockname()[1], was_typed=False) as free:
         assert free.getsockname()[0] == "127.0.0.1"
         assert free.getsockname() != taken.getsockname()
 

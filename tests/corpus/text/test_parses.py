@@ -17,7 +17,8 @@ from cohlab.platform.corpus.records import SPLITS, Record
 from cohlab.platform.corpus.stages import parses as parse_stage
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.evaluation.batches import for_prediction
-from cohlab.platform.runtime.runtime import TrainingData
+from cohlab.platform.runtime.runtime import make_job
+from cohlab.platform.runtime.training_data import TrainingData
 
 needs_parser = pytest.mark.skipif(not find_spec(parser.MODEL), reason="needs spaCy's English model")
 PARSING = ["recursive", "entity_grid", "hmm", "hmm_content", "graph"]
@@ -26,7 +27,7 @@ FRAGMENTS = ["The pilots saw", "her duck", "planes fly over the farmer", "She la
 
 
 def corpus_of(name, corpus):
-    return TrainingData(corpus, {}).job(name, model_type(name).config_type(), TrainSettings()).corpus
+    return make_job(name, model_type(name).config_type(), TrainingData(corpus, {}), TrainSettings()).corpus
 
 
 def parses(*texts):
