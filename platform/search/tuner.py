@@ -173,7 +173,8 @@ class _Scheduler(FIFOScheduler):
         """Return whether the trial goes on after these epochs."""
         if self.study_of[trial.trial_id].report(trial.trial_id, result["epochs"]):
             return self.CONTINUE
-        trial.temporary_state.ray_actor.cleanup.remote()  # an idle actor would keep the job's lock from its twins
+        if actor := trial.temporary_state.ray_actor:
+            actor.cleanup.remote()  # an idle actor would keep the job's lock from its twins
         return self.STOP
 
 
