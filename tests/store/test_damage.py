@@ -205,7 +205,7 @@ def test_a_damaged_file_gives_the_same_result_or_is_named(filled, area, harm, tm
     listed = filled.listed()
     files = one_file_of_each_kind(filled, area)
     assert len(files) >= 4
-    whole = shutil.copytree(filled.path, tmp_path / "whole")
+    whole = shutil.copytree(filled.path / area, tmp_path / "whole")
     for path in files:
         harm(path)
         assert filled.listed().keys() >= listed.keys(), path
@@ -217,5 +217,5 @@ def test_a_damaged_file_gives_the_same_result_or_is_named(filled, area, harm, tm
         if left := damaged(filled):
             filled.printed("stored", f"remove=studies/*,{','.join(left)}", "force=true")
             assert not damaged(filled), path
-        shutil.rmtree(filled.path)
-        shutil.copytree(whole, filled.path)
+        shutil.rmtree(filled.path / area)
+        shutil.copytree(whole, filled.path / area)
