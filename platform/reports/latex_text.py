@@ -133,7 +133,7 @@ def _glyph(character: str) -> Glyph:
         return Glyph(PUNCTUATION[character], EM)
     if character in LETTERS:
         return Glyph(f"{{\\{LETTERS[character]}}}", 1.03 * EM)
-    base, *marks = unicodedata.normalize("NFKD", character)
+    base, *marks = list(unicodedata.normalize("NFKD", character))
     if command := command_of(character.replace("µ", "μ")):  # the micro sign is a mu
         return Glyph(f"${command}$", 1.25 * EM)
     if base.isascii() and base.isalpha() and marks and all(mark in ACCENTS for mark in marks):
