@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CURVE_FILE = "expected_best.png"
+PACKAGES_IN_A_ROW = 4
 SAMPLERS = {"tpe": "TPE"}
 
 
@@ -184,12 +185,13 @@ class Appendix:
             core_hours = _hours([tuning.core_hours for tuning in self.tunings])
             rows.append(["Total", "", "", "", "", core_hours, _hours([tuning.gpu_hours for tuning in self.tunings])])
         header = ["System", "Corpus", "Model", "Parameters", "Seeds", "Core hours", "GPU hours"]
-        return Section(self._caption("Size and training cost"), header, rows, text_columns=2)
+        return Section(self._caption("Size and training cost"), header, rows, text_columns=3)
 
     def _environment(self) -> Section:
         rows = [["Hardware", machine] for machine in self.hardware]
-        if self.versions:
-            rows.append(["Software", ", ".join(f"{name} {version}" for name, version in self.versions.items())])
+        packages = [f"{name} {version}" for name, version in self.versions.items()]
+        for start in range(0, len(packages), PACKAGES_IN_A_ROW):
+            rows.append(["" if start else "Software", ", ".join(packages[start : start + PACKAGES_IN_A_ROW])])
         return Section("Hardware and software.", ["Kind", "Description"], rows, text_columns=2)
 
 

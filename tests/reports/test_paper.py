@@ -123,6 +123,12 @@ def test_a_paper_has_every_table_on_its_page_and_in_its_pdf(tmp_path):
     acl_page.typeset(r"\input{table}\input{ablation}\input{differences}\input{appendix}", tmp_path)
 
 
+def test_the_appendix_gives_every_version():
+    versions = {f"package{number}": "10.20.30" for number in range(30)}
+    latex = Appendix([], [], [], versions).latex()
+    assert all(f"{name} 10.20.30" in latex for name in versions)
+
+
 def test_without_pdflatex_there_is_a_warning_and_the_other_files(monkeypatch):
     monkeypatch.setenv("PATH", "")
     paper = Paper("title", main_table(), Appendix([], [], [], {}))
