@@ -41,7 +41,7 @@ class Point(NamedTuple):
 def _new_figure(width: float = 7, height: float = 3.6, **labels: str) -> tuple[Figure, Axes]:
     """Return a figure with fixed margins, since a constrained layout draws every figure twice."""
     figure = Figure((width, height))
-    figure.subplots_adjust(0.85 / width, 0.6 / height, 1 - 0.2 / width, 1 - 0.4 / height)
+    figure.subplots_adjust(1 / width, 0.6 / height, 1 - 0.2 / width, 1 - 0.4 / height)
     axes = figure.subplots()
     axes.set(**labels)
     return figure, axes

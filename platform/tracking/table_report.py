@@ -42,15 +42,15 @@ def log_table(
 
 
 def log_report(run: Run, files: Mapping[str, bytes], table: PaperTable, lead: str | None = None) -> None:
-    """Log `files`, among them report.html. The Overview gets the `lead`, a link to the report, and the table."""
+    """Log `files`, among them report.html. The Overview gets a link to the report, the `lead`, and the table."""
     run.log_pages(files, overview(table, lead))
 
 
 def overview(table: PaperTable, lead: str | None) -> str:
     """Return the Markdown of a run's Overview. It ends before the first table or note that MLflow has no room for."""
-    text = f"[Open the full report]({page_links.REPORT_PAGE})"
+    text = f"[Open the full report]({page_links.REPORT_PAGE})"  # first, since MLflow folds all but a few lines away
     if lead:
-        text = f"{formats.markdown_text(shorten(lead, LONGEST_LEAD))}\n\n{text}"
+        text += f"\n\n{formats.markdown_text(shorten(lead, LONGEST_LEAD))}"
     ending = "\n\nThe rest is in the full report."
     for block in _blocks(table, lead):
         if page_links.longest_length(f"{text}\n\n{block}{ending}") > TAG_LENGTH:

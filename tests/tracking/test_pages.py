@@ -18,9 +18,9 @@ def table_of(*sections):
     return SimpleNamespace(caption="Scores", notes=["A note."], sections=lambda: list(sections), records=list)
 
 
-def test_the_overview_opens_with_the_conclusion_and_the_link_and_keeps_cells_apart():
+def test_the_overview_opens_with_the_link_and_the_conclusion_and_keeps_cells_apart():
     text = overview(table_of(Section("Scores", ["row", "mean", "std"], [["a | b", 0.211, 0.022]])), "It *won*.")
-    assert text.startswith(f"It &#42;won&#42;.\n\n[Open the full report]({page_links.REPORT_PAGE})")
+    assert text.startswith(f"[Open the full report]({page_links.REPORT_PAGE})\n\nIt &#42;won&#42;.")
     assert "| a &#124; b&emsp;| 0.211&emsp;| 0.022&emsp;|" in text
 
 
