@@ -85,7 +85,7 @@ class StudyReport:
         run = self.study.run
         appendix = study_appendix(self.study, self._later_jobs(), self._test_mean["seeds"] if self._test_mean else 1)
         figures = self._figures() | appendix.figures()
-        further = [self._every_trial_table(), *appendix.sections(), *appendix.notes]
+        further: list[Block] = [self._every_trial_table(), *appendix.sections(), *appendix.notes]
         run.log_text(appendix.latex(), "appendix.tex")
         log_table(run, self, figures, self.json_keys(), " ".join(self._conclusion()), further)
         run.set_tags({"stopped": self.study.stop_reason, "result": self._one_line()})

@@ -127,7 +127,7 @@ def _user_has_touched(client: MlflowClient, model: LoggedModel) -> bool:
     best = _find(client, model.experiment_id, model.tags[BEST_RUN])
     if not best or model.tags.get(DESCRIPTION) != _description(best):  # without the run there is no telling
         return True
-    return any(model.model_id in version.source for version in client.search_model_versions())
+    return any(model.model_id in (version.source or "") for version in client.search_model_versions())
 
 
 def _name(best: Run) -> str:
