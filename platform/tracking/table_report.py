@@ -12,7 +12,7 @@ from cohlab.platform.tracking.tracker import TAG_LENGTH, Run
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-GAP = "&emsp;"  # MLflow gives a table's cells no padding, and drops any style
+GAP = "&emsp;"  # MLflow gives a table no margin and its cells no padding, and drops any style
 LONGEST_LEAD = 900  # characters; escaped, each may take five
 
 
@@ -61,5 +61,6 @@ def overview(table: PaperTable, lead: str | None) -> str:
 
 def _blocks(table: PaperTable, lead: str | None) -> Iterator[str]:
     for section in table.sections():
-        yield formats.markdown_section(section).replace(" |", f"{GAP}|").rstrip()  # a cell's own bars are escaped
+        spaced = formats.markdown_section(section).replace(" |", f"{GAP}|")  # a cell's own bars are escaped
+        yield f"{spaced.rstrip()}\n\n{GAP}"
     yield from (formats.markdown_text(note) for note in table.notes if note != lead)
