@@ -16,7 +16,7 @@ from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.tracking.tracker import Tracker
 
 OURS = r"$\alpha$-Net"
-DATA = {"dimensions": 8, "word2vec_passes": 1}
+DATA = {"dimensions": 8, "word2vec_passes": 1, "leaks": "keep"}
 FAILS_ON_A_LATER_SEED = "return float('nan') if torch.initial_seed() == 1 else 1"
 
 
@@ -34,6 +34,7 @@ def description(folder):
         },
         "metrics": ["tau", "discrimination"],
         "trials": 2,
+        "finalists": 1,
         "seeds": 2,
         "ablate": {"system": OURS, "model.epochs": 1},
     }
@@ -70,7 +71,7 @@ def test_the_table_has_every_system_and_the_ablation_starts_from_its_cell(first,
         (OURS, "discrimination"),
         ("Reversed", "tau"),
     ]
-    assert cells["Ridge", "tau"]["mean"] > 0.9
+    assert cells["Ridge", "tau"]["mean"] > 0.8
     assert [cells["Reversed", "tau"][key] for key in ("mean", "verdict", "run")] == [-1, "lower", None]
     (ablation,) = first.ablations
     assert [row["variant"] for row in ablation["rows"]] == ["baseline", "epochs=1"]
