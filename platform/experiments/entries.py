@@ -50,7 +50,7 @@ class CorpusEntry:
     def read(cls, file: YamlFile, place: Place, name: str, content: Any, folder: Path) -> Self:
         """Check a corpus's entry. Its paths are relative to `folder`."""
         content = content if isinstance(content, dict) else {"data": content or name}
-        keys = {}
+        keys: dict[str, Any] = {}
         for written_key, value in content.items():
             with file.locating(*place, written_key):
                 key = _long_name(written_key, CORPUS_KEYS, keys, "a corpus")
