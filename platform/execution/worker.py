@@ -42,7 +42,7 @@ def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bo
 
 
 def _train_alone(job: Job, resources: Resources) -> outcomes.Epochs:
-    return outcomes.train_here(job, WorkerGroup(resources.claim()))
+    return outcomes.train_here(job, WorkerGroup(resources.claim(), gpu_share=resources.gpus))
 
 
 def _ray_is_running() -> bool:

@@ -23,7 +23,6 @@ from cohlab.platform.reports.notices import warn
 from cohlab.platform.runtime.plan import DryRunResult, Plan
 from cohlab.platform.runtime.runtime import Runtime
 from cohlab.platform.search.dry_run import add_search
-from cohlab.platform.search.lag import default_lag
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.stored_study import winner_of
 from cohlab.platform.search.study import Study
@@ -46,8 +45,6 @@ class Experiment:
 
         In a reproduction the rows are not the user's to mend, so one that cannot run here only loses its scores.
         """
-        if file.protocol.trials and file.protocol.lag is None:
-            file = replace(file, protocol=replace(file.protocol, lag=default_lag(runtime.resources)))
         self.file = file
         self.runtime = runtime
         self._is_reproduction = is_reproduction
@@ -165,7 +162,19 @@ class Experiment:
             if cell.search:
                 cell.take_winner(studies[cell.search.settings.study])
         self._trained_keys |= {key for study in group.studies for key in _job_keys(study)} - stored_keys
+        self._note_lag(sorted({study.lag for study in group.studies}))
         self._ablate_winners()
+
+    def _note_lag(self, lags: list[int]) -> None:
+        """Put the studies' lag in the file, to be locked. Each keeps the one of the machine that it started on."""
+        self.file = replace(self.file, protocol=replace(self.file.protocol, lag=lags[-1]))
+        if len(lags) > 1:
+            self._warnings += warn(
+                [
+                    f"The searches began on machines of different sizes, with the lags {lags}, so the locked file may "
+                    "choose other winners. Write `lag:` in the file, to search them all alike."
+                ]
+            )
 
     def _ablate_winners(self) -> None:
         """Make the ablations anew, from the configurations that their cells have now."""

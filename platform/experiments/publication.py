@@ -15,7 +15,14 @@ from cohlab.platform.reports.appendix import Appendix, Tuning
 from cohlab.platform.reports.main_table import MainTable
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.reports.paper import Paper
-from cohlab.platform.search.appendix_facts import corpus_size, tuning_of_study, tuning_without_search, versions_of
+from cohlab.platform.search.appendix_facts import (
+    corpus_size,
+    search_jobs,
+    training_hours,
+    tuning_of_study,
+    tuning_without_search,
+    versions_of,
+)
 from cohlab.platform.tracking.table_report import log_report
 from cohlab.platform.training.job import Job
 
@@ -47,17 +54,29 @@ def paper_of(experiment: Experiment) -> Paper:
         tunings=[_tuning(cell) for cell in cells],
         hardware=hardware(),
         versions=versions_of([job for cell in cells for job in cell.series.tested_jobs]),
+        total_hours=training_hours(_all_jobs(experiment)),
     )
     return Paper(experiment.file.title, experiment.main_table(), appendix, experiment.ablation_tables())
 
 
+def _all_jobs(experiment: Experiment) -> list[Job]:
+    """Return the jobs of every search, cell and ablation."""
+    all_series = [cell.series for cell in experiment.trained_cells]
+    all_series += [series for ablation in experiment.ablations for series in ablation.series]
+    jobs = [job for series in all_series for job in (*series.fold_jobs, *series.tested_jobs)]
+    for cell in experiment.trained_cells:
+        if cell.study:
+            jobs += search_jobs(cell.study)
+    return jobs
+
+
 def _tuning(cell: TrainedCell) -> Tuning:
     series = cell.series
-    jobs = [*series.fold_jobs, *series.tested_jobs]
+    jobs = [*series.tested_jobs, *series.fold_jobs]
     if cell.study:
         tuning = tuning_of_study(cell.study, jobs, series.seeds)
     else:
-        tuning = tuning_without_search(series.tested_jobs[0], jobs, series.seeds, cell.runtime.resources)
+        tuning = tuning_without_search(series.tested_jobs[0], jobs, series.seeds)
     return replace(tuning, system=cell.system.name, corpus=cell.corpus_name)
 
 

@@ -71,6 +71,7 @@ class Appendix:
     tunings: list[Tuning]
     hardware: list[str]  # a line for each kind of machine
     versions: dict[str, str]
+    total_hours: tuple[float | None, float | None] | None = None  # core and GPU hours of all that an experiment trained
 
     @property
     def caption(self) -> str:
@@ -179,11 +180,10 @@ class Appendix:
         rows: list[list[Any]] = []
         for tuning in self.tunings:
             model = without_folders([tuning.model])[tuning.model]
-            hours = [_hours([tuning.core_hours]), _hours([tuning.gpu_hours])]
+            hours = [_hours(tuning.core_hours), _hours(tuning.gpu_hours)]
             rows.append([Label(tuning.system), tuning.corpus, model, tuning.parameters, tuning.seeds or None, *hours])
-        if len(rows) > 1:
-            core_hours = _hours([tuning.core_hours for tuning in self.tunings])
-            rows.append(["Total", "", "", "", "", core_hours, _hours([tuning.gpu_hours for tuning in self.tunings])])
+        if self.total_hours:
+            rows.append(["Total, with any ablation", "", "", "", "", *map(_hours, self.total_hours)])
         header = ["System", "Corpus", "Model", "Parameters", "Seeds", "Core hours", "GPU hours"]
         return Section(self._caption("Size and training cost"), header, rows, text_columns=3)
 
@@ -202,12 +202,9 @@ def _shown_range(described: str) -> str:
     return ", ".join(shown[choice] for choice in choices)
 
 
-def _hours(parts: list[float | None]) -> str | None:
-    """Format the sum of the hours that are known."""
-    known = [hours for hours in parts if hours is not None]
-    if not known:
+def _hours(hours: float | None) -> str | None:
+    if hours is None:
         return None
-    total = sum(known)
-    if total == 0:
+    if hours == 0:
         return "0"
-    return "<0.001" if total < 0.001 else f"{total:,.3f}"
+    return "<0.001" if hours < 0.001 else f"{hours:,.3f}"

@@ -78,7 +78,10 @@ class MainTable:
                 pieces.append(" (one run where there is no sd)")
         pieces.append(". Bold: best." if len(self.systems) > 1 else ".")
         if any(cell.ci and cell.verdict != "baseline" for cell in self.cells):
-            pieces += [" †: differs from ", self._reference, " (p < 0.05, Bonferroni-corrected)."]
+            pieces += [" †: differs from ", self._reference, " (p < 0.05, Bonferroni-corrected)"]
+            if any(cell.verdict == "negligible" for cell in self.cells):
+                pieces.append(f", unless surely by under {self.within:g}")
+            pieces.append(".")
         return joined(*pieces)
 
     @property

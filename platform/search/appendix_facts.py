@@ -12,8 +12,8 @@ from cohlab.models.errors import UserError
 from cohlab.platform.config.grammar import Choice, format_value
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.execution.hardware import hardware
-from cohlab.platform.execution.resources import Resources
 from cohlab.platform.reports.appendix import Appendix, CorpusSize, Tuning
+from cohlab.platform.search.sampler import RANDOM_TRIALS
 from cohlab.platform.search.space import Dimension
 from cohlab.platform.search.study import Study
 from cohlab.platform.search.trials import is_exhaustive
@@ -35,23 +35,25 @@ def tuning_of_study(study: Study, later_jobs: Sequence[Job], seeds: int) -> Tuni
     """Describe a study that has a winner. `seeds` is the number behind its reported score.
 
     The hours count its trials and finalists, and the `later_jobs`, which were trained once the winner was chosen.
+    The first of those was tested. After a cross-validation its epochs are those that the folds chose.
     """
     search, trials = study.search, study.trials
-    jobs = [*_search_jobs(study), *later_jobs]
+    jobs = [*search_jobs(study), *later_jobs]
+    tested = later_jobs[0].config.values()
     return replace(
-        tuning_without_search(study.winner, jobs, seeds, study.resources),
+        tuning_without_search(study.winner, jobs, seeds),
         ranges={field: _range(dimension) for field, dimension in search.space.dimensions.items()},
-        chosen=_changed_fields(study.winner) | study.ranked[0].params,
+        chosen=_changed_fields(later_jobs[0]) | {field: tested[field] for field in study.ranked[0].params},
         scores=[search.goal.score(trial) for trial in trials if trial.state == "complete"],
         pruned_scores=[trial.curve[max(trial.curve)] for trial in trials if trial.state == "pruned" and trial.curve],
         failed=study.history.counts()["failed"],
-        sampler="grid" if is_exhaustive(search.space, search.settings) else search.settings.sampler,
+        sampler=_sampler(study),
     )
 
 
-def tuning_without_search(job: Job, trained_jobs: Sequence[Job], seeds: int, resources: Resources) -> Tuning:
+def tuning_without_search(job: Job, trained_jobs: Sequence[Job], seeds: int) -> Tuning:
     """Describe a job whose settings were taken as given. The hours are those of the epochs of `trained_jobs`."""
-    worker_hours = _worker_seconds(trained_jobs) / SECONDS_PER_HOUR
+    core_hours, gpu_hours = training_hours(trained_jobs)
     held_out = "folds" if job.folds else "dev"
     return Tuning(
         system=model_name(job),
@@ -61,8 +63,8 @@ def tuning_without_search(job: Job, trained_jobs: Sequence[Job], seeds: int, res
         chosen=_changed_fields(job),
         seeds=seeds,
         parameters=round(costs.measure(job, "parameters", torch.device("cpu"))),
-        core_hours=worker_hours * resources.cpus,
-        gpu_hours=worker_hours * resources.gpus,
+        core_hours=core_hours,
+        gpu_hours=gpu_hours,
     )
 
 
@@ -86,7 +88,7 @@ def versions_of(jobs: Iterable[Job]) -> dict[str, str]:
     return {package: ", ".join(dict.fromkeys(versions)) for package, versions in seen.items()}
 
 
-def _search_jobs(study: Study) -> list[Job]:
+def search_jobs(study: Study) -> list[Job]:
     """Return the jobs of a study's trials and finalists."""
     search = study.search
     jobs = []
@@ -98,15 +100,31 @@ def _search_jobs(study: Study) -> list[Job]:
     return jobs
 
 
-def _worker_seconds(jobs: Sequence[Job]) -> float:
-    """Add up the time of the jobs' epochs, and of their bases'. A training that several jobs share counts once."""
+def training_hours(jobs: Sequence[Job]) -> tuple[float | None, float | None]:
+    """Return the core hours and GPU hours of the jobs' epochs and their bases', by what each epoch had when it ran.
+
+    A training that several jobs share counts once. The hours are None if an epoch did not record what it had.
+    """
     bases = [job.base for job in jobs if job.base]
-    trainings = {job.key: job for job in [*jobs, *bases]}
-    seconds = 0.0
-    for job in trainings.values():
+    core_hours = gpu_hours = 0.0
+    for job in {job.key: job for job in [*jobs, *bases]}.values():
         with suppress(Damaged):  # the record of a beaten trial is not worth failing a finished study for
-            seconds += job.workers * sum(epoch.seconds for epoch in outcomes.history(job))
-    return seconds
+            for epoch in outcomes.history(job):
+                if epoch.cores is None or epoch.gpus is None:
+                    return None, None
+                core_hours += epoch.cores * epoch.seconds / SECONDS_PER_HOUR
+                gpu_hours += epoch.gpus * epoch.seconds / SECONDS_PER_HOUR
+    return core_hours, gpu_hours
+
+
+def _sampler(study: Study) -> str:
+    """Return how the trials were really chosen. TPE draws at random until it has enough results to go by."""
+    search = study.search
+    if is_exhaustive(search.space, search.settings):
+        return "grid"
+    if study.trials[-1].number < RANDOM_TRIALS + study.lag:
+        return "random"
+    return search.settings.sampler
 
 
 def _changed_fields(job: Job) -> dict[str, Any]:

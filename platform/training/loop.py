@@ -21,6 +21,8 @@ class Epoch:
     best: float  # that of the epoch whose weights are kept
     best_number: int  # 0 if no epoch has beaten the weights that a fine-tuning started from
     seconds: float
+    cores: int | None = None  # that the job had in these seconds; None if that was not recorded
+    gpus: float | None = None
 
     def is_last(self, epochs: int, patience: int) -> bool:
         """Return whether a training of at most `epochs` ends here. With a `patience` of 0 it never stops early."""
@@ -66,6 +68,7 @@ class Loop:
         results = self._validate()
         self._pick(results, number)
         seconds = perf_counter() - start
+        workers = self.learners[0].workers
         return Epoch(
             number=number,
             loss=sum(known_losses) / len(known_losses) if known_losses else None,
@@ -73,6 +76,8 @@ class Loop:
             best=self.picks["all"]["score"],
             best_number=self.picks["all"]["number"],
             seconds=seconds,
+            cores=workers.cores,
+            gpus=workers.gpus,
         )
 
     def _validate(self) -> Results:

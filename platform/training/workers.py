@@ -16,6 +16,17 @@ class WorkerGroup:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
     count: int = 1
+    gpu_share: float = 1  # of its GPU, if `device` is one
+
+    @property
+    def cores(self) -> int:
+        """The cores that the workers have in all."""
+        return self.count * torch.get_num_threads()
+
+    @property
+    def gpus(self) -> float:
+        """The GPUs that the workers have in all."""
+        return self.count * self.gpu_share if self.device.type == "cuda" else 0
 
     def wrap(self, model: nn.Module) -> nn.Module:
         """Return the model, wrapped so that the workers' gradients are averaged."""

@@ -13,6 +13,7 @@ import cohlab
 from cohlab.platform.config.yaml_files import dump_yaml
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.stored_corpus import prepared_records
+from cohlab.platform.experiments.experiment_file import ExperimentFile
 from cohlab.platform.tracking.tracker import Tracker
 
 OURS = r"$\alpha$-Net"
@@ -89,6 +90,29 @@ def test_a_cells_run_is_the_model_of_a_seed_that_chose_nothing(first):
     for metric in ("tau", "discrimination"):
         assert scores[metric] == pytest.approx(cells[OURS, metric]["seeds"][0])
     assert Tracker().client.get_run(run).data.params["seed"] == "3"
+
+
+def test_a_cells_run_is_exported_and_fine_tuned(first, folder, tmp_path):
+    cell = cells_of(first)[OURS, "tau"]
+    exported = cohlab.export(cell["run"], tmp_path / "model")
+    untouched = cohlab.train(init=exported, data=folder / "toy.jsonl", data_options=DATA, epochs=0)
+    assert untouched.test["tau"] == pytest.approx(cell["seeds"][0])
+
+
+def test_a_further_system_trains_nothing_else(first, folder, tmp_path):
+    content = description(folder)
+    content["systems"]["Fixed"] = {"model": "linear", "space": "none", "model.penalty": 7}
+    assert cohlab.experiment(content, out=tmp_path, dry_run=True).trainings == content["seeds"]
+
+
+def test_the_locked_file_has_the_lag_and_the_appendix_says_how_trials_were_chosen(first):
+    assert "lag: 4" in Path(first.path, "locked.yaml").read_text()
+    assert "TPE" not in Path(first.path, "appendix.md").read_text()  # two trials are too few for it
+
+
+def test_the_example_can_be_read():
+    example = ExperimentFile.read(str(Path(__file__).parents[2] / "examples" / "paper.yaml"))
+    assert (len(example.systems), len(example.corpora), len(example.metrics)) == (3, 2, 3)
 
 
 def test_a_further_seed_trains_nothing_else(first, folder, tmp_path):

@@ -96,7 +96,8 @@ def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(release
     (result,) = released.printed(*dict.fromkeys(words))
     assert result["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     epochs = json.loads(history.read_text())
-    assert (len(epochs), epochs[0]) == (60, first_epochs[0])  # with its seconds, so it was not trained again
+    assert len(epochs) == 60
+    assert epochs[0].items() >= first_epochs[0].items()  # with its seconds, so it was not trained again
     after, resumed = work(released.path), checkpoint.parent.relative_to(released.path)
     assert {path.parent for path in before.keys() | after.keys() if before.get(path) != after.get(path)} == {resumed}
 

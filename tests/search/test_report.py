@@ -69,11 +69,11 @@ def test_the_plots_mark_the_winner_and_name_the_front():
 def test_jobs_that_differ_in_decoding_have_one_curve_and_cost_one_training(toy_corpus):
     default = toy.job("pairwise", toy_corpus, encoder="cbow", epochs=2)
     greedy = replace(default, config=replace(default.config, beam_width=1))
-    epochs = toy.complete(default, Resources(), ["dev"]).history
+    epochs = toy.complete(default, Resources(cpus=2), ["dev"]).history
     ((name, scores),) = learning_curves(greedy, default).items()
     assert name == "the training that winner and default share, scored with the model's standard decoding"
     assert scores == [epoch.score for epoch in epochs]
 
-    tuning = tuning_without_search(greedy, [greedy, default], 1, Resources(cpus=2))
+    tuning = tuning_without_search(greedy, [greedy, default], 1)
     assert tuning.core_hours == pytest.approx(2 * sum(epoch.seconds for epoch in epochs) / 3600)
     assert (tuning.gpu_hours, tuning.chosen["beam_width"]) == (0, 1)
