@@ -202,11 +202,12 @@ def reader_of(filled, area):
 @pytest.mark.parametrize("area", ["corpora", "tokenized", "runs", "artifacts"])
 def test_a_damaged_file_gives_the_same_result_or_is_named(filled, area, harm, tmp_path):
     words, keys, expected = reader_of(filled, area)
-    listed = filled.listed()
+    filled.listed()  # which upgrades the copy's paths
     files = one_file_of_each_kind(filled, area)
     assert len(files) >= 4
     whole = shutil.copytree(filled.path / area, tmp_path / "whole")
     for path in files:
+        listed = filled.listed()
         harm(path)
         assert filled.listed().keys() >= listed.keys(), path
         status, out, err = filled.cli(*words, "format=json")
