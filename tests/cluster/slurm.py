@@ -51,13 +51,13 @@ PartitionName=all Nodes=ALL Default=YES
 """
 
 MODEL = """
-import pathlib, time
+import os, time
 from cohlab.models.cbow import CbowRegressor
 
 class Paced(CbowRegressor):
     def loss(self, *arguments):  # all but stands still after a checkpoint, until the test lets it go
-        work = pathlib.Path({work!r})
-        if not (work / "go").exists() and list(work.glob("shared/runs/*/checkpoint.pt")):
+        # A shell looks, since the files that a model opens itself are part of its job, and stay as it found them.
+        if os.system("cd {work} && test ! -e go && ls shared/runs/*/checkpoint.pt >/dev/null 2>&1") == 0:
             time.sleep(10)
         return super().loss(*arguments)
 """
