@@ -189,7 +189,8 @@ def search(site):
     with step("the search trains on both nodes"):
         site.while_it_lasts(job, lambda: list(site.work.glob("shared/runs/*/checkpoint.pt")), "a checkpoint")
         site.while_it_lasts(job, lambda: all(each.runs("ray::TrialActor") for each in site.nodes.values()), "trials")
-        output(f"scontrol update JobId={job} TimeLimit=2")
+        minutes_so_far = int(site.field(job, "RunTime").split(":")[1])
+        output(f"scontrol update JobId={job} TimeLimit={minutes_so_far + 2}")  # so the warning is due at once
     with step("only the head has SQLite open, and another machine is refused"):
         opened = {name: str([each["open_files"] for each in site.processes(name)]) for name in NODES}
         assert ("mlflow.db" in opened["one"], ".db'" in opened["two"]) == (True, False), opened
