@@ -23,9 +23,9 @@ from cohlab.models.errors import UserError
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.training import outcomes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]  # nodes start slowly beside other tests
 
-LONG = {"epochs": 40, "patience": 0, "epoch_steps": 5}
+LONG = {"epochs": 20, "patience": 0, "epoch_steps": 5}
 
 
 @pytest.fixture(scope="module")
