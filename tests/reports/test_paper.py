@@ -64,7 +64,9 @@ def appendix(systems=SYSTEMS, corpora=("NIPS", "Mine")):
         for corpus in corpora
     ]
     sizes = [CorpusSize(name, {"train": 2448, "dev": 409, "test": 402}, 20_000, 9000) for name in corpora]
-    return Appendix(sizes, tunings, ["2 cores of a CPU, 8 GB"], {"python": "3.11.2", "torch": "2.6.0+cpu"})
+    return Appendix(
+        sizes, tunings, ["2 cores of a CPU, 8 GB"], {"python": "3.11.2", "torch": "2.6.0+cpu"}, total_hours=(2, 0)
+    )
 
 
 def test_the_best_is_bold_and_a_difference_has_a_dagger():

@@ -190,7 +190,7 @@ def reader_of(filled, area):
     if area == "corpora":
         return train["words"], ["dev", "test"], train["result"]
     if area == "tokenized":
-        return [*prepare["words"], "data.min_count=1"], ["documents", "sentences", "lengths"], prepare["result"]
+        return prepare["words"], ["fingerprint", "documents", "sentences", "lengths"], prepare["result"]
     if area == "runs":
         return train["words"], ["dev", "test", "test_report"], train["result"]
     report = train["result"]["test_report"]
@@ -207,6 +207,8 @@ def test_a_damaged_file_gives_the_same_result_or_is_named(filled, area, harm, tm
     assert len(files) >= 4
     whole = shutil.copytree(filled.path / area, tmp_path / "whole")
     for path in files:
+        if area == "tokenized":  # tokens are read only to make a corpus
+            filled.printed("stored", "remove=corpora/*")
         listed = filled.listed()
         harm(path)
         assert filled.listed().keys() >= listed.keys(), path
@@ -216,7 +218,7 @@ def test_a_damaged_file_gives_the_same_result_or_is_named(filled, area, harm, tm
         else:  # only a saved model cannot be made again unasked
             assert (area, status, str(path) in err) == ("artifacts", 2, True), err
         if left := damaged(filled):
-            filled.printed("stored", f"remove=studies/*,{','.join(left)}", "force=true")
+            filled.printed("stored", f"remove={','.join(left)}")
             assert not damaged(filled), path
         shutil.rmtree(filled.path / area)
         shutil.copytree(whole, filled.path / area)
