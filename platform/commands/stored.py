@@ -12,6 +12,7 @@ from cohlab.models.errors import UserError
 from cohlab.platform.config.command_settings import StoredSettings
 from cohlab.platform.config.requests import Request
 from cohlab.platform.housekeeping.stored_items import Item, size_of, stored_items
+from cohlab.platform.reports.labels import first_names
 from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block, Section
 from cohlab.platform.store.databases import MLFLOW_DATABASE
@@ -125,5 +126,4 @@ def _total_size(items: list[Item]) -> int:
 
 
 def _first_few(users: list[str]) -> str:
-    more = f" and {len(users) - 2} more" if len(users) > 2 else ""
-    return ", ".join(users[:2]) + more
+    return first_names(users, shown=2)

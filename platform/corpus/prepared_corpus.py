@@ -103,3 +103,8 @@ class Corpus:
 def map_table(path: Path) -> pa.Table:
     """Return the table in an Arrow file, memory-mapped."""
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def map_batch(path: Path, number: int) -> pa.RecordBatch:
+    """Return one batch of an Arrow file. It is mapped anew, so that pages read earlier no longer count as memory."""
+    return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(number)

@@ -43,6 +43,15 @@ def estimate(seeds: Sequence[Results], metric: str, weights: NDArray[np.float64]
     return Estimate.of(numerators * weights, denominators * weights, SCALES[metric], seeds[0].groups())
 
 
+def paired_difference(system: Sequence[Results], baseline: Sequence[Results], metric: str) -> Estimate:
+    """Return `system` minus `baseline`, paired by seed and document. A single result meets each seed of the other."""
+    system_numerators = [results.ratio(metric)[0] for results in system]
+    baseline_numerators = [results.ratio(metric)[0] for results in baseline]
+    differences = np.subtract(system_numerators, baseline_numerators)
+    _, denominators = baseline[0].ratio(metric)
+    return Estimate.of(differences, denominators, SCALES[metric].of_contrast([1, -1]), baseline[0].groups())
+
+
 def intervals(results: Results) -> dict[str, list[float]]:
     """Return each metric's 95% interval. Its units are documents or their groups, never pairs or sentences."""
     return {metric: estimate([results], metric).interval() for metric in results.available}

@@ -91,8 +91,7 @@ def _measure(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
     fixed_seconds = building_seconds + evaluation_per_document * evaluated_count
     if job.workers > 1:
         fixed_seconds += TRAINER_SECONDS
-    patience = job.config.patience if isinstance(job.config, GradientConfig) else 0
-    fewest_epochs = min(job.epochs, patience + 1) if patience else job.epochs
+    fewest_epochs = min(job.epochs, job.patience + 1) if job.patience else job.epochs
     return Cost(epoch_seconds, fixed_seconds, job.epochs, fewest_epochs)
 
 

@@ -9,7 +9,7 @@ from cohlab.platform.corpus import pipeline
 from cohlab.platform.corpus.pipeline import Prepared
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages.cluster import Capacity
+from cohlab.platform.corpus.stages.cluster import StageCapacity
 from cohlab.platform.execution import machine
 from cohlab.platform.execution.session import ray_session
 
@@ -32,14 +32,14 @@ class RayCluster:
     def session(self) -> AbstractContextManager[None]:
         return ray_session()
 
-    def driver_capacity(self) -> Capacity | None:
+    def driver_capacity(self) -> StageCapacity | None:
         from cohlab.platform.execution import nodes
 
         if not machine.on_cluster():
             return None
-        return Capacity(machine.cores(), 0, nodes.only_on(nodes.this_node()))
+        return StageCapacity(machine.cores(), 0, nodes.only_on(nodes.this_node()))
 
-    def capacity(self, folder: Path | None, use_gpus: bool) -> Capacity:
+    def capacity(self, folder: Path | None, use_gpus: bool) -> StageCapacity:
         from cohlab.platform.execution import nodes
 
         usable = nodes.running_by_id()
@@ -53,7 +53,7 @@ class RayCluster:
             gpus = _total("GPU", nodes.largest())
             if gpus:
                 log.info("Waiting for the autoscaler to start a node with a GPU")
-        return Capacity(_total("CPU", usable.values()), gpus, placement)
+        return StageCapacity(_total("CPU", usable.values()), gpus, placement)
 
 
 def _total(resource: str, node_resources: Iterable[Mapping[str, float]]) -> int:

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
-import numpy as np
-
-from cohlab.platform.evaluation.metrics import SCALES, Results
+from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.report import paired_difference
 from cohlab.platform.reports import main_table
-from cohlab.platform.stats.intervals import Estimate
 from cohlab.platform.stats.verdicts import judge_one
 
 NOT_COMPARED = "not compared: the baseline has no score"
@@ -48,9 +46,9 @@ def column(
             cell = replace(cell, verdict=NOT_COMPARED)
         else:
             of_methods = not (system.is_one_model or baseline.is_one_model)
-            finding = judge_one(_difference(system.seeds, baseline.seeds, metric), within, comparisons, of_methods)
-            delta = finding.difference.value
-            cell = replace(cell, delta=delta, ci=finding.interval, p=finding.p, verdict=finding.verdict)
+            difference = paired_difference(system.seeds, baseline.seeds, metric)
+            finding = judge_one(difference, within, comparisons, of_methods)
+            cell = replace(cell, delta=difference.value, ci=finding.interval, p=finding.p, verdict=finding.verdict)
         cells.append(cell)
     return cells
 
@@ -67,12 +65,3 @@ def _scores(system: SystemResults, corpus: str, metric: str) -> main_table.Cell:
         run=system.run,
         published=system.published.get(metric),
     )
-
-
-def _difference(system: Sequence[Results], baseline: Sequence[Results], metric: str) -> Estimate:
-    """Pair the two sides by seed and document. A side with a single result meets each seed of the other."""
-    system_numerators = [results.ratio(metric)[0] for results in system]
-    baseline_numerators = [results.ratio(metric)[0] for results in baseline]
-    differences = np.subtract(system_numerators, baseline_numerators)
-    _, denominators = baseline[0].ratio(metric)
-    return Estimate.of(differences, denominators, SCALES[metric].of_contrast([1, -1]), baseline[0].groups())

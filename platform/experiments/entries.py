@@ -54,7 +54,7 @@ class CorpusEntry:
         for written_key, value in content.items():
             with file.locating(*place, written_key):
                 key = _long_name(written_key, CORPUS_KEYS, keys, "a corpus")
-                keys[key] = _located(key, _text(written_key, value), folder)
+                keys[key] = _located(key, single_value(written_key, value), folder)
                 if key != "fingerprint":
                     TUNE_KEYS.request({key: keys[key]})
         if "data.source" not in keys:
@@ -98,7 +98,7 @@ class System:
             for corpus, path in paths.items():
                 with file.locating(*place, "predictions", corpus):
                     _check_corpus_name(corpus, corpora)
-                    prediction_files[corpus] = Path(_absolute(_text(corpus, path), folder))
+                    prediction_files[corpus] = Path(_absolute(single_value(corpus, path), folder))
                     predictions[corpus] = Predictions.read(prediction_files[corpus])
         elif not keys.keys() & {"model", "init"}:
             raise file.error(place, f"The system '{name}' needs `model`, `init` or `predictions`.")
@@ -157,6 +157,13 @@ def names_in(key: str, value: Any) -> list[str]:
     return names
 
 
+def single_value(key: str, value: Any) -> str:
+    """Return a key's value as it is written. Raise a `UserError` if it is empty, a list or a mapping."""
+    if not isinstance(value, str) or not value:
+        raise UserError(f"{key} needs a single value.")
+    return value
+
+
 def _fingerprint(model: str | None, predictions: Mapping[str, Predictions]) -> str | None:
     if predictions:
         return digest({corpus: of_corpus.fingerprint for corpus, of_corpus in predictions.items()})
@@ -183,7 +190,7 @@ def _training_value(key: str, value: Any, folder: Path) -> Any:
         return json.dumps(value, ensure_ascii=False) if value else "none"
     if key.startswith("model.") and not isinstance(value, str):
         return entry(key, value)
-    return _located(key, _text(key, value), folder)
+    return _located(key, single_value(key, value), folder)
 
 
 def _check_training_key(key: str, value: Any, model: str | None) -> None:
@@ -219,11 +226,11 @@ def _ablation_value(key: str, value: Any, folder: Path) -> Any:
         return ",".join(names_in(key, value))
     if key == "variants":
         is_written_out = isinstance(value, dict)
-        return json.dumps(value, ensure_ascii=False) if is_written_out else _absolute(_text(key, value), folder)
+        return json.dumps(value, ensure_ascii=False) if is_written_out else _absolute(single_value(key, value), folder)
     if key.startswith("model."):  # a single value is a level too: the baseline is always the winner
         levels = entry(key, value)
         return levels if isinstance(levels, Sweep) else Choice((levels,))
-    return _text(key, value)
+    return single_value(key, value)
 
 
 def _long_name(written_key: str, allowed: Collection[str], given: Collection[str], of_what: str) -> str:
@@ -244,14 +251,8 @@ def _long_name(written_key: str, allowed: Collection[str], given: Collection[str
     raise unknown(f"key of {of_what}", written_key, (SHORT_NAMES.get(name, name) for name in allowed))
 
 
-def _text(key: str, value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise UserError(f"{key} needs a single value.")
-    return value
-
-
 def _true_or_false(key: str, value: Any) -> bool:
-    if _text(key, value).lower() not in ("true", "false"):
+    if single_value(key, value).lower() not in ("true", "false"):
         raise UserError(f"{key} must be true or false; got {value!r}.")
     return value.lower() == "true"
 

@@ -11,7 +11,7 @@ from cohlab.platform.config.experiment_settings import ExperimentSettings, Proto
 from cohlab.platform.config.requests import Keys
 from cohlab.platform.config.yaml_files import YamlFile, read_yaml
 from cohlab.platform.evaluation.metrics import METRICS
-from cohlab.platform.experiments.entries import AblationEntry, CorpusEntry, Place, System, names_in
+from cohlab.platform.experiments.entries import AblationEntry, CorpusEntry, Place, System, names_in, single_value
 
 DEFAULT_METRICS = ["tau", "pmr", "position_accuracy"]
 # `versions` is written by locked_file.py, and `reproduce` is read by published_paper.py.
@@ -91,9 +91,7 @@ def _protocol(file: YamlFile) -> Protocol:
                 raise UserError(f"{key} is a key of the command. Give it there, as {key}=VALUE.")
             if key not in Protocol.options():
                 raise unknown("key", key, [*SECTIONS, *Protocol.options()])
-            if not isinstance(value, str) or not value:
-                raise UserError(f"{key} needs a single value.")
-            Keys(Protocol).request({key: value})
+            Keys(Protocol).request({key: single_value(key, value)})
     return Keys(Protocol).request(values).settings
 
 

@@ -129,6 +129,5 @@ def _written_value(key: str, value: Any, folder: Path) -> Any:
     path = parse_value(key, value, None) if key.startswith("model.") else value
     if isinstance(path, str) and os.path.isabs(path):
         relative = os.path.relpath(path, folder)
-
         return relative if "/" in relative else f"./{relative}"  # so that it is not read as a name
     return without_credentials(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import estimate, stratum_weights
-from cohlab.platform.reports.tables import Section
+from cohlab.platform.reports.tables import Section, number_or_blank, score_interval
 from cohlab.platform.stats.intervals import ALPHA
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 from cohlab.platform.stats.verdicts import judge_one, shown_interval
@@ -127,16 +127,11 @@ class ReproductionTable:
 
 
 def _cells(row: ReproducedRow, metric: str, weighted: bool, within: float) -> list[str]:
-    def shown(value: float | None, spec: str = ".3f") -> str:
-        return "" if value is None else format(value, spec)
-
-    def interval(ci: list[float] | None) -> str:
-        return f"[{ci[0]:.3f}, {ci[1]:.3f}]" if ci else ""
-
     score = row.metrics[metric]
-    cells = [f"{row.model} *" if row.note else row.model, row.label or "", str(row.seeds), shown(score.published)]
-    cells += ["no result" if row.error else shown(score.ours), interval(score.ci)]
+    cells = [f"{row.model} *" if row.note else row.model, row.label or "", str(row.seeds)]
+    cells += [number_or_blank(score.published), "no result" if row.error else number_or_blank(score.ours)]
+    cells.append(score_interval(score.ci) if score.ci else "")
     if weighted:
-        cells += [shown(score.weighted), interval(score.weighted_ci)]
+        cells += [number_or_blank(score.weighted), score_interval(score.weighted_ci) if score.weighted_ci else ""]
     difference_ci = shown_interval(score.difference_ci, within) if score.difference_ci else ""
-    return [*cells, shown(score.difference, "+z.3f"), difference_ci, score.verdict or ""]
+    return [*cells, number_or_blank(score.difference, "+z.3f"), difference_ci, score.verdict or ""]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cohlab.platform.reports.labels import Label, first_names, joined
-from cohlab.platform.reports.tables import Section
+from cohlab.platform.reports.tables import Section, number_or_blank
 from cohlab.platform.stats.verdicts import OF_METHODS, OF_SCORES, OPEN, shown_interval
 
 Stopped = Literal["settled", "documents", "max_seeds", "time"]
@@ -33,23 +33,19 @@ class AblationRow:
 
     def cells(self, within: float, comparisons: int) -> dict[str, str]:
         """Return the row as text, by column. With several `comparisons` the headers name the correction."""
-
-        def shown(value: float | None, spec: str) -> str:
-            return "" if value is None else format(value, spec)
-
         correction = " (Bonferroni)" if comparisons > 1 else ""
         difference = {
-            "delta": shown(self.delta, "+z.3f"),
+            "delta": number_or_blank(self.delta, "+z.3f"),
             f"95% interval{correction}": shown_interval(self.ci, within) if self.ci else "",
-            f"p{correction}": "<0.001" if self.p is not None and self.p < 0.001 else shown(self.p, ".3f"),
+            f"p{correction}": "<0.001" if self.p is not None and self.p < 0.001 else number_or_blank(self.p),
         }
         return {
-            "mean": shown(self.mean, ".3f"),
-            "std": shown(self.std, ".3f"),
-            "seeds": shown(self.seeds_used, "d"),
+            "mean": number_or_blank(self.mean),
+            "std": number_or_blank(self.std),
+            "seeds": number_or_blank(self.seeds_used, "d"),
             **(dict.fromkeys(difference, "") if self.verdict == "baseline" else difference),
             "verdict": self.verdict,
-            "MDE": shown(self.detectable, ".3f"),
+            "MDE": number_or_blank(self.detectable),
         }
 
 

@@ -80,9 +80,9 @@ def without_folders(names: Iterable[str]) -> dict[str, str]:
     return shown
 
 
-def first_names(names: Sequence[str]) -> str:
+def first_names(names: Sequence[str], shown: int = NAMES_SHOWN) -> str:
     """List the first few names, and count the rest."""
-    listed = ", ".join(names[:NAMES_SHOWN])
-    if len(names) > NAMES_SHOWN:
-        return f"{listed} and {len(names) - NAMES_SHOWN} more"
+    listed = ", ".join(names[:shown])
+    if len(names) > shown:
+        return f"{listed} and {len(names) - shown} more"
     return listed

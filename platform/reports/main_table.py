@@ -8,7 +8,7 @@ from cohlab.platform.reports.labels import Label, first_names, joined
 from cohlab.platform.reports.metric_words import heading, in_words
 from cohlab.platform.reports.tables import Score, Section
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
-from cohlab.platform.stats.verdicts import OF_METHODS, OF_SCORES, shown_interval
+from cohlab.platform.stats.verdicts import NEGLIGIBLE, OF_METHODS, OF_SCORES, shown_interval
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class MainTable:
         pieces.append(". Bold: best." if len(self.systems) > 1 else ".")
         if any(cell.ci and cell.verdict != "baseline" for cell in self.cells):
             pieces += [" †: differs from ", self._reference, " (p < 0.05, Bonferroni-corrected)"]
-            if any(cell.verdict == "negligible" for cell in self.cells):
+            if any(cell.verdict == NEGLIGIBLE for cell in self.cells):
                 pieces.append(f", unless surely by under {self.within:g}")
             pieces.append(".")
         return joined(*pieces)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cohlab.platform.corpus.vectors.encoders import downloaded
 from cohlab.platform.reports import formats
-from cohlab.platform.reports.tables import Section
+from cohlab.platform.reports.tables import Section, score_interval
 
 OPENING = "# Model card\n\nA cohlab model that orders sentences and scores coherence. config.yaml has its settings."
 USAGE = """```
@@ -35,10 +35,7 @@ class _Card:
         facts += [[name, str(self.config[name])] for name in ("metric", "seed", "run")]
         facts += [["ensemble of", self.config.get("ensemble")], ["fine-tuned from", self.config.get("init")]]
         facts += [[name, self.config["versions"].get(name)] for name in ("cohlab", "commit", "torch")]
-        scores = [
-            [name, value, "[{:.3f}, {:.3f}]".format(*test["intervals"][name])]
-            for name, value in test["metrics"].items()
-        ]
+        scores = [[name, value, score_interval(test["intervals"][name])] for name, value in test["metrics"].items()]
         tables = [
             Section(self.caption, ["fact", "value"], [[name, value] for name, value in facts if value is not None]),
             Section(f"Scores on {test['documents']:,} test documents", ["metric", "score", "95% interval"], scores),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cohlab.platform.reports.tables import Section
+from cohlab.platform.reports.tables import Section, score_interval
 
 LONGEST_SHOWN = 12
 COEFFICIENTS = {"spearman": "ci", "kendall": "kendall_ci"}  # and the keys of their intervals
@@ -13,7 +13,7 @@ def scores(split: str, report: dict[str, Any], dev: dict[str, float] | None = No
     """Return each metric with its interval, from an `evaluation.report.report`, and the `dev` scores beside it."""
     columns: dict[str, Any] = {dev_name: dev} if dev else {}
     columns[split] = report["metrics"]
-    columns["95% interval"] = {name: f"[{low:.3f}, {high:.3f}]" for name, (low, high) in report["intervals"].items()}
+    columns["95% interval"] = {name: score_interval(interval) for name, interval in report["intervals"].items()}
     if report["weighted"]:
         columns["at the paper's lengths"] = report["weighted"]
     rows = [[metric, *(column[metric] for column in columns.values())] for metric in report["metrics"]]
@@ -39,7 +39,7 @@ def agreement(correlation: dict[str, Any]) -> Section:
 
     def cells(measure: dict[str, Any]) -> Iterator[Any]:
         for name, interval in COEFFICIENTS.items():
-            yield from (measure[name], "[{:.3f}, {:.3f}]".format(*measure[interval]))
+            yield from (measure[name], score_interval(measure[interval]))
 
     caption = f"Correlation with {correlation['rating']} on {correlation['documents']:,} documents"
     if correlation["group"]:
@@ -60,7 +60,7 @@ def agreement_records(split: str, correlation: dict[str, Any]) -> list[dict[str,
 
 def harder(rows: list[dict[str, Any]]) -> Section:
     """Return the accuracy on each of the harder tests of discrimination."""
-    shown = [row | {"interval": row["interval"] and "[{:.3f}, {:.3f}]".format(*row["interval"])} for row in rows]
+    shown = [row | {"interval": row["interval"] and score_interval(row["interval"])} for row in rows]
     header = ["test", "accuracy", "95% interval", "documents", "pairs", "too short"]
     return Section("Harder tests of discrimination", header, [list(row.values()) for row in shown])
 

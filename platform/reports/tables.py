@@ -82,6 +82,17 @@ def cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
+def number_or_blank(value: float | None, spec: str = ".3f") -> str:
+    """Format a number that a row may lack."""
+    return "" if value is None else format(value, spec)
+
+
+def score_interval(interval: Sequence[float]) -> str:
+    """Format the interval of a score. That of a difference needs `stats.verdicts.shown_interval`."""
+    low, high = interval
+    return f"[{low:.3f}, {high:.3f}]"
+
+
 def short(value: Any) -> str:
     """Format a setting or a cost, which may be of any size, in about three significant digits."""
     if not isinstance(value, float):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -13,6 +12,7 @@ from cohlab.platform.config.grammar import Choice, format_value
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.execution.hardware import hardware
 from cohlab.platform.reports.appendix import Appendix, CorpusSize, Tuning
+from cohlab.platform.search.keys import changed_values
 from cohlab.platform.search.sampler import RANDOM_TRIALS
 from cohlab.platform.search.space import Dimension
 from cohlab.platform.search.study import Study
@@ -43,9 +43,9 @@ def tuning_of_study(study: Study, later_jobs: Sequence[Job], seeds: int) -> Tuni
     return replace(
         tuning_without_search(study.winner, jobs, seeds),
         ranges={field: _range(dimension) for field, dimension in search.space.dimensions.items()},
-        chosen=_changed_fields(later_jobs[0]) | {field: tested[field] for field in study.ranked[0].params},
+        chosen=changed_values(later_jobs[0].config) | {field: tested[field] for field in study.ranked[0].params},
         scores=[search.goal.score(trial) for trial in trials if trial.state == "complete"],
-        pruned_scores=[trial.curve[max(trial.curve)] for trial in trials if trial.state == "pruned" and trial.curve],
+        pruned_scores=[trial.pruned_score for trial in trials if trial.pruned_score is not None],
         failed=study.history.counts()["failed"],
         sampler=_sampler(study),
     )
@@ -60,7 +60,7 @@ def tuning_without_search(job: Job, trained_jobs: Sequence[Job], seeds: int) -> 
         corpus=job.corpus.name,
         model=model_name(job),
         objective=f"{held_out} {job.metric}",
-        chosen=_changed_fields(job),
+        chosen=changed_values(job.config),
         seeds=seeds,
         parameters=round(costs.measure(job, "parameters", torch.device("cpu"))),
         core_hours=core_hours,
@@ -125,12 +125,6 @@ def _sampler(study: Study) -> str:
     if study.trials[-1].number < RANDOM_TRIALS + study.lag:
         return "random"
     return search.settings.sampler
-
-
-def _changed_fields(job: Job) -> dict[str, Any]:
-    """Return the job's fields that differ from the model's defaults."""
-    options = job.config.options()
-    return {field: value for field, value in job.config.values().items() if value != options[field].default}
 
 
 def _range(dimension: Dimension) -> str:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from cohlab.platform.evaluation.metrics import SCALES, Results
-from cohlab.platform.stats.intervals import Estimate
+from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.report import paired_difference
 from cohlab.platform.stats.power import sample_size_needed
 from cohlab.platform.stats.verdicts import NEGLIGIBLE, judge_one
 
@@ -43,11 +41,7 @@ def measure_gain(winner: Sequence[Results], default: Sequence[Results] | None, m
     documents = len(winner[0])
     if default is None:
         return Gain(delta=0.0, ci=[0.0, 0.0], p=1.0, verdict=NEGLIGIBLE, documents=documents, within=within)
-    winner_numerators = [results.ratio(metric)[0] for results in winner]
-    default_numerators = [results.ratio(metric)[0] for results in default]
-    _, denominators = winner[0].ratio(metric)
-    differences = np.subtract(winner_numerators, default_numerators)
-    difference = Estimate.of(differences, denominators, SCALES[metric].of_contrast([1, -1]), winner[0].groups())
+    difference = paired_difference(winner, default, metric)
     finding = judge_one(difference, within)
     return Gain(
         delta=difference.value,

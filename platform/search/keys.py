@@ -129,10 +129,10 @@ def _with_defaults(settings: SearchSettings, template: Job, notes: Notes) -> Sea
 def _tune_command(settings: SearchSettings, data: TrainingData, model_fields: Mapping[str, Any]) -> str:
     """Return the command that repeats the search as a new study."""
     keys: dict[str, Any] = {"model": settings.model}
-    for name, value in _changed_values(DataConfig(**data.settings)).items():
+    for name, value in changed_values(DataConfig(**data.settings)).items():
         key = f"data.{name}"
         keys[SHORT_NAMES.get(key, key)] = value
-    keys |= _changed_values(replace(settings, study=None, preset=None))
+    keys |= changed_values(replace(settings, study=None, preset=None))
     arguments = [f"{key}={format_value(value)}" for key, value in keys.items()]
     return shlex.join(["cohlab", "tune", *arguments, *model_arguments(model_fields)])
 
@@ -141,10 +141,10 @@ def train_arguments(runtime: Runtime[SearchSettings], config: Config) -> str:
     """Return the arguments with which `train` trains this configuration, quoted for a shell."""
     if runtime.starting_model:
         model = f"init={runtime.settings.init}"
-        fields = _changed_values(config, runtime.starting_model.config)
+        fields = changed_values(config, runtime.starting_model.config)
     else:
         model = f"model={runtime.settings.model}"
-        fields = _changed_values(config)
+        fields = changed_values(config)
     return shlex.join([model, *model_arguments(fields)])
 
 
@@ -153,7 +153,7 @@ def model_arguments(fields: Mapping[str, Any]) -> list[str]:
     return [f"model.{name}={_in_grammar(value)}" for name, value in fields.items()]
 
 
-def _changed_values(config: Config, original: Config | None = None) -> dict[str, Any]:
+def changed_values(config: Config, original: Config | None = None) -> dict[str, Any]:
     """Return the values that differ from those of `original`, or else from the defaults."""
     defaults = original.values() if original else {name: option.default for name, option in config.options().items()}
     return {name: value for name, value in config.values().items() if value != defaults[name]}

@@ -16,7 +16,7 @@ from cohlab.platform.search.study import Study
 from cohlab.platform.search.trial_record import TrialRecord
 from cohlab.platform.search.winning_reasons import winning_reasons
 from cohlab.platform.stats.power import MAX_DOCUMENTS
-from cohlab.platform.stats.verdicts import shown_interval
+from cohlab.platform.stats.verdicts import NEGLIGIBLE, OPEN, shown_interval
 from cohlab.platform.tracking.page_links import child_page
 from cohlab.platform.tracking.table_report import log_table
 from cohlab.platform.tracking.tracker import has_own_decoding
@@ -209,9 +209,9 @@ class StudyReport:
             return "The winner was not compared with the default."
         if not gain.seeds:
             return "The search found nothing better than the default, so its gain is exactly 0."
-        if gain.verdict == "negligible":
+        if gain.verdict == NEGLIGIBLE:
             return f"The winner is within {gain.within:g} of the default, so the gain is negligible."
-        if gain.verdict == "cannot tell":
+        if gain.verdict == OPEN:
             return (
                 f"On {gain.documents:,} test documents and {gain.seeds} seeds, the winner cannot be told from the "
                 f"default. {_what_would_tell(gain)}"
@@ -311,9 +311,9 @@ class StudyReport:
             if trial.state == "complete":
                 is_winner = trial is self._winning_trial
                 points.append(plots.Point(trial.number, goal.score(trial), True, trial.params, trial.cost, is_winner))
-            elif trial.state == "pruned" and trial.curve:  # it was never scored with its own decoding
+            elif trial.pruned_score is not None:  # it was never scored with its own decoding
                 params = {field: value for field, value in trial.params.items() if not options[field].decoding}
-                points.append(plots.Point(trial.number, trial.curve[max(trial.curve)], False, params, trial.cost))
+                points.append(plots.Point(trial.number, trial.pruned_score, False, params, trial.cost))
         is_logarithmic = {}
         for field, dimension in self._space.dimensions.items():
             if any(field in point.params for point in points):

@@ -270,8 +270,8 @@ class StoredStudy:
             scores = [goal.score(record)]
         else:
             storage.set_trial_user_attr(trial_id, "reason", record.reason)
-            if record.state == "pruned" and record.curve:
-                scores = [record.curve[max(record.curve)]]
+            if record.pruned_score is not None:
+                scores = [record.pruned_score]
         if goal.cost and record.cost is not None:
             storage.set_trial_user_attr(trial_id, COST_NOTES[goal.cost], record.cost)
         storage.set_trial_user_attr(trial_id, "job", record.job_key)

@@ -32,6 +32,11 @@ class TrialRecord:
         """The name of its MLflow run."""
         return f"trial {self.number}"
 
+    @property
+    def pruned_score(self) -> float | None:
+        """The best score that it had reached, if it was pruned after an epoch."""
+        return self.curve[max(self.curve)] if self.state == "pruned" and self.curve else None
+
 
 @dataclass(frozen=True)
 class Goal:

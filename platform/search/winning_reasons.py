@@ -47,7 +47,7 @@ def winning_reasons(
             f"{short(rival_by_cost.cost)} is above max_cost={short(goal.max_cost)}."
         )
 
-    pruned = {trial: trial.curve[max(trial.curve)] for trial in trials if trial.state == "pruned" and trial.curve}
+    pruned = {trial: trial.pruned_score for trial in trials if trial.pruned_score is not None}
     if pruned and max(pruned.values()) > winning_score:
         stopped = max(pruned, key=lambda trial: pruned[trial])
         reasons.append(f"{has_more(stopped, pruned[stopped])}, but it was pruned, and only a complete trial can win.")

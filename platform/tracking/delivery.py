@@ -17,6 +17,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking import drivers, logged_models, page_links
+from cohlab.platform.tracking.paging import all_pages
 from cohlab.platform.tracking.writes import OVERVIEW, TAG_LENGTH, Address, Refused, Write
 
 # MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.
@@ -150,11 +151,7 @@ class Delivery:
     def _children_by_name(self, run_id: str) -> dict[str, str]:
         """Return the ids of the runs under a run. Of several with one name, the one that was opened last counts."""
         query = f"tags.`mlflow.parentRunId` = '{run_id}'"
-        page = self.client.search_runs([self.experiment], query)
-        children = list(page)
-        while page.token:
-            page = self.client.search_runs([self.experiment], query, page_token=page.token)
-            children += page
+        children = all_pages(self.client.search_runs, [self.experiment], query)
         children.sort(key=lambda child: float(child.data.tags.get("cohlab.opened", 0)))
         return {child.info.run_name: child.info.run_id for child in children}
 

@@ -5,13 +5,14 @@ the experiment. Its Models column shows the "logged models" whose source is that
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from cohlab.platform.store.migrations.runs import result_tag
 from cohlab.platform.tracking.logged_models import link_best_model, mend_models_without_files, scores_in_words
+from cohlab.platform.tracking.paging import all_pages
 from cohlab.platform.tracking.writes import TAG_LENGTH
 
 VIEW = "cohlab"
@@ -46,18 +47,11 @@ def save_view(client: MlflowClient, experiment: str) -> None:
 def fill_in(client: MlflowClient, experiment: str) -> None:
     """Give each listed run its best model and its result, if it lacks them."""
     mend_models_without_files(client, experiment)
-    for run in reversed(list(_top_level(client, experiment))):  # the list shows only the models logged last
+    listed_runs = all_pages(client.search_runs, [experiment], TOP_LEVEL)
+    for run in reversed(listed_runs):  # the list shows only the models logged last
         link_best_model(client, run)
         if "result" not in run.data.tags and run.info.status == "FINISHED" and (result := _result(client, run)):
             client.set_tag(run.info.run_id, "result", result[:TAG_LENGTH])
-
-
-def _top_level(client: MlflowClient, experiment: str) -> Iterator[Run]:
-    page = client.search_runs([experiment], TOP_LEVEL)
-    yield from page
-    while page.token:
-        page = client.search_runs([experiment], TOP_LEVEL, page_token=page.token)
-        yield from page
 
 
 def _result(client: MlflowClient, run: Run) -> str:

@@ -17,6 +17,7 @@ from cohlab.platform.reports.formats import markdown_text
 from cohlab.platform.store.damage import flaws
 from cohlab.platform.store.relocation import local_path
 from cohlab.platform.tracking.page_links import page_of
+from cohlab.platform.tracking.paging import all_pages
 from cohlab.platform.tracking.run_files import MODEL_FOLDER
 from cohlab.platform.training.inventory import MODEL_FILES
 
@@ -64,7 +65,7 @@ def mend_models_without_files(client: MlflowClient, experiment: str) -> None:
     One that never had any, such as an ablation's, is taken off the list. If the user has registered it or written
     on it, it stays, and is marked as failed.
     """
-    for model in list(_all_models(client, experiment)):
+    for model in all_pages(client.search_logged_models, [experiment]):
         if not {BEST_RUN, WITHOUT_FILES} <= model.tags.keys():
             continue
         with _model_folder(client, _find(client, experiment, model.tags[BEST_RUN])) as folder:
@@ -81,14 +82,6 @@ def scores_in_words(run: Run) -> str:
     metric, metrics = run.data.params.get("metric"), run.data.metrics
     splits = [split for split in ("test", "dev") if f"{split}_{metric}" in metrics]
     return ", ".join(f"{split} {metric} {metrics[f'{split}_{metric}']:.3f}" for split in splits)
-
-
-def _all_models(client: MlflowClient, experiment: str) -> Iterator[LoggedModel]:
-    page = client.search_logged_models([experiment])
-    yield from page
-    while page.token:
-        page = client.search_logged_models([experiment], page_token=page.token)
-        yield from page
 
 
 def _find(client: MlflowClient, experiment: str, run_id: str) -> Run | None:

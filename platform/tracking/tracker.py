@@ -1,6 +1,6 @@
 """Write runs to MLflow. The driver is the only writer, and work never waits for a write.
 
-MLflow loads with the first `Tracker`, so that a command can set Ray going before it.
+MLflow is slow to import, so it loads with the first `Tracker`.
 """
 
 import logging

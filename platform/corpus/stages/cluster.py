@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 
-class Capacity(NamedTuple):
+class StageCapacity(NamedTuple):
     """The cores and GPUs of some nodes."""
 
     cores: int
@@ -19,8 +19,8 @@ class Cluster(Protocol):
     def session(self) -> AbstractContextManager[None]:
         """Have Ray running within the block. The other methods may be called only there."""
 
-    def driver_capacity(self) -> Capacity | None:
+    def driver_capacity(self) -> StageCapacity | None:
         """Return the capacity of the driver's node if there may be other nodes, which lack its files."""
 
-    def capacity(self, folder: Path | None, use_gpus: bool) -> Capacity:
+    def capacity(self, folder: Path | None, use_gpus: bool) -> StageCapacity:
         """Return the capacity of the nodes that have `folder`, or of all nodes."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import ray
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus, map_batch
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.ray_data import Step, data_session, dataset_of, flat_map_in_actors, results
@@ -56,16 +56,11 @@ def _tasks(corpus: Corpus, size: int) -> Iterator[_Task]:
     for split in SPLITS:
         start = 0
         for block in range(corpus.split(split).table["tokens"].num_chunks):
-            text = _read_block(corpus.path / f"{split}.text.arrow", block)["sentences"].values
-            tokens = _read_block(corpus.path / f"{split}.tokens.arrow", block)["tokens"].values
+            text = map_batch(corpus.path / f"{split}.text.arrow", block)["sentences"].values
+            tokens = map_batch(corpus.path / f"{split}.tokens.arrow", block)["tokens"].values
             for first in range(0, len(text), size):
                 yield _Task(split, start + first, _copied_slice(text, first, size), _copied_slice(tokens, first, size))
             start += len(text)
-
-
-def _read_block(path: Path, number: int) -> pa.RecordBatch:
-    """Map the file anew for each block, so that the pages that were read are given back."""
-    return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(number)
 
 
 def _copied_slice(array: pa.Array, start: int, size: int) -> pa.Array:

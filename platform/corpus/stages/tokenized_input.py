@@ -25,6 +25,7 @@ from cohlab.platform.corpus.documents import TEXT_SCHEMA
 from cohlab.platform.corpus.leaks import Removal, find_removal
 from cohlab.platform.corpus.leaks.guard import SAMPLE
 from cohlab.platform.corpus.pieces import Hashes, Pieces
+from cohlab.platform.corpus.prepared_corpus import map_batch
 from cohlab.platform.corpus.reading import Part, Source, read_part
 from cohlab.platform.corpus.settings import ReadConfig
 from cohlab.platform.corpus.stages.blocks import (
@@ -76,8 +77,9 @@ class TokenizedInput:
         masks = np.split(chosen, np.cumsum(self._block_sizes)[:-1])
         for number, mask in zip(self._block_order.tolist(), masks, strict=True):
             if mask.any():
-                documents = self._block("documents.arrow", number)
-                yield documents.select(list(columns)).filter(mask), self._block("words.arrow", number)["word"]
+                documents = map_batch(self._folder / "documents.arrow", number)
+                words = map_batch(self._folder / "words.arrow", number)["word"]
+                yield documents.select(list(columns)).filter(mask), words
 
     def texts(self, chosen: Mask, groups: pa.Array, *columns: str) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Yield what `blocks` does, with the text columns first, and `groups` as their `group` column."""
@@ -102,10 +104,6 @@ class TokenizedInput:
     def skip(self, reason: str, documents: Mask) -> None:
         """Count these documents as skipped."""
         self.skips.add(reason, self.places(documents), int(documents.sum()))
-
-    def _block(self, file_name: str, number: int) -> pa.RecordBatch:
-        """Map the file anew for each block: pages that were read would otherwise count as this process's memory."""
-        return pa.ipc.open_file(pa.memory_map(str(self._folder / file_name))).get_batch(number)
 
 
 def tokenize_source(
