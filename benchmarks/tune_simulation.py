@@ -116,8 +116,8 @@ def simulate(
 ) -> float:
     """Run a search to its end or to the `deadline`, and return the seconds that it took.
 
-    A trial takes `between` seconds beside its epochs. `like_tune`, one trial more than there are cores is chosen ahead,
-    and a configuration that has been trained takes no time again.
+    A trial takes `between` seconds beside its epochs. With `like_tune`, one extra trial is chosen ahead and waits for
+    a core, and a configuration that was already trained takes no time.
     """
     most_at_once = cores + 1 if like_tune else cores
     now, tie_breaker = 0.0, count()

@@ -14,7 +14,8 @@ FORMAT = Option(Literal["table", "json"], False, "table", "what goes to stdout")
 
 def overview() -> str:
     """Return the list of commands."""
-    lines = [f"  {name:9} {command.summary}" for name, command in COMMANDS.items()]
+    width = max(map(len, COMMANDS))
+    lines = [f"  {name:{width}} {command.summary}" for name, command in COMMANDS.items()]
     return "\n".join(
         ["usage: cohlab COMMAND key=value ...", "", *lines, "", "`cohlab COMMAND --help` lists a command's keys."]
     )

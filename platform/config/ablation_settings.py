@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from cohlab.models.config import Option, option
 from cohlab.models.errors import UserError
-from cohlab.platform.config.search_settings import WITHIN, SearchSettings
+from cohlab.platform.config.search_settings import WITHIN, parse_duration
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
@@ -63,7 +63,7 @@ class AblationSettings(TrainSettings):
     @property
     def seconds(self) -> float | None:
         """The limit of `time=`, in seconds."""
-        return SearchSettings(time=self.time).seconds
+        return parse_duration(self.time)
 
     @property
     def judged_split(self) -> Literal["dev", "test"]:
@@ -88,7 +88,7 @@ class AblationSettings(TrainSettings):
                 "Leave split= out, to judge on test."
             )
         if self.seeds == "auto":
-            _ = self.seconds
+            parse_duration(self.time)  # refuses a malformed time=
         elif self.max_seeds or self.time:
             raise UserError(f"max_seeds= and time= limit seeds=auto. Add that, in place of seeds={self.seeds}.")
         elif self.seeds < 2:

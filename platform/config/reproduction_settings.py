@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cohlab.models.config import Config, option
+from cohlab.platform.config.search_settings import WITHIN
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
@@ -16,7 +17,7 @@ class ReproductionSettings(Config):
     size: Literal["small", "paper"] = option("small", "within an hour on two cores, or the paper's own settings")
     rows: str | None = option(None, "only these rows, as dcm,dcm_nosim")
     seeds: int | None = option(None, "seeds of each row; by default as many as in the paper", low=1, high=1000)
-    within: float = option(DEFAULT_WITHIN, "a difference that is surely smaller than this is negligible", low=0, high=2)
+    within: float = option(DEFAULT_WITHIN, WITHIN, low=0, high=2)
     stripped: bool = option(False, "first remove the sentences that give position away: disclaimers and wire slugs")
     out: str | None = option(None, "a folder for the tables, as in `experiment`; by default they go to MLflow alone")
     dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")

@@ -15,6 +15,16 @@ WITHIN = "a difference that is surely smaller than this is negligible"
 UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
+def parse_duration(text: str | None) -> float | None:
+    """Return the seconds in a value of `time=`, or None if there is none."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+\.?\d*) *([a-z]*)", text.strip().lower())
+    if not match or match[2] not in UNITS or not float(match[1]):
+        raise UserError(f"time must be a duration such as 90s, 10m or 2h; got '{text}'.")
+    return float(match[1]) * UNITS[match[2]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(TrainSettings):
     study: str | None = option(None, "a name; the same name resumes or extends the study")
@@ -25,13 +35,16 @@ class SearchSettings(TrainSettings):
     pruner: Literal["median", "asha", "none"] = option("median", "how bad trials are stopped early")
     grace: int = option(3, "epochs before a trial can be pruned", low=1)
     lag: int | None = option(
-        None, "how many of the latest trials the sampler does not wait for; 4, or more on a large machine", low=0
+        None, "a trial learns from all earlier trials but this many; by default 4, or more on a large machine", low=0
     )
     folds: int | None = option(
         None, "choose by this many folds of train, or by dev if 0; 3 if dev is tiny", low=0, high=20
     )
     finalists: int | None = option(
-        None, "best trials that meet the default again on more seeds; 3, or 1 to skip that", low=1, high=100
+        None,
+        "best trials that are compared with the default configuration on more seeds; by default 3, and 1 skips that",
+        low=1,
+        high=100,
     )
     seeds: int = option(3, "trainings of each finalist, and of each side of the gain", low=2, high=100)
     gain: bool = option(True, "score the winner on fresh seeds, and compare it with the model's default on test")
@@ -46,7 +59,7 @@ class SearchSettings(TrainSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.seconds
+        parse_duration(self.time)  # refuses a malformed time=
         if self.folds == 1:
             raise UserError("folds must be at least 2, or 0 to choose by dev; got 1.")
         if self.max_cost is not None and not self.cost:
@@ -55,12 +68,7 @@ class SearchSettings(TrainSettings):
     @property
     def seconds(self) -> float | None:
         """The limit of `time=`, in seconds."""
-        if self.time is None:
-            return None
-        match = re.fullmatch(r"(\d+\.?\d*) *([a-z]*)", self.time.strip().lower())
-        if not match or match[2] not in UNITS or not float(match[1]):
-            raise UserError(f"time must be a duration such as 90s, 10m or 2h; got '{self.time}'.")
-        return float(match[1]) * UNITS[match[2]]
+        return parse_duration(self.time)
 
     @property
     def is_open_ended(self) -> bool:

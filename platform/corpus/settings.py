@@ -21,7 +21,7 @@ class ReadConfig(Config):
     )
     group: str | None = option(None, "column of groups: each stays in one split and one fold, or is correlated apart")
     leaks: Literal["remove", "keep"] | None = option(
-        None, "what to do with text that gives position away; by default remove, but keep in the named benchmarks"
+        None, "what to do with text that gives position away; by default remove, but keep in accidents and earthquakes"
     )
 
     @classmethod

@@ -42,7 +42,7 @@ def encoder_folders(name: str | None) -> list[TrackedFile]:
 
 
 def encoder_key(name: str) -> str:
-    """Return what stands for the encoder in a corpus's key: a folder's content, wherever it lies, or else the name."""
+    """Return what stands for the encoder in a corpus's key: the hash of a folder's content, or else the name."""
     folders = encoder_folders(name)
     return f"folder@{folders[0].hash}" if folders else name
 
