@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -73,6 +74,18 @@ def cli(monkeypatch, capsys):
         except SystemExit as stop:
             return (stop.code, *capsys.readouterr())
         return (0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def cli_json(cli):
+    """Run a command that must succeed; returns what it prints with format=json."""
+
+    def run(*words):
+        status, out, err = cli(*words, "format=json")
+        assert status == 0, err
+        return json.loads(out)
 
     return run
 

@@ -1,6 +1,7 @@
 """What was tuned on some documents and seeds is judged on others."""
 
 import json
+from functools import partial
 
 import pytest
 import toy
@@ -29,13 +30,8 @@ def data(tmp_path_factory, local_ray):
 
 
 @pytest.fixture
-def ablate(cli):
-    def run(*words):
-        status, out, err = cli("ablate", *words, "format=json")
-        assert status == 0, err
-        return json.loads(out)
-
-    return run
+def ablate(cli_json):
+    return partial(cli_json, "ablate")
 
 
 @pytest.fixture

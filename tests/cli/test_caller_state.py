@@ -3,16 +3,14 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import network_trace
 import pytest
 
 CALLER = Path(__file__).parents[1] / "support" / "caller.py"
-ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-TRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", "trace"]
 # What keeps Ray and MLflow quiet in the tests' own process. MLflow also looks at the last three.
 PRECAUTIONS = (
     "RAY_USAGE_STATS_ENABLED",
@@ -29,9 +27,8 @@ def called(tmp_path_factory):
     """Only where there is no route out does the caller import Ray and MLflow without those precautions."""
     folder = tmp_path_factory.mktemp("caller")
     line, environment = [sys.executable, CALLER], os.environ | {"COHLAB_HOME": str(folder / "home")}
-    has_tools = all(map(shutil.which, ("unshare", "ip", "strace")))
-    if has_tools and subprocess.run([*ONLY_LOOPBACK, "strace", "true"], capture_output=True).returncode == 0:
-        line = [*ONLY_LOOPBACK, *TRACE, *line]
+    if isolation := network_trace.prefix(folder / "trace"):
+        line = [*isolation, *line]
         environment = {name: value for name, value in environment.items() if name not in PRECAUTIONS}
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -62,8 +59,6 @@ def test_calls_work_after_one_from_a_thread_and_after_ctrl_c_with_one_ray(called
 
 
 def test_loopback_only_although_ray_and_mlflow_were_imported_first(called):
-    if not (called[2] / "trace").exists():
-        pytest.skip("needs strace and a network namespace")
-    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (called[2] / "trace").read_text()))
+    addresses = network_trace.addresses(called[2] / "trace")
     assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses <= network_trace.LOOPBACK

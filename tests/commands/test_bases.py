@@ -16,35 +16,25 @@ def data(tmp_path_factory, local_ray):
     return [f"data={path}", "data.dimensions=8", "data.word2vec_passes=1", "data.leaks=keep"]
 
 
-@pytest.fixture
-def result(cli):
-    def run(*words):
-        status, out, err = cli(*words, "format=json")
-        assert status == 0, err
-        return json.loads(out)
-
-    return run
-
-
-def test_the_search_starts_from_a_runs_own_weights_and_changes_without_training(cli, result, data, session_home):
-    base = result("train", "model=cbow", *data, *SMALL)
+def test_the_search_starts_from_a_runs_own_weights_and_changes_without_training(cli, cli_json, data, session_home):
+    base = cli_json("train", "model=cbow", *data, *SMALL)
     words = ["train", "model=fitness", *data, *SMALL, f"model.base={base['run']}"]
-    searched = result(*words)
+    searched = cli_json(*words)
     assert searched["test"]["tau"] != base["test"]["tau"]
     trained = {path: path.stat().st_mtime_ns for path in session_home.glob("runs/*/weights.pt")}
-    assert result(*words, "model.search=none")["test"]["tau"] == base["test"]["tau"]
+    assert cli_json(*words, "model.search=none")["test"]["tau"] == base["test"]["tau"]
     assert {path: path.stat().st_mtime_ns for path in session_home.glob("runs/*/weights.pt")} == trained
     # The logged model holds its base.
-    assert result("evaluate", f"run={searched['run']}", "model.search=none")["metrics"]["tau"] == base["test"]["tau"]
+    assert cli_json("evaluate", f"run={searched['run']}", "model.search=none")["metrics"]["tau"] == base["test"]["tau"]
 
     for extra, message in (("data.max_tokens=5", "trained on another corpus"), ("folds=2", "has seen every fold")):
         status, _, err = cli(*words, extra)
         assert (status, message in err) == (2, True), err
 
 
-def test_a_base_that_is_named_by_its_model_is_trained_first(result, data):
-    built = result("train", "model=fitness", *data, *SMALL, "model.base=cnn", "model.search=none")
-    assert built["test"]["tau"] == result("train", "model=cnn", *data)["test"]["tau"]
+def test_a_base_that_is_named_by_its_model_is_trained_first(cli_json, data):
+    built = cli_json("train", "model=fitness", *data, *SMALL, "model.base=cnn", "model.search=none")
+    assert built["test"]["tau"] == cli_json("train", "model=cnn", *data)["test"]["tau"]
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
+import network_trace
 import pytest
 import toy
 
@@ -15,20 +15,11 @@ from cohlab.platform import api
 from cohlab.platform.evaluation.metrics import METRICS
 
 TEXT = "A fire broke out near Sydney on Monday. Crews fought it all night. It is now under control."
-ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-
-
-def can_trace():
-    if not all(map(shutil.which, ("unshare", "ip", "strace"))):
-        return False
-    return subprocess.run([*ONLY_LOOPBACK, "strace", "true"], capture_output=True).returncode == 0
 
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
-    trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", folder / "trace"]
-    prefix = [*ONLY_LOOPBACK, *trace] if can_trace() else []
     done = toy.command(
         "tune",
         "model=dcm",
@@ -37,7 +28,7 @@ def tuned(tmp_path_factory):
         "finalists=1",
         "gain=false",
         "format=json",
-        prefix=prefix,
+        prefix=network_trace.prefix(folder / "trace"),
         cwd=folder,
     )
     assert done.returncode == 0, done.stderr
@@ -62,11 +53,9 @@ def test_the_search_learns_and_reports(tuned):
 
 
 def test_it_talks_to_loopback_only(tuned):
-    if not (tuned[2] / "trace").exists():
-        pytest.skip("needs strace and a network namespace")
-    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tuned[2] / "trace").read_text()))
+    addresses = network_trace.addresses(tuned[2] / "trace")
     assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses <= network_trace.LOOPBACK
 
 
 def test_prepare_finds_the_corpus_again(tuned, cli):

@@ -1,10 +1,10 @@
 """What a study keeps of its runs, and the command that lists and removes what is stored."""
 
-import json
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import toy
@@ -78,13 +78,8 @@ def stocked(jobs, toy_corpus, home):
 
 
 @pytest.fixture
-def stored(cli):
-    def run(*words):
-        status, out, err = cli("stored", *words, "format=json")
-        assert status == 0, err
-        return json.loads(out)
-
-    return run
+def stored(cli_json):
+    return partial(cli_json, "stored")
 
 
 def listed(stored):

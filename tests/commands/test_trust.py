@@ -46,21 +46,19 @@ def marker(exported, home, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "command",
     [
-        "score run=FOLDER input=TEXTS",
-        "order run=FOLDER input=TEXTS",
-        "evaluate run=FOLDER harder=false",
-        "explain run=FOLDER input=TEXTS documents=1",
-        "compare runs=FOLDER,FOLDER",
-        "export run=FOLDER to=copy",
-        "train config=FOLDER",
-        "train init=FOLDER data=TEXTS data.leaks=keep data.word2vec_passes=1 epochs=1",
+        "score run={folder} input={texts}",
+        "order run={folder} input={texts}",
+        "evaluate run={folder} harder=false",
+        "explain run={folder} input={texts} documents=1",
+        "compare runs={folder},{folder}",
+        "export run={folder} to=copy",
+        "train config={folder}",
+        "train init={folder} data={texts} data.leaks=keep data.word2vec_passes=1 epochs=1",
     ],
 )
 def test_a_command_needs_model_stored(command, exported, marker, cli):
-    places = {"FOLDER": exported, "TEXTS": exported.with_name("texts.jsonl")}
-    words = [
-        word.replace("FOLDER", "{FOLDER}").replace("TEXTS", "{TEXTS}").format(**places) for word in command.split()
-    ]
+    texts = exported.with_name("texts.jsonl")
+    words = [word.format(folder=exported, texts=texts) for word in command.split()]
     status, _, err = cli(*words)
     assert (status, "model=stored" in err, marker.exists()) == (2, True, False), err
     status, _, err = cli(*words, "model=stored")

@@ -33,11 +33,9 @@ def data(tmp_path_factory, local_ray):
 
 
 @pytest.fixture
-def tune(cli, data):
+def tune(cli_json, data):
     def run(corpus, *words):
-        status, out, err = cli("tune", f"data={data[corpus]}", *SMALL, *words, "format=json")
-        assert status == 0, err
-        return json.loads(out)
+        return cli_json("tune", f"data={data[corpus]}", *SMALL, *words)
 
     return run
 

@@ -92,8 +92,7 @@ def test_the_unfinished_study_goes_on_from_its_checkpoint_and_its_outbox(release
     first_epochs, before = json.loads(history.read_text()), work(released.path)
     assert len(list(released.path.glob("outbox/*/*/write.json"))) == waiting_writes
 
-    words = [*released.expected["unfinished"]["words"], "finalists=1", "gain=false"]  # or it would train more seeds
-    (result,) = released.printed(*dict.fromkeys(words))
+    result = released.repeat("unfinished", "finalists=1", "gain=false")  # or it would train more seeds
     assert result["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     epochs = json.loads(history.read_text())
     assert len(epochs) == 60

@@ -176,9 +176,8 @@ def test_the_homes_marker_is_written_again(filled, harm):
 def one_file_of_each_kind(filled, area):
     """The files of the corpus, of its tokens, or of the trained model's job or run. Splits have the same kinds."""
     run = filled.run_id("train")
-    job = query(filled.path / "mlflow.db", "SELECT value FROM tags WHERE key = 'cohlab.job' AND run_uuid = ?", run)[0][
-        0
-    ]
+    statement = "SELECT value FROM tags WHERE key = 'cohlab.job' AND run_uuid = ?"
+    ((job,),) = query(filled.path / "mlflow.db", statement, run)
     folder = {"runs": job, "artifacts": run}.get(area, "[!.]*")
     paths = sorted(path for path in filled.path.glob(f"{area}/{folder}/**/[!.]*") if path.is_file())
     return {re.sub(r"^(train|dev|test)\.", "", path.name): path for path in paths if path.stat().st_size}.values()

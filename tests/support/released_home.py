@@ -25,8 +25,7 @@ def unpack(release, folder):
         packed.extractall(folder, filter="data")
     if release == RELEASES[0]:  # it had no finalists and no gain, so today these keys ask for the same search
         expected = json.loads((folder / "expected.json").read_text())
-        for study in ("finished", "unfinished"):
-            expected[study]["words"] += ["finalists=1", "gain=false"]
+        expected["finished"]["words"] += ["finalists=1", "gain=false"]
         (folder / "expected.json").write_text(json.dumps(expected))
     return folder
 

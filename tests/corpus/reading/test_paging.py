@@ -70,8 +70,8 @@ def archive(home, monkeypatch):
             pass
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    for module in ("retries", "harvest"):
-        monkeypatch.setattr(f"cohlab.platform.corpus.reading.inputs.{module}.sleep", archive.waits.append)
+    for module in ("inputs.retries", "paged.harvest"):
+        monkeypatch.setattr(f"cohlab.platform.corpus.reading.{module}.sleep", archive.waits.append)
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         archive.url = f"http://127.0.0.1:{http.server_port}"
