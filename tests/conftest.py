@@ -28,6 +28,7 @@ def session_home(tmp_path_factory):
         patch.setenv("COHLAB_HOME", str(path))
         for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "COHLAB_STORAGE", "COHLAB_OPTUNA_URI"):
             patch.delenv(name, raising=False)
+        patch.delenv("PYTEST_ADDOPTS", raising=False)  # a pytest that a test starts knows none of our options
         yield path
 
 
