@@ -88,6 +88,22 @@ class Model(nn.Module, ABC, Generic[C]):
         """Return the loss for the true orders `gold` [D, N]. Needed if `fitting` is "gradient"."""
         raise NotImplementedError
 
+    def preference_loss(self, batch: Batch, given: Tensor, pairs: Tensor) -> Loss:
+        """Return the loss for rated texts, which stand in the orders `given` [D, N].
+
+        Each row of `pairs` [K, 2] names a document that people preferred, and then the one that they liked less.
+        By default it is the Bradley-Terry loss of `score`, which must then carry gradients.
+        """
+        scores = self.score(batch, self.encode(batch), given[:, None])[:, 0]
+        better, worse = scores[pairs].unbind(1)
+        return Loss(nn.functional.softplus(worse - better).sum(), scores.new_full((), len(pairs)))
+
+    def before_training(self, examples: Examples) -> None:
+        """Look at the training documents before the first gradient step, for example to keep a pool of sentences.
+
+        It is called again when a training resumes, so what it keeps need not be in the `state_dict`.
+        """
+
     def step_sizes(self) -> dict[str, float]:
         """Return learning rates by the prefix of a parameter's name. Other parameters have `learning_rate`."""
         return {}
@@ -100,9 +116,9 @@ class Model(nn.Module, ABC, Generic[C]):
         """Fit in closed form or by EM, into the `state_dict`. Needed if `fitting` is "direct"."""
         raise NotImplementedError
 
-    def forward(self, batch: Batch, gold: Tensor) -> Loss:
-        """Return the loss. Training on several workers needs it under this name."""
-        return self.loss(batch, gold)
+    def forward(self, batch: Batch, orders: Tensor, pairs: Tensor | None = None) -> Loss:
+        """Return `loss`, or with `pairs` `preference_loss`. Training on several workers needs it under this name."""
+        return self.loss(batch, orders) if pairs is None else self.preference_loss(batch, orders, pairs)
 
     @abstractmethod
     def encode(self, batch: Batch) -> Any:

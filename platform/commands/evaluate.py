@@ -45,19 +45,20 @@ def evaluate(request: Request[EvaluateSettings]) -> EvaluateResult:
     """Score a trained model on documents that it has not seen, and with `rating=` against people's ratings."""
     settings = request.settings
     model = TrainedModel.load(request)
-    if settings.rating:
-        selection = _select_rated(request, settings.rating, model)
+    rating = request.data.get("rating")
+    if rating:
+        selection = _select_rated(request, rating, model)
     else:
         selection = Dataset.of(request.data, [model]).select(settings.split)
     held_out = HeldOutDocuments.for_model(selection, model, request)
     warnings = list(held_out.warnings)
 
     correlation = None
-    if settings.rating:
+    if rating:
         from cohlab.platform.trained.agreement import measure_agreement  # SciPy's statistics are slow to import
 
         group = request.data.get("group")
-        agreement = measure_agreement(model, held_out.texts, settings.rating, group, selection.skipped)
+        agreement = measure_agreement(model, held_out.texts, rating, group, selection.skipped)
         correlation = agreement.correlation
         warnings += agreement.warnings
 
@@ -71,6 +72,7 @@ def _select_rated(request: Request[EvaluateSettings], rating: str, model: Traine
     """Return the rated texts. No model is trained on ratings, so all of a named input counts unless split= is typed."""
     typed = dict(request.data)
     group = typed.pop("group", None)  # here it says what is correlated apart, and not what was split apart
+    del typed["rating"]
     dataset = Dataset.of(typed, [model])
     rated = dataset.select_rated(rating, group)
     if request.settings.split == "all" or (typed.get("source") and "split" not in request.given):

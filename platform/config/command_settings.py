@@ -62,7 +62,6 @@ class EvaluateSettings(RunSettings):
         "test", "the documents to score; all, if the input has no splits or with rating= and data="
     )
     harder: bool = option(True, "also try shuffles of blocks of sentences, and swaps of neighbours")
-    rating: str | None = option(None, "a column of people's ratings, or several as A,B,C, whose mean is taken")
     unchecked: bool = option(False, UNCHECKED)
 
 

@@ -11,7 +11,13 @@ from cohlab.platform.config.progress import Progress, no_progress
 
 Settings = TypeVar("Settings", bound=Config)
 
-ALIASES = {"data": "data.source", "vectors": "data.vectors", "group": "data.group", "epochs": "model.epochs"}
+ALIASES = {
+    "data": "data.source",
+    "vectors": "data.vectors",
+    "group": "data.group",
+    "rating": "data.rating",
+    "epochs": "model.epochs",
+}
 SHORT_NAMES = {long: short for short, long in ALIASES.items()}
 
 

@@ -39,6 +39,7 @@ class SplitConfig(ReadConfig):
     """How records are divided into splits; `evaluate` and `explain` take these too."""
 
     keep_splits: bool = option(False, "keep published splits whole; a text in two of them leaves train only")
+    rating: str | None = option(None, "a column of people's ratings, or several as A,B,C, whose mean is taken")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,9 @@ class DataConfig(SplitConfig):
     """Everything that a prepared corpus is made by."""
 
     source: str = option("lee", "a corpus name, file, folder, glob or URL")
+    train: str | None = option(
+        None, "a corpus of texts in their true order to learn from; the rated data then only choose and score"
+    )
     limit: int | None = option(None, "use a reproducible part of train of this many documents", low=1)
     categories: str | None = option(None, "use only training documents of these categories, as cs,math.CO")
     max_tokens: int = option(64, "tokens kept of each sentence", low=1, high=4096)

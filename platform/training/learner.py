@@ -116,6 +116,7 @@ class GradientLearner(Learner):
         super().__init__(model, train, held_out, seed, workers)
         self.precision = precision
         self.config: GradientConfig = model.config
+        self.model.before_training(self._examples)
         self.network = workers.wrap(self.model)
         self.parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.average = [parameter.detach().clone() for parameter in self.parameters]
