@@ -220,10 +220,10 @@ def _further_columns(keys: dict[str, Any]) -> list[str]:
     from cohlab.platform.corpus.reading.columns.fields import OTHER_TEXTS
     from cohlab.platform.corpus.reading.columns.split_columns import NO_SPLIT_FIELD
 
-    columns = [keys[key] for key in ("rating", "data.group") if key in keys]
+    columns = [keys[key] for key in ("data.rating", "data.group") if key in keys]
     if keys.get("data.split_field") not in (None, NO_SPLIT_FIELD):
         columns.append(keys["data.split_field"])
-    if "rating" in keys:
+    if "data.rating" in keys:
         columns.append(OTHER_TEXTS)  # to tell whether the text that is scored is the one that was rated
     return columns
 

@@ -52,10 +52,13 @@ class Ablation:
         self.names = [variant.name for variant in design.variants]
         self.settings = _with_defaults(runtime.request, design)
         design.check_trainings((self.settings.most_seeds or self.first_round_seeds) + (self.settings.trials or 0))
-        spaces = search_spaces(runtime, design) if self.settings.trials else []
+        search_spaces(runtime, design, None)  # so that a mistake in one shows before a corpus is prepared
 
         # The corpora share their tokenized input, and so the documents of dev and test.
         self.data = [runtime.prepare(variant.data.values()) for variant in design.variants]
+        corpus = self.data[0].corpus
+        metric = objective(design.variants[0].model, self.settings, corpus)
+        self.settings = self.settings.from_values(self.settings.values() | {"metric": metric})
         jobs = [
             make_job(variant.model, variant.config, data, self.settings)
             for variant, data in zip(design.variants, self.data, strict=True)
@@ -66,7 +69,7 @@ class Ablation:
         self.metric = self.jobs[0].metric
         self.searches: list[Search] = [
             variant_search(self.names[variant], self.jobs[variant], space, self.data[variant], self.settings)
-            for variant, space in enumerate(spaces)
+            for variant, space in enumerate(search_spaces(runtime, design, corpus))
         ]
 
         # What was chosen on some seeds and documents is judged on others.
@@ -236,9 +239,9 @@ class Ablation:
 
 
 def _with_defaults(request: Request[AblationSettings], design: Design) -> AblationSettings:
-    """Fill in the objective, the split, and enough seeds for this many comparisons."""
+    """Fill in the split, and enough seeds for this many comparisons."""
     settings = request.settings
-    defaults: dict[str, Any] = {"metric": objective(design.variants[0].model, settings), "split": settings.judged_split}
+    defaults: dict[str, Any] = {"split": settings.judged_split}
     if "seeds" not in request.given and settings.seeds != "auto":
         defaults["seeds"] = max(settings.seeds, seeds_for_significance(len(design.variants) - 1))
     if settings.split is None and settings.judged_split == "test":

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cohlab.platform.ablation.design import Contrast, NumericFactor
 from cohlab.platform.ablation.rounds import Family, ScoreTables
-from cohlab.platform.evaluation.metrics import SCALES, Results
+from cohlab.platform.evaluation.metrics import OF_LENGTH_ALONE, SCALES, Results
+from cohlab.platform.evaluation.report import estimate
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable, Curve, LengthGroup, Point
 from cohlab.platform.stats.power import is_limited_by_documents, minimum_detectable_effect, sample_size_needed
 from cohlab.platform.stats.verdicts import Finding, judge
@@ -71,9 +73,18 @@ def analyse(
         documents=len(sizes),
         rows=variant_rows,
         effects=_rows(effects, effects.judged(scores)),
-        by_length=_by_length(rows, scores, sizes),
+        by_length=[] if metric in OF_LENGTH_ALONE else _by_length(rows, scores, sizes),
+        length=_length_alone(complete[0].results[0], metric) if complete else None,
         within=rows.within,
     )
+
+
+def _length_alone(results: Results, metric: str) -> dict[str, Any] | None:
+    """Return what the number of words gets as a score, if the metric is one of agreement with people."""
+    if metric not in OF_LENGTH_ALONE:
+        return None
+    of_length = estimate([results], OF_LENGTH_ALONE[metric])
+    return {metric: of_length.value, "ci": of_length.interval()}
 
 
 def _with_scores(row: AblationRow, scores: ScoreTables, variant: int, seeds: int) -> AblationRow:

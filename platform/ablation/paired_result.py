@@ -20,6 +20,7 @@ class PairedResult(TableResult):
     documents: int
     rows: list[dict[str, Any]]  # the baseline first
     by_length: list[dict[str, Any]]
+    length: dict[str, Any] | None  # for spearman and preference: what the number of words gets, with its `ci`
     within: float
     over_seeds: str | None  # for single runs: how to compare their methods
     warnings: list[str]

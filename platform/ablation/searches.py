@@ -9,6 +9,7 @@ from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.model_yaml import fields_written_by_user, space_entries
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.runtime.runtime import Runtime, objective
 from cohlab.platform.runtime.training_data import TrainingData
@@ -20,10 +21,12 @@ from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
 
 
-def search_spaces(runtime: Runtime[AblationSettings], design: Design) -> list[Space]:
-    """Return each variant's space. The fields that tell the variants apart, and those that were typed, stay fixed."""
+def search_spaces(runtime: Runtime[AblationSettings], design: Design, corpus: Corpus | None) -> list[Space]:
+    """Return each variant's space, if they are tuned. The fields that tell them apart, or were typed, stay fixed."""
     settings = runtime.settings
-    metric = objective(design.variants[0].model, settings)
+    if not settings.trials:
+        return []
+    metric = objective(design.variants[0].model, settings, corpus)
     fixed_fields = design.fields.union(runtime.request.model)
     spaces = [variant_space(variant, metric, settings.space, fixed_fields) for variant in design.variants]
     if runtime.starting_model:

@@ -14,15 +14,18 @@ from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.ablation.table_artifacts import record
 from cohlab.platform.config.command_settings import CompareSettings
 from cohlab.platform.config.requests import Request
-from cohlab.platform.evaluation.metrics import METRICS, Results
+from cohlab.platform.corpus.records import Record
+from cohlab.platform.evaluation.agreement import agreement_warnings, check_judged
+from cohlab.platform.evaluation.metrics import Results, check_metric, metrics_for
 from cohlab.platform.evaluation.predictions import MissingPredictions, Predictions
 from cohlab.platform.reports.ablation_table import AblationTable
 from cohlab.platform.reports.labels import first_names
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.trained.compared_models import System, name_of, open_entries, split_entries
-from cohlab.platform.trained.dataset import Dataset
+from cohlab.platform.trained.dataset import Dataset, Selection
 from cohlab.platform.trained.held_out_documents import HeldOutDocuments, LabelledModel, OverlapPolicy
+from cohlab.platform.trained.predictor import Predictor
 from cohlab.platform.trained.trained_model import TrainedModel
 
 SINGLE_RUNS = "A file of predictions is one run of its tool, and does not say which documents that was trained on."
@@ -47,15 +50,15 @@ def compare(request: Request[CompareSettings]) -> CompareResult:
     systems = open_entries(entries)
     models = [(label, system) for label, system in systems if isinstance(system, TrainedModel)]
     files = [system for _, system in systems if isinstance(system, Predictions)]
-    metric = _metric(settings, models, files)
-
-    dataset = _dataset(request, models)
-    held_out = _unseen_documents(request, dataset, models)
+    dataset, selection = _select(request, models)
+    metric = _metric(settings, dataset, models, files)
+    held_out = _unseen_documents(request, dataset, selection, models)
     results = _evaluate_each(request, systems, held_out)
 
     table = _test_against_first(results, metric, held_out.split, dataset.name, settings.within)
     file_warnings = [warning for file in files for warning in file.warnings(held_out.documents)]
-    warnings = warn([*held_out.warnings, *file_warnings, *unchanged(table)])
+    score_warnings = [warning for row in results for warning in agreement_warnings(row.results[0], row.name)]
+    warnings = warn([*held_out.warnings, *file_warnings, *dict.fromkeys(score_warnings), *unchanged(table)])
     advice = SINGLE_RUNS if files else advice_over_seeds([Method.of(model) for _, model in models], metric)
     names = list(dict.fromkeys(name_of(system) for _, system in systems))
     table = replace(table, model=first_names(names), warnings=warnings, over_seeds=advice)
@@ -74,34 +77,45 @@ def _entries(runs: str) -> list[str]:
     return entries
 
 
-def _metric(settings: CompareSettings, models: Sequence[LabelledModel], files: Sequence[Predictions]) -> str:
+def _select(request: Request[CompareSettings], models: Sequence[LabelledModel]) -> tuple[Dataset, Selection]:
+    """Select the documents once, so that all meet the same sentences."""
+    if models:
+        return Dataset.selected(request, [model for _, model in models])
+    if not request.data.get("source"):
+        raise UserError("Files of predictions do not hold the true orders. Name their corpus with data=.")
+    dataset = Dataset.of(request.data, [])
+    # Files alone meet the documents that `prepare to=` gave their tools.
+    return dataset, dataset.select_as_prepared(request.settings.split, "split" in request.given)
+
+
+def _metric(
+    settings: CompareSettings, dataset: Dataset, models: Sequence[LabelledModel], files: Sequence[Predictions]
+) -> str:
     """Return the metric that was asked for, or else the first model's objective, or else one that all files give."""
-    objective = models[0][1].job_record["metric"] if models else None
-    candidates: list[str] = [settings.metric] if settings.metric else [objective or "tau", *METRICS]
+    candidates: list[str] = list(metrics_for(dataset.judgements))
+    if settings.metric:
+        check_metric(settings.metric, dataset.judgements, dataset.name)
+        candidates = [settings.metric]
+    elif models and (objective := models[0][1].job_record["metric"]) in candidates:
+        candidates.insert(0, objective)
+    given_by = {file.name: file.metrics(dataset.judgements) for file in files}
     for metric in candidates:
-        if all(metric in file.metrics for file in files):
+        if all(metric in file.metrics(dataset.judgements) for file in files):
             return metric
-    offers = "; ".join(f"{file.name} gives {', '.join(file.metrics)}" for file in files)
+    offers = "; ".join(f"{name} gives {', '.join(metrics)}" for name, metrics in given_by.items())
     fault = f"Not every file gives {settings.metric}" if settings.metric else "The files have no metric in common"
     raise UserError(f"{fault}: {offers}. Discrimination needs scores, and the other metrics need orders.")
 
 
-def _dataset(request: Request[CompareSettings], models: Sequence[LabelledModel]) -> Dataset:
-    if not models and not request.data.get("source"):
-        raise UserError("Files of predictions do not hold the true orders. Name their corpus with data=.")
-    return Dataset.of(request.data, [model for _, model in models])
-
-
 def _unseen_documents(
-    request: Request[CompareSettings], dataset: Dataset, models: Sequence[LabelledModel]
+    request: Request[CompareSettings], dataset: Dataset, selection: Selection, models: Sequence[LabelledModel]
 ) -> HeldOutDocuments:
-    split = request.settings.split
-    # Selected once, so that all meet the same sentences. Files alone meet those that `prepare to=` gave their tools.
-    selection = dataset.select(split) if models else dataset.select_as_prepared(split, "split" in request.given)
     policy = OverlapPolicy.of(request, selection.split)
     policy = replace(policy, keeps_train=False, refuses_train=request.settings.on_overlap == "fail")
     held_out = HeldOutDocuments.for_models(selection, models, policy)
-    if len(held_out.documents) < 2:
+    if dataset.judgements:
+        check_judged(held_out.documents, dataset.reading.rating, dataset.reading.group, selection.skipped)
+    elif len(held_out.documents) < 2:
         raise UserError(
             "A comparison needs at least 2 unseen documents of two or more sentences; "
             f"got {len(held_out.documents)}. {held_out.skipped_in_words}"
@@ -121,9 +135,15 @@ def _evaluate_each(
         for index, (_, system) in enumerate(systems):
             if isinstance(system, TrainedModel):
                 predictor = system.load_predictor(request.settings.model)  # not kept, as all may not fit in memory
-                results[index] = predictor.evaluate(held_out.documents)
+                results[index] = _evaluate_model(predictor, held_out.documents)
                 update(len(results), len(systems), "")
     return [VariantResults(label, [results[index]]) for index, (label, _) in enumerate(systems)]
+
+
+def _evaluate_model(predictor: Predictor, documents: Sequence[Record]) -> Results:
+    if documents[0].judgement:
+        return Results.of_scores(documents, (scored.score for scored in predictor.stream_scores(documents)))
+    return predictor.evaluate(documents)
 
 
 def _evaluate_file(file: Predictions, held_out: HeldOutDocuments) -> Results:

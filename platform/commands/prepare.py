@@ -22,6 +22,8 @@ class PrepareResult(Result):
     name: str
     fingerprint: str
     input: str | None = None  # a hash of the files' content, and of how they were read
+    judgements: str | None = None  # "ratings" or "pairs", if people have judged the texts
+    train_from: str | None = None  # the corpus of `data.train=`
     featurizer: dict[str, Any]
     documents: dict[str, int]
     groups: dict[str, int] | None = None  # of near copies, or from `group=`: count, documents, largest

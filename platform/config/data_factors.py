@@ -12,7 +12,7 @@ OWN_COMMAS = ("data.categories",)  # a single value of these keys has commas in 
 
 def factor_options() -> dict[str, Option]:
     """Return the `data.*` keys that can be factors: those that leave dev and test alone, so variants stay paired."""
-    fixed = {"source", *SplitConfig.options()}
+    fixed = {"source", "train", *SplitConfig.options()}
     return {f"data.{name}": spec for name, spec in DataConfig.options().items() if name not in fixed}
 
 

@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Metric = Literal["tau", "pmr", "position_accuracy", "discrimination"]
+Metric = Literal["tau", "pmr", "position_accuracy", "discrimination", "spearman", "preference"]

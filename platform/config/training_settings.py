@@ -16,12 +16,15 @@ class TrainSettings(Config):
     init: str | None = option(
         None, "a run or an exported folder to fine-tune, by default at a quarter of its rate for 5 epochs"
     )
-    metric: Metric | None = option(None, "the objective; by default that of the model's paper")
+    metric: Metric | None = option(
+        None,
+        "the objective; by default spearman with rating=, preference for pairs, and else that of the model's paper",
+    )
     seed: int = option(0, "seed of the weights, the batches and the search", low=0, high=2**31)
     folds: int | None = option(None, "cross-validate on train in this many folds, in place of dev", low=2, high=20)
     workers: int = option(1, "Ray Train workers for each model", low=1)
     cpus: int | None = option(None, "cores for each worker; by default one, or all for a single job", low=1)
     gpus: float | None = option(None, "GPUs for each worker; by default one if there are any", low=0)
-    precision: Literal["fp32", "bf16"] | None = option(
+    precision: Precision | None = option(
         None, "of the training steps; by default bf16 for a built-in model on GPUs that have it, else fp32"
     )

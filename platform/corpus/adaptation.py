@@ -25,7 +25,7 @@ from cohlab.platform.corpus.leaks import Removal
 from cohlab.platform.corpus.pieces import Hashes
 from cohlab.platform.corpus.pipeline import corpus_folder
 from cohlab.platform.corpus.prepared_corpus import Corpus
-from cohlab.platform.corpus.records import SPLITS, Split
+from cohlab.platform.corpus.records import SPLITS, Split, whole_pairs
 from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.store.storage import digest, write_json
 
@@ -120,7 +120,7 @@ def _write_split(
     corpus: Corpus, split: Split, featurizer: Featurizer, trained_on: Hashes, chosen_on: Hashes, folder: Path
 ) -> _SplitCounts:
     cleaned = map(featurizer.removal.clean, prepared_records(corpus, split))
-    records = (record for record in cleaned if len(record.text) > 1)
+    records = (record for record in cleaned if len(record.text) > (0 if record.judgement else 1))
     counts = _SplitCounts()
     vectors = []
     with (
@@ -135,7 +135,9 @@ def _write_split(
                 was_in_dev = seen_before(texts, chosen_on) & ~is_seen
                 counts.seen_in_dev += int(was_in_dev.sum())
                 is_seen |= was_in_dev
-            documents = featurizer.documents(block if split == "train" else compress(block, ~is_seen))
+            documents = featurizer.documents(
+                block if split == "train" else whole_pairs(list(compress(block, ~is_seen)))
+            )
             counts.written += len(documents)
             text_file.write_table(documents.table.select(TEXT_SCHEMA.names))
             tokens_file.write_table(documents.table.select(TOKENS_SCHEMA.names))

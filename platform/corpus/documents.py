@@ -1,5 +1,6 @@
 """A selection of tokenized documents, backed by Arrow tables that may be mapped from disk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cohlab.platform.corpus.records import Record
+
+JUDGEMENT = pa.struct({"rating": pa.float64(), "group": pa.string(), "pair": pa.string()})  # as `records.Judgement`
 TEXT_SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -15,6 +19,7 @@ TEXT_SCHEMA = pa.schema(
         "sentences": pa.list_(pa.string()),
         "permutations": pa.list_(pa.list_(pa.int16())),  # null unless the corpus has its own
         "group": pa.string(),  # the same for near copies and for one `group=` value; null if it stands alone
+        "judgement": JUDGEMENT,  # null for a text that is in its true order
     }
 )
 TOKENS_SCHEMA = pa.schema({"tokens": pa.list_(pa.list_(pa.int32()))})  # no sentence is empty
@@ -29,6 +34,19 @@ PARSED_WORD = pa.struct(  # models/parts/parses.py explains the fields
     }
 )
 PARSES_SCHEMA = pa.schema({"parses": pa.list_(pa.list_(PARSED_WORD))})
+
+
+def text_batch(records: Sequence[Record], sentences: Sequence[list[str]]) -> pa.RecordBatch:
+    """Return the records, with these `sentences` as their text, in the columns of `TEXT_SCHEMA`."""
+    columns = {
+        "id": [record.id for record in records],
+        "categories": [record.categories for record in records],
+        "group": [record.group for record in records],
+        "sentences": sentences,
+        "permutations": [record.permutations for record in records],
+        "judgement": [record.judgement and record.judgement._asdict() for record in records],
+    }
+    return pa.RecordBatch.from_pydict(columns, TEXT_SCHEMA)
 
 
 def group_numbers(table: pa.Table) -> NDArray[np.int64]:
@@ -46,7 +64,7 @@ def group_numbers(table: pa.Table) -> NDArray[np.int64]:
 class Documents:
     """Some rows of a table of documents. Indexing selects among them, and copies no text."""
 
-    table: pa.Table  # the columns of the schemas, `parses` only if it was made; sentences are in their true order
+    table: pa.Table  # the columns of the schemas, `parses` only if it was made; sentences are in their given order
     rows: NDArray[np.int64]  # the selected rows
     offsets: NDArray[np.int64]  # row i holds sentences offsets[i] to offsets[i + 1] of the table
     vectors: NDArray[np.floating] | None  # [sentences of the table, F]
@@ -78,6 +96,11 @@ class Documents:
     def sizes(self) -> NDArray[np.int64]:
         """The number of sentences in each document."""
         return self.offsets[self.rows + 1] - self.offsets[self.rows]
+
+    @property
+    def are_judged(self) -> bool:
+        """Whether people have rated or compared these texts. If not, they are in their true order."""
+        return len(self.table) > 0 and self.table["judgement"][0].is_valid
 
     @property
     def groups(self) -> NDArray[np.int64]:

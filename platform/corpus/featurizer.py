@@ -1,6 +1,6 @@
 """Turn new text into a model's input without Ray, by the same steps as `prepare`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.documents import PARSES_SCHEMA, TEXT_SCHEMA, TOKENS_SCHEMA, Documents
+from cohlab.platform.corpus.documents import PARSES_SCHEMA, TOKENS_SCHEMA, Documents, text_batch
 from cohlab.platform.corpus.leaks.removal import Removal
 from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.reading.faults import MAX_SENTENCES, too_many_sentences
@@ -72,18 +72,6 @@ class Featurizer:
 
     def _rows(self, words: pa.Array) -> NDArray[np.int32]:
         return vocabulary_rows(words, self._vocabulary, self.settings["lowercase"])
-
-
-def text_batch(records: Sequence[Record], sentences: Sequence[list[str]]) -> pa.RecordBatch:
-    """Return the records, with these `sentences` as their text, in the columns of `TEXT_SCHEMA`."""
-    columns = {
-        "id": [record.id for record in records],
-        "categories": [record.categories for record in records],
-        "group": [record.group for record in records],
-        "sentences": sentences,
-        "permutations": [record.permutations for record in records],
-    }
-    return pa.RecordBatch.from_pydict(columns, TEXT_SCHEMA)
 
 
 def token_batch(documents: pa.Array, rows: NDArray[np.int32], max_tokens: int) -> pa.RecordBatch:

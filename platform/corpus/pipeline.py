@@ -4,23 +4,25 @@ Each stage's folder is keyed by all that it depends on. The stages import their 
 corpus that is already there is found at once.
 """
 
-import os
 import re
-import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cohlab.models.errors import UserError
 from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.featurizer import TEXT_RULES
 from cohlab.platform.corpus.integrity import FORMAT, MANIFEST
+from cohlab.platform.corpus.judgements import judgement_kind, read_judged
 from cohlab.platform.corpus.leaks import keeps_leaks
-from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.corpus.prepared_corpus import Corpus, link_files
 from cohlab.platform.corpus.reading import Source, locate
-from cohlab.platform.corpus.settings import DataConfig, ReadConfig
+from cohlab.platform.corpus.records import Split
+from cohlab.platform.corpus.settings import DataConfig, SplitConfig
 from cohlab.platform.corpus.stages.cluster import Cluster
-from cohlab.platform.corpus.stages.tokenized_input import TokenizedInput, tokenize_source
+from cohlab.platform.corpus.stages.judged_input import tokenize_judged
+from cohlab.platform.corpus.stages.tokenized_input import Mask, TokenizedInput, tokenize_source
 from cohlab.platform.corpus.stored_corpus import warnings_of
 from cohlab.platform.corpus.text.parser import parser_name
 from cohlab.platform.corpus.vectors.encoders import encoder_key, encoder_name, pinned_encoder
@@ -29,6 +31,7 @@ from cohlab.platform.store.storage import digest, home, write_json
 # Raise these with any change to what the stage makes from the same input; the first stage has TEXT_RULES.
 _CORPUS_VERSION = 2
 _PARSES_VERSION = 1
+_JUDGED_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,12 @@ class Prepared:
 
 def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
     """Return the corpus that `config` describes, running only the stages whose results are not in the cache."""
-    reading = ReadConfig.within(config.values())
+    reading = SplitConfig.within(config.values())
     source = locate(config.source, reading=reading)
-    keep_leaks = keeps_leaks(config.source, reading)
-    base_key = digest([FORMAT, _CORPUS_VERSION, _tokens_key(source, reading, keep_leaks), _assembly_settings(config)])
+    if config.train:
+        return _with_other_training_texts(config, source, cluster)
+    tokens_key = _tokens_key(config.source, source, reading)
+    base_key = digest([FORMAT, _CORPUS_VERSION, tokens_key, _assembly_settings(config)])
     base = Corpus(corpus_folder(source.name, base_key))
 
     def build_base(draft: Path) -> None:
@@ -54,7 +59,7 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
             from cohlab.platform.corpus.vectors.pretrained import check_vectors
 
             check_vectors(config.vectors)
-        facts = assemble(source, ensure_tokenized(source, reading, keep_leaks, cluster), config, draft)
+        facts = assemble(source, ensure_tokenized(config.source, source, reading, cluster), config, draft)
         write_json(draft / MANIFEST, {"format": FORMAT, "name": source.name, "fingerprint": base_key} | facts)
 
     if not config.sentence_vectors:
@@ -69,7 +74,7 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
         ensure(base.path, build_base)
         from cohlab.platform.corpus.stages.sentence_vectors import add_sentence_vectors
 
-        _link_files(base, draft)
+        link_files(base, draft)
         add_sentence_vectors(base, pinned, draft, cluster)
         changes = {"fingerprint": key, "featurizer": base.featurizer | {"sentence_vectors": pinned}}
         write_json(draft / MANIFEST, base.manifest | changes)
@@ -77,6 +82,69 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
     folder = corpus_folder(source.name, key)
     was_built = ensure(folder, build_with_sentence_vectors)
     return Prepared(Corpus(folder), cached=not was_built)
+
+
+def _with_other_training_texts(config: DataConfig, source: Source, cluster: Cluster) -> Prepared:
+    """Return the corpus of `data.train=`, with the judged input's test split as test and all its other texts as dev."""
+    reading = SplitConfig.within(config.values())
+    judgements = judgement_kind(source, config.rating)
+    if not judgements:
+        raise UserError("data.train= is for data that people have judged. Add rating=, or give that corpus as data=.")
+    default_reading = SplitConfig().values() | {"leaks": config.leaks, "on_error": config.on_error}
+    base = prepare(replace(config, source=config.train, train=None, **default_reading), cluster).corpus
+    if base.judgements:
+        raise UserError(f"data.train= needs texts in their true order, and {base.name} holds {base.judgements}.")
+    key = digest([_JUDGED_VERSION, base.fingerprint, _tokens_key(config.source, source, reading), config.keep_splits])
+
+    def build(draft: Path) -> None:
+        from cohlab.platform.corpus.document_hashes import training_hashes
+        from cohlab.platform.corpus.judged_splits import write_with_judged_splits
+        from cohlab.platform.corpus.stages.splits import assign_splits
+
+        tokenized = ensure_tokenized(config.source, source, reading, cluster)
+        splits = assign_splits(tokenized, source.name, config.keep_splits)
+        masks: dict[Split, Mask] = {"dev": splits.masks["train"] | splits.masks["dev"], "test": splits.masks["test"]}
+        records = {split: list(splits.records(tokenized, mask)) for split, mask in masks.items()}
+        facts = _judged_facts(source, key, judgements, tokenized.warnings) | {"train_from": base.name}
+        write_with_judged_splits(base, records, training_hashes, facts, draft)
+
+    folder = corpus_folder(source.name, key)
+    was_built = ensure(folder, build)
+    return Prepared(Corpus(folder), cached=not was_built)
+
+
+def with_judged_test(base: Corpus, data: str, reading: SplitConfig) -> Corpus:
+    """Return `base` with judged texts as its test split: the input's own test split, or all of it if it has none."""
+    source = locate(data, reading=reading)
+    judgements = judgement_kind(source, reading.rating)
+    if not judgements:
+        raise UserError(f"{source.name} needs `rating`, or pairs of `better` and `worse` texts.")
+    key = digest([_JUDGED_VERSION, "test", base.fingerprint, _tokens_key(data, source, reading)])
+
+    def build(draft: Path) -> None:
+        from cohlab.platform.corpus.document_hashes import selection_hashes
+        from cohlab.platform.corpus.judged_splits import write_with_judged_splits
+        from cohlab.platform.corpus.near_copies import with_groups
+
+        judged = read_judged(data, reading, reading.rating)
+        records = [record for record in judged.records if record.split == "test"] or judged.records
+        facts = _judged_facts(source, key, judgements, judged.warnings)
+        write_with_judged_splits(base, {"test": with_groups(records)}, selection_hashes, facts, draft)
+
+    folder = corpus_folder(source.name, key)
+    ensure(folder, build)
+    return Corpus(folder)
+
+
+def _judged_facts(source: Source, key: str, judgements: str, warnings: list[str]) -> dict[str, Any]:
+    """Return the entries of a manifest that are about the judged input."""
+    return {
+        "name": source.name,
+        "fingerprint": key,
+        "input": source.fingerprint(),
+        "judgements": judgements,
+        "warnings": [*source.warnings, *warnings],
+    }
 
 
 def with_parses(base: Corpus, cluster: Cluster) -> Corpus:
@@ -89,7 +157,7 @@ def with_parses(base: Corpus, cluster: Cluster) -> Corpus:
     def build(draft: Path) -> None:
         from cohlab.platform.corpus.stages.parses import add_parses
 
-        _link_files(base, draft)
+        link_files(base, draft)
         add_parses(base, draft, cluster)
         changes = {
             "fingerprint": key,
@@ -103,10 +171,13 @@ def with_parses(base: Corpus, cluster: Cluster) -> Corpus:
     return Corpus(folder)
 
 
-def ensure_tokenized(source: Source, reading: ReadConfig, keep_leaks: bool, cluster: Cluster | None) -> TokenizedInput:
-    """Return the result of the first stage, which is run unless it is in the cache."""
-    folder = home() / "tokenized" / _tokens_key(source, reading, keep_leaks)
-    ensure(folder, partial(tokenize_source, source, reading, keep_leaks, cluster=cluster))
+def ensure_tokenized(data: str, source: Source, reading: SplitConfig, cluster: Cluster | None) -> TokenizedInput:
+    """Return the result of the first stage for the input `data`, located as `source`. It is run unless it is cached."""
+    folder = home() / "tokenized" / _tokens_key(data, source, reading)
+    if judgement_kind(source, reading.rating):
+        ensure(folder, partial(tokenize_judged, data, source, reading))
+    else:
+        ensure(folder, partial(tokenize_source, source, reading, keeps_leaks(data, reading), cluster=cluster))
     return TokenizedInput(folder)
 
 
@@ -117,8 +188,9 @@ def corpus_folder(corpus_name: str, key: str) -> Path:
     return next(corpora.glob(f"[!.]*-{key}"), corpora / f"{name}-{key}")
 
 
-def _tokens_key(source: Source, reading: ReadConfig, keep_leaks: bool) -> str:
-    return digest([TEXT_RULES, source.fingerprint(), reading.reading_key(), keep_leaks])
+def _tokens_key(data: str, source: Source, reading: SplitConfig) -> str:
+    key = [TEXT_RULES, source.fingerprint(), reading.reading_key(), keeps_leaks(data, reading)]
+    return digest([*key, reading.rating] if reading.rating else key)
 
 
 def _assembly_settings(config: DataConfig) -> dict[str, Any]:
@@ -133,13 +205,3 @@ def _assembly_settings(config: DataConfig) -> dict[str, Any]:
     else:
         names += ["dimensions", "word2vec_passes", "word2vec_threads"]
     return settings | {name: getattr(config, name) for name in names}
-
-
-def _link_files(base: Corpus, folder: Path) -> None:
-    """Give `folder` all files of the corpus but its manifest."""
-    for file in base.path.glob("[!.]*"):
-        if file.name != MANIFEST:
-            try:
-                os.link(file, folder / file.name)
-            except OSError:  # a file system without hard links
-                shutil.copyfile(file, folder / file.name)

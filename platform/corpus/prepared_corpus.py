@@ -1,6 +1,8 @@
 """A prepared corpus. Everything large is memory-mapped, so all processes of a node share one copy."""
 
-from collections.abc import Callable
+import os
+import shutil
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.documents import Documents, group_numbers
+from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents, group_numbers
 from cohlab.platform.corpus.integrity import FORMAT, MANIFEST
 from cohlab.platform.corpus.records import Split
 from cohlab.platform.store.damage import reading
@@ -53,6 +55,16 @@ class Corpus:
         return self.manifest.get("lineage")
 
     @property
+    def judgements(self) -> str | None:
+        """What people have said of the texts of dev and test: "ratings", "pairs", or None."""
+        return self.manifest.get("judgements")
+
+    @property
+    def trains_on_other_texts(self) -> bool:
+        """Whether train is a corpus in its true order, from `data.train=`, while dev and test are judged."""
+        return bool(self.manifest.get("train_from"))
+
+    @property
     def warnings(self) -> list[str]:
         """What `prepare` found that may make scores too good. Every result from the corpus repeats them."""
         return self.manifest["warnings"] or []
@@ -69,7 +81,7 @@ class Corpus:
 
     def text(self, split: Split) -> pa.Table:
         """Return a split's text, with the columns of `TEXT_SCHEMA`."""
-        return upgraded_text(self._read(f"{split}.text.arrow", map_table))
+        return upgraded_text(self._read(f"{split}.text.arrow", map_table), TEXT_SCHEMA)
 
     def split(self, name: Split) -> Documents:
         """Return a split's documents, with their sentence vectors and parses if the corpus has those."""
@@ -98,6 +110,16 @@ class Corpus:
         remedy = f"`cohlab stored remove=corpora/{self.path.name}` has the next command prepare it again."
         with reading(self.path / file_name, remedy):
             return parse(self.path / file_name)
+
+
+def link_files(corpus: Corpus, folder: Path, except_splits: Collection[Split] = ()) -> None:
+    """Give `folder` all files of the corpus, but for its manifest and those of some splits."""
+    for file in corpus.path.glob("[!.]*"):
+        if file.name != MANIFEST and file.name.partition(".")[0] not in except_splits:
+            try:
+                os.link(file, folder / file.name)
+            except OSError:  # a file system without hard links
+                shutil.copyfile(file, folder / file.name)
 
 
 def map_table(path: Path) -> pa.Table:

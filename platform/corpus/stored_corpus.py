@@ -9,7 +9,7 @@ from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.integrity import corpus_flaws
 from cohlab.platform.corpus.leaks import check_prepared
 from cohlab.platform.corpus.prepared_corpus import Corpus
-from cohlab.platform.corpus.records import Record, Split
+from cohlab.platform.corpus.records import Judgement, Record, Split
 from cohlab.platform.store.storage import home, storage
 from cohlab.platform.store.usage import use
 
@@ -42,7 +42,15 @@ def prepared_records(corpus: Corpus, *splits: Split) -> Iterator[Record]:
 
 def stored_record(row: dict[str, Any], where: str) -> Record:
     """Return the record for a row with the columns of `TEXT_SCHEMA`."""
-    return Record(row["id"], row["sentences"], where, tuple(row["categories"]), row["permutations"], group=row["group"])
+    return Record(
+        row["id"],
+        row["sentences"],
+        where,
+        tuple(row["categories"]),
+        row["permutations"],
+        group=row["group"],
+        judgement=row["judgement"] and Judgement(**row["judgement"]),
+    )
 
 
 def warnings_of(corpus: Corpus) -> list[str]:

@@ -26,7 +26,8 @@ def for_training(documents: Documents, reads: Reads, seed: int, step: int) -> tu
     """Return a batch and its true orders [D, N], shuffled anew for each seed and step."""
     step_seed = scramble(scramble(np.array([seed], np.uint64)) + np.uint64(step))
     seeds = scramble(step_seed + documents.rows.astype(np.uint64))
-    return shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64), TRAINING_SENTENCES)
+    max_sentences = None if documents.are_judged else TRAINING_SENTENCES  # a rating is of the whole text
+    return shuffled(documents, reads, seeds, documents.sentence_rows().astype(np.uint64), max_sentences)
 
 
 def for_prediction(documents: Documents, reads: Reads) -> tuple[Batch, Tensor]:

@@ -13,19 +13,22 @@ from cohlab.platform.store.storage import atomically
 
 
 def export_corpus(corpus: Corpus, folder: Path) -> None:
-    """Write each split in its true order, and the test documents as questions to order and to score."""
+    """Write each split as it is given, and the test documents as questions to order and to score."""
     test_documents = list(prepared_records(corpus, "test"))
     with atomically(folder) as draft:
         (draft / "splits").mkdir(parents=True)
         for split in SPLITS:
-            _write_lines(draft / "splits" / f"{split}.jsonl", _in_true_order(corpus, split))
-        _write_lines(draft / "to_order.jsonl", texts_to_order(test_documents))
+            _write_lines(draft / "splits" / f"{split}.jsonl", _as_given(corpus, split))
+        if not corpus.judgements:
+            _write_lines(draft / "to_order.jsonl", texts_to_order(test_documents))
         _write_lines(draft / "to_score.jsonl", texts_to_score(test_documents))
 
 
-def _in_true_order(corpus: Corpus, split: Split) -> Iterator[dict[str, Any]]:
+def _as_given(corpus: Corpus, split: Split) -> Iterator[dict[str, Any]]:
     for document in prepared_records(corpus, split):
-        yield {"id": document.id, "sentences": document.text}
+        judgement = document.judgement._asdict() if document.judgement else {}
+        said = {name: value for name, value in judgement.items() if value is not None}
+        yield {"id": document.id, "sentences": document.text, **said}
 
 
 def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:

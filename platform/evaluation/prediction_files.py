@@ -111,6 +111,8 @@ def _row(values: Any, where: str) -> Row:
     if not isinstance(values, dict):
         raise UserError(f"{where}: This is not a JSON object. Write one on each line, with no list around them.")
     given = {name.strip().lower(): value for name, value in values.items() if value not in _NO_VALUE}
+    if _holds_sentence_fits(given.get("sentences")):
+        del given["sentences"]
     if not isinstance(given.get("id"), str | int):
         raise UserError(f"{where}: It has no id. {FORMS}")
     return Row(
@@ -120,6 +122,11 @@ def _row(values: Any, where: str) -> Row:
         _sentences(given["sentences"], where) if "sentences" in given else None,
         _score(given["score"], where) if "score" in given else None,
     )
+
+
+def _holds_sentence_fits(sentences: Any) -> bool:
+    """Tell whether `score by=sentence` wrote these sentences. They are then no predicted order."""
+    return isinstance(sentences, list) and all(isinstance(item, dict) and "fit" in item for item in sentences or [None])
 
 
 def _indices(value: Any, where: str) -> list[int]:

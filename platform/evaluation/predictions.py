@@ -1,6 +1,7 @@
 """Another tool's predictions, as results on our documents.
 
 Orders give the ordering metrics. Scores give discrimination, if the rival orders of questions.py have them too.
+On texts that people have judged, scores give the agreement with them.
 A metric that a file cannot give has no column in its results.
 """
 
@@ -20,14 +21,13 @@ from numpy.typing import NDArray
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.metric_names import Metric
-from cohlab.platform.corpus.documents import group_numbers
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.metrics import (
     DEFINITIONS,
-    METRICS,
     Results,
+    columns_of_records,
     discrimination_columns,
-    main_category,
+    metrics_for,
     ordering_columns,
 )
 from cohlab.platform.evaluation.prediction_files import FORMS, Row, read_rows
@@ -52,7 +52,8 @@ class Predictions:
     name: str  # of the file, without its folder
     fingerprint: str  # a hash of its content
     orders: dict[str, Row]  # by id
-    scores: dict[str, Row]  # by id; empty unless rivals are among them
+    scores: dict[str, Row]  # by id; empty if no row has a score. A row without one is a text that the tool passed over
+    has_rivals: bool  # whether rival orders are among the scored texts
 
     @classmethod
     def read(cls, path: Path | str) -> Self:
@@ -67,36 +68,35 @@ class Predictions:
         scored = [row for row in rows if row.score is not None]
         has_rivals = any(RIVAL_MARK in row.id for row in scored)
         ordered = [row for row in rows if _is_ordering(row, has_rivals)]
-        if scored and not ordered and not has_rivals:
-            raise UserError(
-                f"{name} has one score for each text, which gives no metric: discrimination needs the scores of rival "
-                f"orders too. {_WRITES_QUESTIONS} them all to to_score.jsonl."
-            )
         if not scored and not ordered:
             raise UserError(f"{name} has no predictions. {FORMS}")
-        return cls(name, sha256(content).hexdigest()[:16], _by_id(ordered), _by_id(scored) if has_rivals else {})
+        passed_over = {_id_key(row.id): row for row in rows if scored and not has_rivals}
+        return cls(name, sha256(content).hexdigest()[:16], _by_id(ordered), passed_over | _by_id(scored), has_rivals)
 
-    @property
-    def metrics(self) -> tuple[Metric, ...]:
-        """The metrics that it can give."""
-        rows = {"ordering": self.orders, "discrimination": self.scores}
-        return tuple(metric for metric in METRICS if rows[DEFINITIONS[metric].task])
+    def metrics(self, judgements: str | None) -> tuple[Metric, ...]:
+        """Return the metrics that it gives on texts with these `judgements`. Raise a `UserError` if there are none."""
+        can_do = {"ordering": bool(self.orders), "discrimination": self.has_rivals, "scoring": bool(self.scores)}
+        metrics = tuple(metric for metric in metrics_for(judgements) if can_do[DEFINITIONS[metric].task])
+        if metrics:
+            return metrics
+        if judgements:
+            raise UserError(f"{self.name} has orders, but texts with {judgements} need a `score` for each.")
+        raise UserError(
+            f"{self.name} has one score for each text, which gives no metric without rating=: discrimination needs the "
+            f"scores of rival orders too. {_WRITES_QUESTIONS} them all to to_score.jsonl."
+        )
 
     def results(self, documents: Sequence[Record]) -> Results:
-        """Return its results on documents that are in sentences, in their true order. It may hold others too."""
+        """Return its results on documents that are in sentences. It may hold others too."""
+        if documents and documents[0].judgement:
+            self._check_documents(documents)
+            self._require([document.id for document in documents], self.scores, "score", "to_score.jsonl")
+            return Results.of_scores(documents, (self.scores[_id_key(document.id)].score for document in documents))
         rows = [row for row, document in enumerate(documents) if len(document.text) > 1]
         documents = [documents[row] for row in rows]
         self._check_documents(documents)
-        groups = pa.array([document.group for document in documents], pa.string())
-        columns: dict[str, Any] = {
-            "row": rows,
-            "id": [document.id for document in documents],
-            "category": [main_category(document.categories) for document in documents],
-            "sentences": [len(document.text) for document in documents],
-            "group": groups,
-            "half": group_numbers(pa.table({"group": groups})) % 2,
-        }
-        if self.scores:
+        columns = columns_of_records(documents, rows)
+        if self.has_rivals:
             columns |= self._discrimination_columns(documents)
         if self.orders:
             columns |= _compared_with_truth(self._checked_orders(documents))

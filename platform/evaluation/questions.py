@@ -40,8 +40,10 @@ def texts_to_order(documents: Sequence[Record]) -> Iterator[dict[str, Any]]:
 
 
 def texts_to_score(documents: Sequence[Record]) -> Iterator[dict[str, Any]]:
-    """Yield each document in its true order, and then its rivals. Rivals with the same text come once."""
+    """Yield each document as it stands, and then its rivals, each text once. A judged text has no rivals."""
     for document in documents:
         yield {"id": document.id, "sentences": list(document.text)}
+        if document.judgement:
+            continue
         for rival_id, sentences in dict(rivals_of(document)).items():
             yield {"id": rival_id, "sentences": sentences}

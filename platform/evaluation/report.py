@@ -74,7 +74,9 @@ def over_seeds(seeds: Sequence[Results]) -> dict[str, Any]:
 
 
 def breakdown(results: Results, column: str) -> list[dict[str, Any]]:
-    """Return the metrics for each value of a column, such as each length."""
+    """Return the metrics for each value of a column, such as each length; none for judged texts, which are compared."""
+    if results.are_judged:
+        return []
     values = results.column(column)
     rows = []
     for value in np.unique(values).tolist():
@@ -87,7 +89,7 @@ def stratum_weights(results: Results) -> NDArray[np.float64] | None:
     """Return document weights that give each stratum of lengths its share in the paper; None if a stratum is empty."""
     strata = np.minimum(results.column("sentences"), LONG).tolist()
     counts = Counter(strata)
-    if not PAPER_STRATA.keys() <= counts.keys():
+    if results.are_judged or not PAPER_STRATA.keys() <= counts.keys():
         return None
     return np.array([PAPER_STRATA.get(stratum, 0) / counts[stratum] for stratum in strata])
 

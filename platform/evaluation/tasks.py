@@ -1,5 +1,7 @@
 """A model's two tasks: to order shuffled sentences, and to tell the original order from rival ones.
 
+Texts that people have judged have no true order, so they are only scored.
+
 Shapes: D documents, of at most N sentences, with at most P rivals each.
 """
 
@@ -18,14 +20,15 @@ from cohlab.models.base import Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
 from cohlab.models.parts.devices import to_device
-from cohlab.platform.corpus.documents import Documents
+from cohlab.models.parts.ensemble import members_of
+from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents
 from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.metrics import (
     DEFINITIONS,
     METRICS,
     Results,
     discrimination_columns,
-    main_category,
+    document_columns,
     ordering_columns,
 )
 from cohlab.platform.evaluation.permutations import Orders, shuffles
@@ -46,15 +49,8 @@ class Question:
     @cached_property
     def labels(self) -> dict[str, Any]:
         """The columns of `Results` that describe the documents."""
-        categories = self.documents.column("categories").to_pylist()
-        return {
-            "row": self.documents.rows,
-            "id": self.documents.column("id"),
-            "category": [main_category(names) for names in categories],
-            "sentences": self.documents.sizes,
-            "group": self.documents.column("group"),
-            "half": self.documents.halves,
-        }
+        text = pa.table({name: self.documents.column(name) for name in TEXT_SCHEMA.names})
+        return document_columns(text, self.documents.rows, self.documents.halves)
 
     @cached_property
     def rivals(self) -> tuple[Tensor, Tensor]:
@@ -79,16 +75,17 @@ class Question:
 
 
 def evaluate(model: Model[Any], documents: Documents, device: torch.device) -> Results:
-    """Return the model's results on both tasks."""
+    """Return the model's results on both tasks, or its scores of judged texts."""
     reads = model.reads(model.config)
     return Results.join(answer(model, question, device) for question in questions(documents, reads))
 
 
 def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
-    """Yield the documents in batches. Each must have two or more sentences."""
-    for indices in by_length(documents):
-        batch, gold = for_prediction(documents[indices], reads)
-        yield Question(documents[indices], batch, gold)
+    """Yield the documents in batches. Judged texts of one sentence come apart, since some models cannot score them."""
+    for part in (documents[documents.sizes == 1], documents[documents.sizes > 1]):
+        for indices in by_length(part):
+            batch, gold = for_prediction(part[indices], reads)
+            yield Question(part[indices], batch, gold)
 
 
 @torch.no_grad()
@@ -97,6 +94,8 @@ def answer(
 ) -> Results:
     """Return the results of the tasks that `metrics` need. A caller that has the batch `encoded` may pass that."""
     model.eval()
+    if question.documents.are_judged:
+        return Results(pa.table(question.labels | {"score": _scores_as_given(model, question, device)}))
     batch = question.batch.to(device)
     if encoded is None:
         encoded = model.encode(batch)
@@ -111,6 +110,14 @@ def answer(
         predicted = checked_order(model, batch, encoded).cpu().numpy()
         columns |= ordering_columns(predicted, question.gold.numpy(), question.documents.sizes)
     return Results(pa.table(columns))
+
+
+def _scores_as_given(model: Model[Any], question: Question, device: torch.device) -> NDArray[np.float64]:
+    """Return [D] the scores of the texts as they stand, or NaN for single sentences if the model judges only order."""
+    if members_of(model)[0].judges_only_order and question.documents.sizes.max() == 1:
+        return np.full(len(question.documents), np.nan)
+    batch = question.batch.to(device)
+    return _finite_scores(model, batch, model.encode(batch), question.gold[:, None], device)[:, 0].double().numpy()
 
 
 def checked_order(model: Model[Any], batch: Batch, encoded: Any) -> Tensor:

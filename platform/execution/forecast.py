@@ -15,7 +15,7 @@ from cohlab.platform.evaluation.tasks import evaluate
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.learner import GradientLearner, Learner
+from cohlab.platform.training.learner import GradientLearner, Learner, gradient_learner
 from cohlab.platform.training.workers import WorkerGroup
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 8
@@ -72,7 +72,7 @@ def _measure(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
     if model.fitting == "gradient":
         # A cluster's driver may time a GPU job on its CPU, which would only emulate bf16.
         precision = "fp32" if resources.gpus and group.device.type == "cpu" else job.precision
-        learner: Learner = GradientLearner(model, train, sample, 0, group, precision)
+        learner: Learner = gradient_learner(model, train, sample, 0, group, precision)
         training_seconds = _time_gradient_epoch(learner)
     else:
         learner = Learner(model, train, sample, 0, group)
@@ -86,7 +86,7 @@ def _measure(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
 
     held_out_count = sum(len(documents) for _, documents in partitions)
     validated_count = min(held_out_count, outcomes.EARLY_STOPPING_DOCUMENTS)
-    evaluated_count = len(job.corpus.split(part)) if part == "test" else held_out_count
+    evaluated_count = len(job.test_corpus.split(part)) if part == "test" else held_out_count
     epoch_seconds = (training_seconds * len(partitions) + validation_per_document * validated_count) / job.workers
     fixed_seconds = building_seconds + evaluation_per_document * evaluated_count
     if job.workers > 1:

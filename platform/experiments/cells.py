@@ -12,6 +12,7 @@ from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.experiments.entries import TUNE_KEYS, CorpusEntry, System
 from cohlab.platform.experiments.experiment_file import ExperimentFile
 from cohlab.platform.experiments.seed_trainings import SeedSeries
+from cohlab.platform.experiments.transfer import Transfer
 from cohlab.platform.runtime.final_model import train_final_model
 from cohlab.platform.runtime.runtime import Runtime, make_job
 from cohlab.platform.search.keys import search_from_keys
@@ -63,10 +64,9 @@ class PredictedCell(Cell):
     def of(cls, system: System, corpus_name: str, corpus: Corpus, metrics: list[str]) -> "PredictedCell":
         """Score the predictions. Raise a `UserError` if they do not match the test documents, or give no metric."""
         predictions = system.predictions[corpus_name]
-        if not set(metrics) & set(predictions.metrics):
-            raise UserError(
-                f"{predictions.name} gives {', '.join(predictions.metrics)}, which the table does not have."
-            )
+        given = predictions.metrics(corpus.judgements)
+        if not set(metrics) & set(given):
+            raise UserError(f"{predictions.name} gives {', '.join(given)}, which the table does not have.")
         documents = list(prepared_records(corpus, "test"))
         return cls(
             system, corpus_name, predicted=predictions.results(documents), warnings=predictions.warnings(documents)
@@ -80,20 +80,38 @@ class PredictedCell(Cell):
 
 
 @dataclass(eq=False, kw_only=True)
-class TrainedCell(Cell):
+class ModelCell(Cell):
+    """A cell whose results come from the models of a `series` of seeds."""
+
+    series: SeedSeries  # of the default configuration, until a search has a winner
+    run: Run | None = field(default=None, init=False)  # holds the model of the first seed
+
+    @property
+    def error(self) -> str | None:
+        return self.series.error
+
+    def test_ids(self) -> list[str]:
+        return self.series.job.test_corpus.text("test")["id"].to_pylist()
+
+    def results(self) -> list[Results]:
+        return self.series.results()
+
+
+@dataclass(eq=False, kw_only=True)
+class TrainedCell(ModelCell):
     """A cell whose model is tuned, if there is a `search`, and then trained on the seeds of its `series`."""
 
     runtime: Runtime[SearchSettings]  # for the keys of this system and corpus
     search: Search | None
-    series: SeedSeries  # of the default configuration, until the search has a winner
     study: Study | None = field(default=None, init=False)
-    run: Run | None = field(default=None, init=False)  # holds the model of the first seed
 
     @classmethod
-    def of(cls, file: ExperimentFile, system: System, corpus: CorpusEntry, shared: Runtime[Any]) -> "TrainedCell":
-        """Make the cell's search or its job. Raise a `UserError` if it could not run."""
+    def of(
+        cls, file: ExperimentFile, system: System, corpus: CorpusEntry, metric: str, shared: Runtime[Any]
+    ) -> "TrainedCell":
+        """Make the cell's search or its job, with `metric` as the objective. Raise a `UserError` if it could not run."""
         protocol = file.protocol
-        runtime = shared.for_request(TUNE_KEYS.request(_tune_keys(file, system, corpus, shared)))
+        runtime = shared.for_request(TUNE_KEYS.request(_tune_keys(file, system, corpus, metric, shared)))
         search = None
         first_seed = protocol.seed
         if protocol.trials:
@@ -107,16 +125,6 @@ class TrainedCell(Cell):
         seeds = 1 if system.deterministic else protocol.seeds
         series = SeedSeries(f"{system.name} on {corpus.name}", job, first_seed, seeds)
         return cls(system, corpus.name, runtime=runtime, search=search, series=series)
-
-    @property
-    def error(self) -> str | None:
-        return self.series.error
-
-    def test_ids(self) -> list[str]:
-        return self.series.job.corpus.text("test")["id"].to_pylist()
-
-    def results(self) -> list[Results]:
-        return self.series.results()
 
     def take_winner(self, study: Study) -> None:
         """Let the study's winner stand for the cell. If it has none, the cell fails."""
@@ -139,11 +147,31 @@ class TrainedCell(Cell):
         self.run = model.run
 
 
-def _tune_keys(file: ExperimentFile, system: System, corpus: CorpusEntry, shared: Runtime[Any]) -> dict[str, Any]:
+@dataclass(eq=False, kw_only=True)
+class TransferredCell(ModelCell):
+    """A cell that scores the models of another cell, its `source`, on texts of its own."""
+
+    source: TrainedCell
+    transfer: Transfer
+
+    @classmethod
+    def of(cls, source: TrainedCell, corpus: CorpusEntry) -> "TransferredCell":
+        """Prepare the corpus for the source's models. Raise a `UserError` if it could not score them."""
+        transfer = Transfer(corpus)
+        return cls(source.system, corpus.name, series=transfer.series(source.series), source=source, transfer=transfer)
+
+    def follow_source(self) -> None:
+        """Take the configuration that the source has now."""
+        self.series = self.transfer.series(self.source.series)
+
+
+def _tune_keys(
+    file: ExperimentFile, system: System, corpus: CorpusEntry, metric: str, shared: Runtime[Any]
+) -> dict[str, Any]:
     """Return the keys with which `tune` would search this cell."""
     protocol = file.protocol
     budget = {name: getattr(protocol, name) for name in ("seed", "sampler", "finalists", "lag", "workers")}
-    budget |= {"metric": file.metrics[0], "trials": protocol.trials or None, "seeds": SEARCH_SEEDS, "gain": False}
+    budget |= {"metric": metric, "trials": protocol.trials or None, "seeds": SEARCH_SEEDS, "gain": False}
     budget |= dict.fromkeys(("study", "time", "plateau", "target", "start_from"))  # which no preset may set either
     return corpus.keys | system.keys | budget | {"cpus": shared.settings.cpus, "gpus": shared.settings.gpus}
 

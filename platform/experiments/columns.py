@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
-from cohlab.platform.evaluation.metrics import Results
+from cohlab.platform.evaluation.metrics import OF_LENGTH_ALONE, Results
 from cohlab.platform.evaluation.report import paired_difference
 from cohlab.platform.reports import main_table
+from cohlab.platform.reports.main_table import LENGTH_ALONE
 from cohlab.platform.stats.verdicts import judge_one
 
 NOT_COMPARED = "not compared: the baseline has no score"
@@ -51,6 +52,14 @@ def column(
             cell = replace(cell, delta=difference.value, ci=finding.interval, p=finding.p, verdict=finding.verdict)
         cells.append(cell)
     return cells
+
+
+def length_alone(systems: Sequence[SystemResults], corpus: str, metric: str) -> list[main_table.Cell]:
+    """Return the cell of the number of words as a score, if the metric is one of agreement with people."""
+    results = [system.seeds[0] for system in systems if system.seeds]
+    if metric not in OF_LENGTH_ALONE or not results:
+        return []
+    return [main_table.Cell(LENGTH_ALONE, corpus, metric, mean=results[0].value(OF_LENGTH_ALONE[metric]))]
 
 
 def _scores(system: SystemResults, corpus: str, metric: str) -> main_table.Cell:

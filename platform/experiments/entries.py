@@ -21,6 +21,7 @@ from cohlab.platform.corpus.settings import DataConfig, SplitConfig
 from cohlab.platform.evaluation.metrics import METRICS
 from cohlab.platform.evaluation.predictions import Predictions
 from cohlab.platform.reports.labels import check_label
+from cohlab.platform.reports.main_table import LENGTH_ALONE
 from cohlab.platform.search.space import Space
 from cohlab.platform.store.storage import IN_HOME, digest
 
@@ -29,7 +30,7 @@ Place = tuple[str | int, ...]  # the keys that lead to a part of the file
 TUNE_KEYS = Keys(SearchSettings, DataConfig, "all")
 DATA_KEYS = [f"data.{name}" for name in DataConfig.options()]
 DOCUMENT_KEYS = ["data.source", *(f"data.{name}" for name in SplitConfig.options())]  # they decide what test holds
-CORPUS_KEYS = [*DATA_KEYS, "folds", "fingerprint"]
+CORPUS_KEYS = [*DATA_KEYS, "folds", "fingerprint", "models_of"]
 TRAINING_KEYS = ["model", "preset", "init", "space", "pruner", "grace", "folds", "cost", "max_cost", "precision"]
 TABLE_KEYS = ["predictions", "published", "deterministic", "fingerprint"]
 SYSTEM_KEYS = [*TRAINING_KEYS, *TABLE_KEYS, *(key for key in DATA_KEYS if key not in DOCUMENT_KEYS), "model.epochs"]
@@ -45,6 +46,7 @@ class CorpusEntry:
     place: Place
     keys: dict[str, Any]  # as `tune` takes them, under their long names and with absolute paths
     fingerprint: str | None  # that a locked file expects
+    models_of: str | None = None  # the corpus whose models it scores, if nothing is trained on it
 
     @classmethod
     def read(cls, file: YamlFile, place: Place, name: str, content: Any, folder: Path) -> Self:
@@ -55,12 +57,17 @@ class CorpusEntry:
             with file.locating(*place, written_key):
                 key = _long_name(written_key, CORPUS_KEYS, keys, "a corpus")
                 keys[key] = _located(key, single_value(written_key, value), folder)
-                if key != "fingerprint":
+                if key not in ("fingerprint", "models_of"):
                     TUNE_KEYS.request({key: keys[key]})
         if "data.source" not in keys:
             raise file.error(place, f"The corpus '{name}' needs `data`: a corpus name, file, folder, glob or URL.")
         fingerprint = keys.pop("fingerprint", None)
-        return cls(name, place, keys, fingerprint)
+        models_of = keys.pop("models_of", None)
+        if models_of and (for_training := [key for key in keys if key not in DOCUMENT_KEYS]):
+            raise file.error(
+                place, f"Nothing is trained on '{name}', which has models_of. Leave out {for_training[0]}."
+            )
+        return cls(name, place, keys, fingerprint, models_of)
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,8 @@ class System:
         """Check a system's entry. Its paths are relative to `folder`, and `corpora` are the names of the file's."""
         with file.locating(*place):
             check_label(name)
+            if name == LENGTH_ALONE:
+                raise UserError(f"'{name}' is the row that stands beside every correlation. Choose another name.")
         content = content if isinstance(content, dict) else {"model": content or name}
         keys = _training_keys(file, place, content, folder)
         with file.locating(*place, "deterministic"):
@@ -262,7 +271,7 @@ def _located(key: str, text: str, folder: Path) -> str:
     if "://" in text or text.startswith(IN_HOME):
         return text
     path = _absolute(text, folder)
-    if key == "data.source":
+    if key in ("data.source", "data.train"):
         lies_here = text in PUBLISHED and "COHLAB_DATA" not in os.environ and os.path.exists(path)
         is_path = text not in ("lee", *PUBLISHED) or lies_here
     elif key == "model":

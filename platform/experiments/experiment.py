@@ -8,14 +8,16 @@ from typing import Any
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.evaluation.agreement import agreement_warnings
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.experiments.cells import Cell, PredictedCell, TrainedCell
-from cohlab.platform.experiments.columns import SystemResults, column
+from cohlab.platform.experiments.cells import Cell, ModelCell, PredictedCell, TrainedCell, TransferredCell
+from cohlab.platform.experiments.columns import SystemResults, column, length_alone
 from cohlab.platform.experiments.entries import TUNE_KEYS, CorpusEntry, System
 from cohlab.platform.experiments.experiment_file import ExperimentFile
 from cohlab.platform.experiments.locked_file import version_warnings
 from cohlab.platform.experiments.seed_trainings import SeedSeries, SeedTrainings
 from cohlab.platform.experiments.shared_documents import SharedDocuments
+from cohlab.platform.experiments.transfer import Transfer
 from cohlab.platform.experiments.winner_ablation import WinnerAblation
 from cohlab.platform.reports.ablation_table import AblationTable
 from cohlab.platform.reports.main_table import MainTable
@@ -52,29 +54,41 @@ class Experiment:
         self._trained_keys: set[str] = set()
 
         self.corpora = {name: self._prepare(entry) for name, entry in file.corpora.items()}
-        self.cells = [
-            self._cell(system, corpus)
-            for corpus in file.corpora.values()
-            for system in file.systems.values()
-            if not system.predictions or corpus.name in system.predictions
-        ]
+        self.metrics = {name: self._metrics(entry) for name, entry in file.corpora.items()}
+        self.cells: list[Cell] = []
+        for corpus in sorted(file.corpora.values(), key=lambda entry: entry.models_of is not None):
+            for system in file.systems.values():
+                if not system.predictions or corpus.name in system.predictions:
+                    self.cells.append(self._cell(system, corpus))
         if all(cell.problem for cell in self.cells):
             raise UserError(str(self.cells[0].problem))
         warn(
             list(dict.fromkeys(f"{cell.system.name} cannot run: {cell.problem}" for cell in self.cells if cell.problem))
         )
         self.trained_cells = [cell for cell in self.cells if isinstance(cell, TrainedCell)]
+        self._transferred_cells = [cell for cell in self.cells if isinstance(cell, TransferredCell)]
         self._documents = {name: self._shared_documents(entry) for name, entry in file.corpora.items()}
 
         self.ablations: list[WinnerAblation] = []  # of the default configurations, until `tune` has found winners
         if entry := file.ablation:
             with file.yaml.locating(*entry.place):
-                ablated = [cell for cell in self.trained_cells if cell.system.name == entry.system]
-                self.ablations = [WinnerAblation(cell, entry) for cell in ablated if cell.corpus_name in entry.corpora]
+                self.ablations = [
+                    WinnerAblation(cell, entry, self.metrics[cell.corpus_name][0])
+                    for cell in self._model_cells
+                    if cell.system.name == entry.system and cell.corpus_name in entry.corpora
+                ]
+
+    @property
+    def _model_cells(self) -> list[TrainedCell | TransferredCell]:
+        return [*self.trained_cells, *self._transferred_cells]
 
     def _prepare(self, entry: CorpusEntry) -> Corpus:
+        trained_on = self._prepare(self.file.corpora[entry.models_of]) if entry.models_of else None
         with self.file.yaml.locating(*entry.place):
-            corpus = self.runtime.prepare(TUNE_KEYS.request(entry.keys).data).corpus
+            if trained_on:
+                corpus = Transfer(entry).corpus(trained_on)
+            else:
+                corpus = self.runtime.prepare(TUNE_KEYS.request(entry.keys).data).corpus
         if entry.fingerprint not in (None, corpus.fingerprint):
             raise self.file.yaml.error(
                 (*entry.place, "fingerprint"),
@@ -83,15 +97,24 @@ class Experiment:
             )
         return corpus
 
+    def _metrics(self, entry: CorpusEntry) -> list[str]:
+        with self.file.yaml.locating(*entry.place):
+            return self.file.metrics_of(self.corpora[entry.name])
+
     def _cell(self, system: System, corpus: CorpusEntry) -> Cell:
+        metrics = self.metrics[corpus.name]
         if system.predictions:
             with self.file.yaml.locating(*system.place, "predictions", corpus.name):
-                cell = PredictedCell.of(system, corpus.name, self.corpora[corpus.name], self.file.metrics)
+                cell = PredictedCell.of(system, corpus.name, self.corpora[corpus.name], metrics)
             self._warnings += warn(cell.warnings)
             return cell
         with self.file.yaml.locating(*system.place):
+            if corpus.models_of:
+                (source,) = (cell for cell in self._cells_of(corpus.models_of) if cell.system is system)
+                assert isinstance(source, TrainedCell)
+                return TransferredCell.of(source, corpus)
             try:
-                return TrainedCell.of(self.file, system, corpus, self.runtime)
+                return TrainedCell.of(self.file, system, corpus, metrics[0], self.runtime)
             except UserError as error:
                 if not self._is_reproduction:
                     raise
@@ -124,7 +147,7 @@ class Experiment:
                     )
                 cell.series.job = winners[search.settings.study]
                 cell.series.fold_seeds = search.seeds_to_choose_epochs(search.finalist_count > 1)
-        self._ablate_winners()
+        self._follow_winners()
         for series in self._all_series():
             series.add_to(plan)
         return plan.result()
@@ -140,6 +163,7 @@ class Experiment:
             [[cell.name, cell.system.fingerprint, cell.system.published] for cell in self.cells],
             [[series.name, series.job.key, series.job.config.values(), series.seeds] for series in self._all_series()],
             list(self._searches),
+            *(corpus.fingerprint for name, corpus in self.corpora.items() if file.corpora[name].models_of),
         ]
         kind = "reproduction" if self._is_reproduction else "experiment"
         return self.runtime.tracker.open(file.title, kind=kind, key=json.dumps(identity))
@@ -163,7 +187,7 @@ class Experiment:
                 cell.take_winner(studies[cell.search.settings.study])
         self._trained_keys |= {key for study in group.studies for key in _job_keys(study)} - stored_keys
         self._note_lag(sorted({study.lag for study in group.studies}))
-        self._ablate_winners()
+        self._follow_winners()
 
     def _note_lag(self, lags: list[int]) -> None:
         """Put the studies' lag in the file, to be locked. Each keeps the one of the machine that it started on."""
@@ -176,20 +200,22 @@ class Experiment:
                 ]
             )
 
-    def _ablate_winners(self) -> None:
-        """Make the ablations anew, from the configurations that their cells have now."""
+    def _follow_winners(self) -> None:
+        """Make the transferred cells and the ablations anew, from the configurations that the trained cells have now."""
+        for transferred in self._transferred_cells:
+            transferred.follow_source()
         of_defaults = [ablation for ablation in self.ablations if not ablation.cell.error]
         self.ablations = []
         for ablation in of_defaults:
             cell = ablation.cell
             try:
-                self.ablations.append(WinnerAblation(cell, ablation.entry))
+                self.ablations.append(WinnerAblation(cell, ablation.entry, ablation.metric))
             except UserError as error:  # it suited the defaults, and the rest of the work should not be lost to it
                 self._warnings += warn([f"The winner of {cell.name} cannot be ablated. {error}"])
 
     def _all_series(self) -> list[SeedSeries]:
         variants = [series for ablation in self.ablations for series in ablation.series[1:]]
-        return [series for series in (*(cell.series for cell in self.trained_cells), *variants) if not series.error]
+        return [series for series in (*(cell.series for cell in self._model_cells), *variants) if not series.error]
 
     def test(self) -> None:
         """Train the winners and their variants on fresh seeds, score them on test, and log a model for each cell.
@@ -204,6 +230,8 @@ class Experiment:
         for cell in self.trained_cells:
             if not cell.error:
                 cell.log_model(self.run)
+        for transferred in self._transferred_cells:
+            transferred.run = transferred.source.run
         if all(cell.error for cell in self.cells):
             raise RunFailed(f"No system has a result. {self.cells[0].name}: {self.cells[0].error}")
 
@@ -217,7 +245,7 @@ class Experiment:
     @property
     def warnings(self) -> list[str]:
         """What may make a score misleading, without repeats."""
-        corpora = [*self.corpora.values(), *(cell.series.job.corpus for cell in self.trained_cells)]
+        corpora = [*self.corpora.values(), *(cell.series.job.test_corpus for cell in self._model_cells)]
         return list(dict.fromkeys([*self._warnings, *(warning for corpus in corpora for warning in corpus.warnings)]))
 
     def results_of(self, cell: Cell) -> list[Results]:
@@ -230,17 +258,18 @@ class Experiment:
         table_cells = []
         for corpus in file.corpora:
             systems = [self._system_results(cell) for cell in self._cells_of(corpus)]
-            for metric in file.metrics:
+            for metric in self.metrics[corpus]:
                 table_cells += column(systems, file.baseline, corpus, metric, file.protocol.within)
+                table_cells += length_alone(systems, corpus, metric)
         row_of = {name: row for row, name in enumerate(file.systems)}
-        table_cells.sort(key=lambda cell: row_of[cell.system])
-        remarks = list(self._remarks())
+        table_cells.sort(key=lambda cell: row_of.get(cell.system, len(row_of)))
+        remarks = list(dict.fromkeys(self._remarks()))
         return MainTable(
             table_cells, file.baseline, warnings=self.warnings, remarks=remarks, within=file.protocol.within
         )
 
     def _system_results(self, cell: Cell) -> SystemResults:
-        run = cell.run if isinstance(cell, TrainedCell) else None
+        run = cell.run if isinstance(cell, ModelCell) else None
         return SystemResults(
             name=cell.system.name,
             seeds=self.results_of(cell),
@@ -255,8 +284,11 @@ class Experiment:
             if documents.left_out:
                 yield (
                     f"Every system is scored on {documents.count:,} test documents of {corpus}. Another "
-                    f"{documents.left_out:,} are left out, since a model that is fine-tuned here has seen them."
+                    f"{documents.left_out:,} are left out, since one of the models has seen them."
                 )
+        for cell in self.cells:
+            for results in self.results_of(cell)[:1]:
+                yield from (f"{cell.corpus_name}: {note}" for note in agreement_warnings(results, cell.system.name))
         for cell in self.trained_cells:
             if cell.study and not cell.error:
                 yield from (f"{cell.name}: {edge.message}" for edge in cell.study.edges)

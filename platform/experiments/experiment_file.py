@@ -10,7 +10,8 @@ from cohlab.models.errors import UserError, unknown
 from cohlab.platform.config.experiment_settings import ExperimentSettings, Protocol
 from cohlab.platform.config.requests import Keys
 from cohlab.platform.config.yaml_files import YamlFile, read_yaml
-from cohlab.platform.evaluation.metrics import METRICS
+from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.evaluation.metrics import METRICS, metrics_for
 from cohlab.platform.experiments.entries import AblationEntry, CorpusEntry, Place, System, names_in, single_value
 
 DEFAULT_METRICS = ["tau", "pmr", "position_accuracy"]
@@ -41,6 +42,18 @@ class ExperimentFile:
         """The name of the system that the others are tested against."""
         return self.protocol.baseline or next(iter(self.systems))
 
+    def metrics_of(self, corpus: Corpus) -> list[str]:
+        """Return a corpus's columns, the objective first. Judged texts have their one metric, listed or not."""
+        possible = metrics_for(corpus.judgements)
+        if corpus.judgements:
+            return list(possible)
+        if listed := [metric for metric in self.metrics if metric in possible]:
+            return listed
+        raise UserError(
+            f"{corpus.name} is read as texts in their true order, so it has no {' or '.join(self.metrics)}. "
+            "Give it `rating`, or add a metric such as tau to `metrics`."
+        )
+
     @classmethod
     def read(cls, given: str) -> Self:
         """Read the value of `file=`: a path, or the content itself in braces, as Python's dicts arrive."""
@@ -67,6 +80,7 @@ class ExperimentFile:
             corpus: CorpusEntry.read(file, place, corpus, written, folder)
             for place, corpus, written in _named_entries(file, "corpora")
         }
+        _check_models_of(file, corpora)
         systems = {
             system: System.read(file, place, system, written, folder, corpora)
             for place, system, written in _named_entries(file, "systems")
@@ -93,6 +107,14 @@ def _protocol(file: YamlFile) -> Protocol:
                 raise unknown("key", key, [*SECTIONS, *Protocol.options()])
             Keys(Protocol).request({key: single_value(key, value)})
     return Keys(Protocol).request(values).settings
+
+
+def _check_models_of(file: YamlFile, corpora: Mapping[str, CorpusEntry]) -> None:
+    trained_on = [name for name, entry in corpora.items() if not entry.models_of]
+    for entry in corpora.values():
+        if entry.models_of and entry.models_of not in trained_on:
+            with file.locating(*entry.place, "models_of"):
+                raise unknown("corpus that is trained on", entry.models_of, trained_on)
 
 
 def _metrics(file: YamlFile) -> list[str]:

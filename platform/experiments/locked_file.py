@@ -40,10 +40,11 @@ def locked_files(
     protocol = file.protocol.values() | {"title": file.title, "baseline": file.baseline}
     content: dict[str, Any] = {key: value for key, value in protocol.items() if value is not None}
     content["metrics"] = file.metrics
-    content["corpora"] = {
-        name: _written(entry.keys, folder) | {"fingerprint": corpora[name].fingerprint}
-        for name, entry in file.corpora.items()
-    }
+    content["corpora"] = {}
+    for name, entry in file.corpora.items():
+        content["corpora"][name] = _written(entry.keys, folder) | {"fingerprint": corpora[name].fingerprint}
+        if entry.models_of:
+            content["corpora"][name]["models_of"] = entry.models_of
     content["systems"] = {}
     for name, system in file.systems.items():
         content["systems"][name], system_copies = _locked_system(system, jobs.get(name, ()), folder)

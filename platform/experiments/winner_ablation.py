@@ -11,7 +11,7 @@ from cohlab.platform.ablation.rounds import Family
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.requests import Keys
 from cohlab.platform.evaluation.metrics import Results
-from cohlab.platform.experiments.cells import TrainedCell
+from cohlab.platform.experiments.cells import TrainedCell, TransferredCell
 from cohlab.platform.experiments.entries import AblationEntry
 from cohlab.platform.experiments.seed_trainings import SeedSeries
 from cohlab.platform.experiments.shared_documents import SharedDocuments
@@ -26,21 +26,24 @@ ABLATE_KEYS = Keys(AblationSettings, model="all")
 class WinnerAblation:
     """The variants of the configuration that a cell has now, each as a series of seeds."""
 
-    def __init__(self, cell: TrainedCell, entry: AblationEntry) -> None:
-        """Raise a `UserError` if there is no variant, or one could not be trained."""
+    def __init__(self, cell: TrainedCell | TransferredCell, entry: AblationEntry, metric: str) -> None:
+        """Raise a `UserError` if there is no variant, or one could not be trained. `metric` is that of the table."""
+        trained = cell.source if isinstance(cell, TransferredCell) else cell
         self.cell = cell
         self.entry = entry
-        self.design = _design(cell, entry)
+        self.metric = metric
+        self.design = _design(trained, entry)
         for label in self.design.labels:
             check_label(label)
         self.series = [cell.series]
-        runtime = cell.runtime
+        runtime = trained.runtime
         for variant in self.design.variants[1:]:
             if runtime.starting_model:
                 runtime.starting_model.check(variant.config.values())
             job = make_job(variant.model, variant.config, runtime.prepare(variant.data.values()), runtime.settings)
-            job = replace(job, folds=cell.series.job.folds)
-            self.series.append(replace(cell.series, name=f"{cell.name}, {variant.name}", job=job, tested_jobs=[]))
+            job = replace(job, folds=trained.series.job.folds)
+            series = replace(trained.series, name=f"{trained.name}, {variant.name}", job=job, tested_jobs=[])
+            self.series.append(cell.transfer.series(series) if isinstance(cell, TransferredCell) else series)
         self.design.check_trainings(cell.series.seeds)
 
     def table(self, documents: SharedDocuments, within: float) -> AblationTable:
@@ -54,7 +57,7 @@ class WinnerAblation:
             Family(contrasts, [seeds] * len(contrasts), within)
             for contrasts in (against_baseline(names), self.design.effects)
         )
-        table = analyse(variants, rows, effects, self.cell.series.job.metric, "test", self.cell.corpus_name)
+        table = analyse(variants, rows, effects, self.metric, "test", self.cell.corpus_name)
         model = Label(self.cell.system.name)
         return replace(table, model=model, labels=list(self.design.labels), warnings=unchanged(table))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cohlab.platform.reports.labels import Label, first_names, joined
-from cohlab.platform.reports.tables import Section, number_or_blank
+from cohlab.platform.reports.tables import Section, number_or_blank, score_interval
 from cohlab.platform.stats.verdicts import OF_METHODS, OF_SCORES, OPEN, shown_interval
 
 Stopped = Literal["settled", "documents", "max_seeds", "time"]
@@ -89,6 +89,7 @@ class AblationTable:
     effects: list[AblationRow]  # of a factorial design
     by_length: list[LengthGroup]
     within: float
+    length: dict[str, Any] | None = None  # for spearman and preference: what the number of words gets, with its `ci`
     curves: list[Curve] = field(default_factory=list)
     stopped: Stopped | None = None  # why seeds=auto ended
     warnings: list[str] = field(default_factory=list)
@@ -107,6 +108,8 @@ class AblationTable:
         else:
             seeds = f"{self.seeds} seeds"
         measured = f"{self.metric} on {self.corpus}, {self.split} ({self.documents:,} documents, {seeds})"
+        if self.length:
+            measured += f". Length alone: {self.length[self.metric]:z.3f} {score_interval(self.length['ci'])}"
         if not self.model:
             return measured
         kind = "Comparison" if self.seeds == 1 or self.has_several_models else "Ablation"

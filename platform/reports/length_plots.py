@@ -13,7 +13,9 @@ FEW = 10  # lengths with fewer documents are drawn hollow
 
 
 def length_figures(by_length: list[dict[str, Any]], split: str) -> Iterator[tuple[str, Figure]]:
-    """Yield a file name and a plot for each metric of one model."""
+    """Yield a file name and a plot for each metric of one model. Judged texts have no scores by length."""
+    if not by_length:
+        return
     for metric, title in TITLES.items():
         figure = Figure((6, 3.8))
         axes = figure.add_axes((0.135, 0.125, 0.84, 0.79))  # fitting the margins would draw it twice

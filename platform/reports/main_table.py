@@ -10,6 +10,8 @@ from cohlab.platform.reports.tables import Score, Section
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 from cohlab.platform.stats.verdicts import NEGLIGIBLE, OF_METHODS, OF_SCORES, shown_interval
 
+LENGTH_ALONE = "Length alone"  # the row of the number of words as a score, which is no system
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -50,8 +52,8 @@ class MainTable:
 
     @property
     def systems(self) -> list[str]:
-        """The names of the rows."""
-        return _distinct(cell.system for cell in self.cells)
+        """The names of the systems."""
+        return _distinct(cell.system for cell in self.cells if cell.system != LENGTH_ALONE)
 
     @property
     def corpora(self) -> list[str]:
@@ -80,7 +82,7 @@ class MainTable:
         if any(cell.ci and cell.verdict != "baseline" for cell in self.cells):
             pieces += [" †: differs from ", self._reference, " (p < 0.05, Bonferroni-corrected)"]
             if any(cell.verdict == NEGLIGIBLE for cell in self.cells):
-                pieces.append(f", unless surely by under {self.within:g}")
+                pieces.append(f"; a difference that is surely below {self.within:g} is not marked")
             pieces.append(".")
         return joined(*pieces)
 
@@ -91,7 +93,7 @@ class MainTable:
     def sections(self) -> list[Section]:
         """Return the table. A published score stands to the right of ours."""
         groups, header = [""], ["System"]
-        rows: dict[str, list[Any]] = {system: [Label(system)] for system in self.systems}
+        rows: dict[str, list[Any]] = {cell.system: [Label(cell.system)] for cell in self.cells}
         for corpus in self.corpora:
             for metric in self.metrics:
                 column = self._column(corpus, metric)
@@ -129,7 +131,8 @@ class MainTable:
         """The system with the best objective on each corpus, and whether it differs from the baseline."""
         pieces: list[str] = []
         for corpus in self.corpora:
-            scored = [cell for cell in self._column(corpus, self.metrics[0]).values() if cell.mean is not None]
+            objective = next(cell.metric for cell in self.cells if cell.corpus == corpus)
+            scored = [cell for cell in self._column(corpus, objective).values() if cell.mean is not None]
             if not scored:
                 pieces.append(f"On {corpus}, no system has a result. ")
                 continue

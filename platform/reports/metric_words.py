@@ -14,6 +14,8 @@ _WORDS = {
     "pmr": _Words("PMR", "perfect match ratio", "share of documents"),
     "position_accuracy": _Words("Pos. acc.", "position accuracy", "share of sentences"),
     "discrimination": _Words("Discr.", "discrimination accuracy", "share of pairs"),
+    "spearman": _Words("\N{GREEK SMALL LETTER RHO}", "Spearman's rho", "-1 to 1"),
+    "preference": _Words("Pref.", "preference accuracy", "share of pairs"),
 }
 
 

@@ -12,7 +12,9 @@ from cohlab.models.loading.registry import checked_name, model_type, plugin_of
 from cohlab.platform.config.grammar import single_values
 from cohlab.platform.config.requests import Request
 from cohlab.platform.config.training_settings import Precision, TrainSettings
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
+from cohlab.platform.evaluation.metrics import metrics_for
 from cohlab.platform.execution.gpus import require_cuda
 from cohlab.platform.execution.preparing import with_parses
 from cohlab.platform.execution.resources import Resources, available, plan
@@ -112,9 +114,11 @@ def model_config(model: str, fields: Mapping[str, Any]) -> Config:
     return model_type(model).config_type.from_values(single_values(dict(fields)), "model.")
 
 
-def objective(model: str, settings: TrainSettings) -> str:
-    """Return the metric that was typed, or else that of the model's paper."""
-    return settings.metric or model_type(model).metric
+def objective(model: str, settings: TrainSettings, corpus: Corpus | None) -> str:
+    """Return the metric that was typed, or else that of the corpus's judgements, or else that of the model's paper."""
+    if settings.metric:
+        return settings.metric
+    return metrics_for(corpus.judgements)[0] if corpus and corpus.judgements else model_type(model).metric
 
 
 def make_job(model: str, config: Config, data: TrainingData, settings: TrainSettings) -> Job:
@@ -126,7 +130,7 @@ def make_job(model: str, config: Config, data: TrainingData, settings: TrainSett
         model=checked_name(model),
         config=config,
         corpus_path=corpus.path,
-        metric=objective(model, settings),
+        metric=objective(model, settings, corpus),
         seed=settings.seed,
         folds=settings.folds or None,
         workers=settings.workers,

@@ -42,7 +42,7 @@ class TrainingData:
 
 def recorded_settings(config: DataConfig) -> dict[str, Any]:
     """Return the `data.*` values as they are stored: valid from any working directory, and free of credentials."""
-    return config.values() | {"source": _portable(config.source), "vectors": _portable(config.vectors)}
+    return config.values() | {name: _portable(getattr(config, name)) for name in ("source", "train", "vectors")}
 
 
 def _portable(location: str | None) -> str | None:

@@ -15,6 +15,7 @@ from cohlab.platform.config.grammar import Choice, format_value, parse
 from cohlab.platform.config.model_yaml import fields_written_by_user, space_entries
 from cohlab.platform.config.requests import SHORT_NAMES
 from cohlab.platform.config.search_settings import SearchSettings
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stored_corpus import warnings_of
 from cohlab.platform.reports.notices import warn
@@ -41,8 +42,9 @@ def search_from_keys(runtime: Runtime[SearchSettings]) -> Search:
     """Return the search that a command's keys describe. A study that goes on keeps its own defaults."""
     typed_settings = runtime.settings
     notes = stored_study.notes_of(typed_settings.study) if typed_settings.study else {}
-    space = _space(runtime, notes)
+    _space(runtime, notes, None)  # so that a mistake in it shows before the corpus is prepared
     data, warnings = _training_data(runtime, notes)
+    space = _space(runtime, notes, data.corpus)
 
     template = make_job(typed_settings.model, space.config(space.default()), data, typed_settings)
     settings = _with_defaults(typed_settings, template, notes)
@@ -56,7 +58,7 @@ def search_from_keys(runtime: Runtime[SearchSettings]) -> Search:
     return Search(template, space, settings, data.settings, warnings, _tune_command(settings, data, model_fields))
 
 
-def _space(runtime: Runtime[SearchSettings], notes: Notes) -> Space:
+def _space(runtime: Runtime[SearchSettings], notes: Notes, corpus: Corpus | None) -> Space:
     """Return the model's space or the user's. A field that a preset or the user sets is fixed, or swept as typed."""
     settings, request, starting_model = runtime.settings, runtime.request, runtime.starting_model
     model = settings.model
@@ -67,7 +69,8 @@ def _space(runtime: Runtime[SearchSettings], notes: Notes) -> Space:
         defaults = replace(starting_model.config, **kept)
     entries = space_entries(model, settings.space)
     stored_sweeps = _stored_sweeps(settings, notes)
-    space = Space.build(defaults, objective(model, settings), entries, typed_fields(model, request), stored_sweeps)
+    metric = objective(model, settings, corpus)
+    space = Space.build(defaults, metric, entries, typed_fields(model, request), stored_sweeps)
 
     written_fields = fields_written_by_user(model, settings.space)
     space.check_conditions(written_fields, typed=request.model)

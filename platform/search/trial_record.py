@@ -66,7 +66,7 @@ class Goal:
 
         Ties, which are common on a few documents, go to the lower cost, and then to the higher tau.
         """
-        return -self.score(trial), trial.cost or 0, -trial.metrics["tau"], trial.number
+        return -self.score(trial), trial.cost or 0, -trial.metrics.get("tau", 0), trial.number
 
     def ranked(self, trials: Iterable[TrialRecord]) -> list[TrialRecord]:
         """Return the trials that can win, the best first."""

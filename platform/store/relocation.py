@@ -67,7 +67,7 @@ def followed(path: Path, former: Iterable[Path]) -> Path:
 def followed_sources(data: Mapping[str, Any]) -> dict[str, Any]:
     """Return recorded `data.*` settings, in which a file that came along with the home is named where it is now."""
     settings = dict(data)
-    for key in ("source", "vectors"):
+    for key in ("source", "train", "vectors"):
         if str(data.get(key)).startswith("/"):
             path = followed(Path(data[key]), recorded_places())
             if path.exists() or glob.glob(str(path), recursive=True):

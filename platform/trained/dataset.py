@@ -9,6 +9,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -16,11 +17,11 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from cohlab.models.errors import UserError
+from cohlab.platform.config.requests import Request
+from cohlab.platform.corpus.judgements import judgement_kind, read_judged
 from cohlab.platform.corpus.leaks import Removal, find_removal, keeps_leaks
 from cohlab.platform.corpus.pieces import whole_text_hashes
 from cohlab.platform.corpus.prepared_corpus import Corpus
-from cohlab.platform.corpus.ratings import read_rated
-from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.reading import locate, read_part
 from cohlab.platform.corpus.reading.parts import Part
 from cohlab.platform.corpus.records import SPLITS, Record, Skipped, Split
@@ -54,6 +55,7 @@ class Selection:
     removes_leaks: bool  # false if `prepare` has removed the position leaks already, or they are to stay
     known_leaks: Removal = field(default_factory=Removal)  # found in their corpus, and still to be removed
     corpus_fingerprint: str | None = None  # of the stored corpus that they are from
+    warnings: Sequence[str] = ()  # about how they were read
 
     def restricted_to(self, other: "Selection", removal: Removal) -> "Selection":
         """Return only the documents that `other` has too. The texts are compared after `removal`."""
@@ -90,6 +92,39 @@ class Dataset:
                 return cls(typed["source"], SplitConfig.within(model.data_settings | typed), model)
         return cls(typed["source"], SplitConfig.within(typed), None)
 
+    @classmethod
+    def selected(cls, request: Request[Any], models: Sequence[TrainedModel]) -> tuple[Self, Selection]:
+        """Return the dataset of a command that scores `models`, with the documents that its `split=` stands for.
+
+        All judged texts of a named input count unless `split=` is typed, or it is a model's own input.
+        """
+        typed, split = request.data, request.settings.split
+        dataset = cls.of(typed, models)
+        if dataset.owner or not dataset.judgements:
+            return dataset, dataset.select(split)
+        # A model may have been trained on these very texts, with another rating or group, or with none.
+        as_trained = cls.of({name: value for name, value in typed.items() if name not in ("rating", "group")}, models)
+        reading = replace(as_trained.reading, rating=dataset.reading.rating, group=typed.get("group"))
+        dataset = cls(dataset.source, reading, None)
+        if split == "all" or (typed.get("source") and "split" not in request.given):
+            return dataset, dataset.select("all")
+        if as_trained.owner:
+            return dataset, dataset.select("all").restricted_to(as_trained.select(split), as_trained.owner.removal)
+        return dataset, dataset.select(split)
+
+    @cached_property
+    def judgements(self) -> str | None:
+        """What people have said of its texts: "ratings", "pairs", or None."""
+        if self.owner:  # whose input may be gone
+            return {"spearman": "ratings", "preference": "pairs"}.get(self.owner.job_record["metric"])
+        if self._can_be_read_only_once:
+            return "ratings" if self.reading.rating else None
+        return judgement_kind(locate(self.source, reading=self.reading), self.reading.rating)
+
+    @property
+    def _can_be_read_only_once(self) -> bool:
+        return self.source == "-" or (os.path.exists(self.source) and Path(self.source).is_fifo())
+
     @property
     def name(self) -> str:
         """The last part of its path, which is fit to show to others."""
@@ -117,13 +152,6 @@ class Dataset:
         if split != "all" and (draws_splits or self._has_splits()):
             return self._drawn_split(split)
         return self.select(split)
-
-    def select_rated(self, rating: str, group: str | None) -> Selection:
-        """Return every text that has a number in the column `rating`, however few sentences it has."""
-        skipped = Counter[str]()
-        records = read_rated(self.source, without_splits(replace(self.reading, group=group)), rating, skipped)
-        texts = [replace(record, text=sentences_of(record)) for record in records]
-        return self._as_read("all", f"all of {self.name}", texts, skipped)
 
     @property
     def _removes_leaks(self) -> bool:
@@ -171,8 +199,7 @@ class Dataset:
 
     def _has_splits(self) -> bool:
         """Return whether the input names two or more splits. One file is a whole corpus, even if it is test.csv."""
-        can_be_read_only_once = self.source == "-" or (os.path.exists(self.source) and Path(self.source).is_fifo())
-        if can_be_read_only_once:
+        if self._can_be_read_only_once:
             return False
         splits = set()
         parts = locate(self.source, reading=self.reading).parts
@@ -188,12 +215,33 @@ class Dataset:
         return False
 
     def _all_records(self, description: str) -> Selection:
+        if self.judgements:
+            return self._judged_texts("all", description)
         skipped = Counter[str]()
         documents = list(self._in_sentences(read_texts(self.source, self.reading, skipped), skipped))
+        if any(document.judgement for document in documents):
+            raise UserError(f"{self.name} holds pairs, which cannot be read from a pipe. Save them to a file first.")
         return self._as_read("all", description, documents, skipped)
+
+    def _judged_texts(self, split: SplitOrAll, description: str) -> Selection:
+        """Return the judged texts of a split as they are, however few sentences they have."""
+        reading = without_splits(self.reading) if split == "all" else self.reading
+        judged = read_judged(self.source, reading, self.reading.rating)
+        texts = [record for record in judged.records if split in ("all", record.split or "train")]
+        return Selection(
+            split=split,
+            description=description,
+            documents=texts,
+            skipped=judged.skipped,
+            removes_leaks=False,
+            warnings=judged.warnings,
+        )
 
     def _given_split(self, split: Split) -> Selection | None:
         """Return the records that their file's name or their split column puts in `split`, or None if none is."""
+        if self.judgements:
+            selection = self._judged_texts(split, f"the {split} split of {self.name}")
+            return selection if selection.documents else None
         skipped = Counter[str]()
         documents = []
         hashes = set()

@@ -15,7 +15,7 @@ from cohlab.platform.corpus.document_hashes import seen_before
 from cohlab.platform.corpus.leaks import Removal, Screened
 from cohlab.platform.corpus.near_copies import with_groups
 from cohlab.platform.corpus.pieces import Hashes
-from cohlab.platform.corpus.records import Record
+from cohlab.platform.corpus.records import Record, whole_pairs
 from cohlab.platform.trained.dataset import TOO_SHORT, Selection, SplitOrAll
 from cohlab.platform.trained.trained_model import TrainedModel
 
@@ -52,8 +52,7 @@ class HeldOutDocuments:
 
     split: SplitOrAll
     description: str  # such as "the test split of nips"
-    texts: list[Record]  # in sentences; some may have under two
-    documents: list[Record]  # the texts of two or more sentences
+    documents: list[Record]  # in sentences; two or more, unless they are judged
     skipped: dict[str, int]  # all that is not in `documents`, by reason
     warnings: list[str]  # about these documents, and about the corpora that the models were trained on
 
@@ -66,11 +65,7 @@ class HeldOutDocuments:
     def for_models(cls, selection: Selection, models: Sequence[LabelledModel], policy: OverlapPolicy) -> Self:
         """Return the documents of `selection` on which all of the models may be scored."""
         models = _one_for_each_corpus(models)
-        known_leaks = sum((model.removal for _, model in models), Removal()) + selection.known_leaks
-        screened = Screened(
-            selection.documents, "the texts evaluated", keep=not selection.removes_leaks, known=known_leaks
-        )
-        cleaned = list(screened)
+        cleaned, leak_warnings = _without_leaks(selection, models)
 
         overlap = _Overlap(selection.documents, cleaned, policy)
         if not policy.keeps_train:
@@ -79,19 +74,20 @@ class HeldOutDocuments:
             for label, model in models:
                 overlap.leave_out_dev(label, model)
 
-        texts = list(compress(cleaned, overlap.is_kept))
-        documents = [text for text in texts if len(text.text) > 1]
+        unseen = list(compress(cleaned, overlap.is_kept))
+        texts = whole_pairs(unseen)
+        overlap.skipped += Counter({"paired with a text that was seen": len(unseen) - len(texts)})
+        documents = [text for text in texts if text.judgement or len(text.text) > 1]
         skipped = selection.skipped + overlap.skipped + Counter({TOO_SHORT: len(texts) - len(documents)})
         if documents and not selection.is_prepared:
             documents = with_groups(documents)  # so that intervals count near copies as one
         warnings = []
         for label, model in models:
             warnings += _corpus_warnings(label, model, selection)
-        warnings += [*selection.known_leaks.notes, *screened.warnings, *overlap.warnings]
+        warnings += [*selection.warnings, *leak_warnings, *overlap.warnings]
         held_out = cls(
             split=selection.split,
             description=selection.description,
-            texts=texts,
             documents=documents,
             skipped=dict(skipped),
             warnings=list(dict.fromkeys(warnings)),
@@ -113,6 +109,16 @@ class HeldOutDocuments:
     def summary(self) -> str:
         """The line that a result opens with."""
         return f"Scored {len(self.documents):,} documents from {self.description}. {self.skipped_in_words}"
+
+
+def _without_leaks(selection: Selection, models: Sequence[LabelledModel]) -> tuple[list[Record], list[str]]:
+    """Return the documents without their position leaks, and what to say of those. Judged texts stay as they are."""
+    if any(document.judgement for document in selection.documents):
+        return selection.documents, []
+    known_leaks = sum((model.removal for _, model in models), Removal()) + selection.known_leaks
+    screened = Screened(selection.documents, "the texts evaluated", keep=not selection.removes_leaks, known=known_leaks)
+    cleaned = list(screened)
+    return cleaned, [*selection.known_leaks.notes, *screened.warnings]
 
 
 def _one_for_each_corpus(models: Sequence[LabelledModel]) -> list[LabelledModel]:

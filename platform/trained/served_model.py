@@ -109,6 +109,8 @@ def _record(row: Any, number: int) -> Record:
     if isinstance(row, dict):
         row = _with_one_text(row, where)
     made = make_record(row, None, where, str(number))
+    if isinstance(made, Record) and made.worse is not None:
+        raise UserError(f"{where} holds a pair. Send each of its texts as a row of its own.")
     record = within_limits(made) if isinstance(made, Record) else made
     if isinstance(record, Record):
         return replace(record, text=divided_at_eos(record.text)) if isinstance(record.text, str) else record

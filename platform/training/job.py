@@ -20,9 +20,11 @@ from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.evaluation.metrics import check_metric
 from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_key
+from cohlab.platform.training.judged_checks import check_judged_corpus
 from cohlab.platform.training.rehearsal import check_without_vectors, files_opened
 
 FORMAT = 1
@@ -44,6 +46,7 @@ class Job:
     root: Location = field(default_factory=storage)
     base: "Job | None" = None  # of the model that this one builds on, which is trained first
     precision: Precision = "fp32"  # of the gradient steps
+    test_corpus_path: Path | None = None  # the corpus with another test split, which changes no training
 
     def __post_init__(self) -> None:
         if not isinstance(self.config, GradientConfig):
@@ -56,6 +59,11 @@ class Job:
     def corpus(self) -> Corpus:
         """This node's copy of the corpus."""
         return Corpus(on_this_node(self.corpus_path, self.root))
+
+    @property
+    def test_corpus(self) -> Corpus:
+        """This node's copy of the corpus on whose test split the job is scored."""
+        return Corpus(on_this_node(self.test_corpus_path or self.corpus_path, self.root))
 
     @property
     def key(self) -> str:
@@ -172,6 +180,8 @@ class Job:
     @property
     def can_fold(self) -> bool:
         """Whether the job can be cross-validated: what it starts from has seen none of its training documents."""
+        if self.corpus.trains_on_other_texts:  # which no one has judged
+            return False
         return not self.base and not (self.corpus.lineage and self.corpus.lineage["seen"]["train"])
 
     def partitions(self) -> list[tuple[Documents, Documents]]:
@@ -198,13 +208,17 @@ class Job:
         counts = self.corpus.manifest["documents"]
         for split, count in counts.items():
             if not count:
-                raise UserError(f"{self.corpus.name} has no {split} document of two or more sentences.")
+                what = "judged text" if self.corpus.judgements else "document of two or more sentences"
+                raise UserError(f"{self.corpus.name} has no {split} {what}.")
+        check_metric(self.metric, self.corpus.judgements, self.corpus.name)
         if isinstance(self.config, GradientConfig) and self.config.epochs == 0 and not self.corpus.lineage:
             raise UserError("epochs=0 would leave the model untrained. It is only for init=, whose model it keeps.")
         if self.folds:
             self._check_folds(self.folds, counts["train"])
-        self.build()
+        model = self.build()
         self.check_vectors()
+        if self.corpus.judgements:
+            check_judged_corpus(model, self.corpus, self.metric)
 
     def check_vectors(self) -> None:
         """Refuse a user's model that fails because the corpus has no sentence vectors."""
@@ -217,6 +231,8 @@ class Job:
         if folds > train_documents:
             raise UserError(f"folds={folds} is more than the {train_documents} training documents.")
         self.corpus.folds(folds)  # raises if there are too few groups
+        if self.corpus.trains_on_other_texts:
+            raise UserError("folds= cannot be used with data.train=, whose texts no one has judged.")
         if self.base:
             raise UserError("folds= cannot be used with model.base, whose training has seen every fold.")
         if not self.can_fold:

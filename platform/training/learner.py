@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from math import ceil
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cohlab.models.base import GradientConfig, Model
 from cohlab.models.batch import Batch
+from cohlab.models.errors import UserError
 from cohlab.models.parts.devices import to_device, wide
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.documents import Documents
@@ -19,6 +20,7 @@ from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.tasks import Diverged, answer, questions
 from cohlab.platform.training.arithmetic import autocast, tensor_float
+from cohlab.platform.training.preferences import ComparedTexts
 from cohlab.platform.training.prefetch import Example, prefetched
 from cohlab.platform.training.workers import WorkerGroup
 
@@ -54,11 +56,12 @@ class Learner:
     def _examples(self) -> Iterator[tuple[Batch, Tensor]]:
         order = np.random.default_rng(self.seed).permutation(len(self.train))
         for step, indices in enumerate(np.array_split(order, ceil(len(order) / DIRECT_BATCH_SIZE))):
-            yield self._on_device(for_training(self.train[indices], self.reads, self.seed, step))
+            batch, gold = for_training(self.train[indices], self.reads, self.seed, step)
+            yield batch.to(self.workers.device), to_device(gold, self.workers.device)
 
     def _on_device(self, example: Example) -> Example:
-        batch, gold = example
-        return batch.to(self.workers.device), to_device(gold, self.workers.device)
+        batch, *targets = example
+        return batch.to(self.workers.device), *(to_device(target, self.workers.device) for target in targets)
 
     @contextmanager
     def scored_weights(self) -> Iterator[None]:
@@ -116,7 +119,8 @@ class GradientLearner(Learner):
         super().__init__(model, train, held_out, seed, workers)
         self.precision = precision
         self.config: GradientConfig = model.config
-        self.model.before_training(self._examples)
+        if not train.are_judged:
+            self.model.before_training(self._examples)
         self.network = workers.wrap(self.model)
         self.parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.average = [parameter.detach().clone() for parameter in self.parameters]
@@ -126,9 +130,20 @@ class GradientLearner(Learner):
             options["fused"] = True
         parameter_groups = [{"params": group} for group in self.groups.values()]
         self.optimizer = OPTIMIZERS[self.config.optimizer](parameter_groups, **options)
-        self.steps_per_pass = ceil(len(train) / self.config.batch_size)
+        self.units_per_pass, self.units_per_step = self._count_units()
+        self.steps_per_pass = ceil(self.units_per_pass / self.units_per_step)
         self.steps_per_epoch = min(self.steps_per_pass, self.config.epoch_steps)
-        self._shuffle = (-1, np.arange(0))  # the latest pass over train: its number, and its order of documents
+        self._shuffle: tuple[int, Any] = (-1, [])  # the latest pass over train: its number, and its units in order
+
+    def _count_units(self) -> tuple[int, int]:
+        """Return the units of a pass, and of a step. A unit is what no worker shares with another: here a document."""
+        return len(self.train), self.config.batch_size
+
+    def _shuffled_units(self, random: np.random.Generator) -> Any:
+        return random.permutation(len(self.train))
+
+    def _example_of(self, units: Any, step: int) -> Example:
+        return for_training(self.train[units], self.reads, self.seed, step)
 
     def epoch(self, number: int) -> float:
         """Train for epoch `number`, counted from 0, and return the mean loss."""
@@ -161,8 +176,8 @@ class GradientLearner(Learner):
     def backward(self, step: int, example: Example | None = None) -> Tensor:
         """Set the gradients of the global batch's mean loss; returns this worker's share of that loss."""
         # A worker with no document takes part with a weight of zero, or the others would wait for it.
-        left_in_pass = len(self.train) - step % self.steps_per_pass * self.config.batch_size
-        weight = 1.0 if self.workers.rank < min(left_in_pass, self.config.batch_size) else 0.0
+        left_in_pass = self.units_per_pass - step % self.steps_per_pass * self.units_per_step
+        weight = 1.0 if self.workers.rank < min(left_in_pass, self.units_per_step) else 0.0
         with autocast(self.workers.device, self.precision):
             total, count = self.network(*self._on_device(example or self.example(step)))
         loss = weight * wide(total) / self.workers.sum(weight * count).clamp(min=1e-9)
@@ -172,19 +187,19 @@ class GradientLearner(Learner):
 
     def example(self, step: int) -> Example:
         """Return this worker's batch of a step, on the host."""
-        indices = self._global_batch(step)
-        share = indices[self.workers.rank :: self.workers.count]
-        return for_training(self.train[share if len(share) else indices[:1]], self.reads, self.seed, step)
+        units = self._global_batch(step)
+        share = units[self.workers.rank :: self.workers.count]
+        return self._example_of(share if len(share) else units[:1], step)
 
     def _global_batch(self, step: int) -> Any:
-        """Return the indices of the training documents that all workers together take in a step."""
+        """Return the units that all workers together take in a step."""
         pass_number, step_in_pass = divmod(step, self.steps_per_pass)
         shuffled_for, order = self._shuffle
         if shuffled_for != pass_number:
-            order = np.random.default_rng([self.seed, pass_number]).permutation(len(self.train))
+            order = self._shuffled_units(np.random.default_rng([self.seed, pass_number]))
             self._shuffle = pass_number, order
-        start = step_in_pass * self.config.batch_size
-        return order[start : start + self.config.batch_size]
+        start = step_in_pass * self.units_per_step
+        return order[start : start + self.units_per_step]
 
     @contextmanager
     def scored_weights(self) -> Iterator[None]:
@@ -211,3 +226,37 @@ class GradientLearner(Learner):
         super().restore(state)
         self.optimizer.load_state_dict(state["optimizer"])
         self.average = [average.to(self.workers.device) for average in state["average"]]
+
+
+class PreferenceLearner(GradientLearner):
+    """Trains a model on judged texts, to score higher those that people preferred. Its unit is a list of texts."""
+
+    @cached_property
+    def _texts(self) -> ComparedTexts:
+        return ComparedTexts(self.train)
+
+    def _count_units(self) -> tuple[int, int]:
+        list_count = len(self._texts.lists(np.random.default_rng(0)))
+        if not list_count:
+            raise UserError(
+                "No two training texts that can be compared have different ratings, so nothing can be learnt."
+            )
+        return list_count, max(1, self.config.batch_size // self._texts.list_size)
+
+    def _shuffled_units(self, random: np.random.Generator) -> Any:
+        return self._texts.lists(random)
+
+    def _example_of(self, units: Any, step: int) -> Example:
+        batch, given = for_training(self.train[np.concatenate(units)], self.reads, self.seed, step)
+        return batch, given, self._texts.pairs(units)
+
+
+def gradient_learner(
+    model: Model[Any], train: Documents, held_out: Documents, seed: int, workers: WorkerGroup, precision: Precision
+) -> GradientLearner:
+    """Return the learner for these training documents: from their true order, or from what people said of them."""
+    if not train.are_judged:
+        return GradientLearner(model, train, held_out, seed, workers, precision)
+    if model.judges_only_order:
+        train = train[train.sizes > 1]
+    return PreferenceLearner(model, train, held_out, seed, workers, precision)

@@ -81,7 +81,7 @@ class Loop:
         )
 
     def _validate(self) -> Results:
-        return Results.join(learner.validate(self.metric) for learner in self.learners)
+        return Results.of_several_models([learner.validate(self.metric) for learner in self.learners])
 
     def _pick(self, results: Results, number: int) -> None:
         """Keep the present weights for each set of documents on which they are the best so far."""

@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
+from cohlab.models.batch import scramble
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.integrity import INITIAL
@@ -37,7 +38,7 @@ from cohlab.platform.store.versions import versions as installed_versions
 from cohlab.platform.training.fine_tuning import take_over
 from cohlab.platform.training.inventory import CHECKPOINT, HISTORY, IDENTITY, PICKS, VERSIONS, WEIGHTS, WEIGHTS_REMOVED
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.learner import GradientLearner, Learner
+from cohlab.platform.training.learner import Learner, gradient_learner
 from cohlab.platform.training.loop import Epoch, Loop
 from cohlab.platform.training.repair import repair_locked
 from cohlab.platform.training.workers import WorkerGroup
@@ -138,14 +139,17 @@ def build_loop(job: Job, group: WorkerGroup) -> Loop:
             take_over(model, initial_weights[job.seed % len(initial_weights)])
         sample = _sample(held_out, EARLY_STOPPING_DOCUMENTS // len(partitions))
         if model.fitting == "gradient" and model.config.epochs > 0:
-            learners.append(GradientLearner(model, train, sample, job.seed, group, job.precision))
+            learners.append(gradient_learner(model, train, sample, job.seed, group, job.precision))
         else:
             learners.append(Learner(model, train, sample, job.seed, group))
     return Loop(learners, job.metric, job.epochs, job.patience, starts_trained=bool(job.corpus.lineage))
 
 
 def _sample(documents: Documents, count: int) -> Documents:
+    """Draw `count` documents. Judged ones are drawn by their groups and pairs, within which they are compared."""
     order = np.random.default_rng(0).permutation(len(documents))
+    if documents.are_judged:
+        order = np.argsort(scramble(documents.groups.astype(np.uint64)), kind="stable")
     return documents[np.sort(order[:count])]
 
 
@@ -226,7 +230,10 @@ def discard_checkpoint(job: Job) -> None:
 
 def results_path(job: Job, part: Part) -> Location:
     """Return where a part's results are stored. The name holds the decoding fields, which the job's key leaves out."""
-    return job.folder / f"{part}-{digest(job.config.key_values())}.parquet"
+    described = job.config.key_values()
+    if part == "test" and job.test_corpus_path:
+        described = {"config": described, "corpus": job.test_corpus.fingerprint}
+    return job.folder / f"{part}-{digest(described)}.parquet"
 
 
 def results(job: Job, part: Part, device: torch.device | None = None) -> Results:
@@ -241,7 +248,7 @@ def results(job: Job, part: Part, device: torch.device | None = None) -> Results
 
 
 def _evaluate(job: Job, part: Part, device: torch.device) -> Results:
-    folds = [job.corpus.split(part)] if part == "test" else [held_out for _, held_out in job.partitions()]
+    folds = [job.test_corpus.split(part)] if part == "test" else [held_out for _, held_out in job.partitions()]
     scored_by = {"all": folds}  # the documents of each fold, by the pick whose weights score them
     if part == "crossed":
         scored_by = {
@@ -254,4 +261,4 @@ def _evaluate(job: Job, part: Part, device: torch.device) -> Results:
         for state, documents in zip(weights(job, pick), of_folds, strict=True):
             model.load_state_dict(state)
             pieces.append(evaluate(model, documents, device))
-    return Results.join(pieces)
+    return Results.of_several_models(pieces)

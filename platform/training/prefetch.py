@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cohlab.models.batch import Batch
 
-Example = tuple[Batch, Tensor]
+Example = tuple[Batch, *tuple[Tensor, ...]]  # the arguments of `Model.forward`
 
 AHEAD = 4  # batches
 
@@ -23,11 +23,11 @@ def prefetched(
         return
 
     def pinned(step: int) -> Example:
-        batch, gold = build(step)
         if device.type != "cuda":
-            return batch, gold
+            return build(step)
+        batch, *targets = build(step)
         with torch.cuda.device(device):  # a new thread starts on the first GPU
-            return batch.pin_memory(), gold.pin_memory()
+            return batch.pin_memory(), *(target.pin_memory() for target in targets)
 
     with ThreadPoolExecutor(1, "cohlab-batches") as thread:
         pending: deque[Future[Example]] = deque()

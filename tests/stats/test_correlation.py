@@ -1,10 +1,16 @@
 """Rank correlations and their intervals, against known answers."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from cohlab.platform.evaluation.agreement_metrics import rows_by_label
 from cohlab.platform.stats import correlation
-from cohlab.platform.stats.correlation import mean_of_groups, overall, rows_by_group, within_groups
+from cohlab.platform.stats.correlation import mean_of_groups, overall, within_groups
+
+
+def rows_by_group(labels):
+    return rows_by_label(pa.array(list(labels)))
 
 
 def normal_pair(rho, count, seed=0):
@@ -72,4 +78,4 @@ def test_a_perfect_correlation_is_not_certain(count):
 def test_the_jackknife_equals_leaving_each_document_out():
     measure, ratings = normal_pair(0.6, 15).round()
     left_out = np.array([correlation._coefficients(np.delete(measure, n), np.delete(ratings, n)) for n in range(15)])
-    assert correlation._jackknife_variances(measure, ratings) == pytest.approx(14 * left_out.var(axis=0))
+    assert correlation._jackknife_variance(measure, ratings) == pytest.approx(14 * left_out[:, 1].var())

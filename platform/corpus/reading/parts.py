@@ -75,6 +75,7 @@ class Part:
     separator: str | None = None  # between sentences
     further: tuple[str, ...] = ()  # columns whose cells each record is to carry
     split_field: str | None = None  # the column that gives each record its split
+    layout: str | None = None  # a key of `LAYOUTS`, if no single column holds the text
     other_columns: tuple[str, ...] = ()  # columns that are named like split columns, but hold something else
 
     @property

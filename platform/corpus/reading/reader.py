@@ -20,7 +20,7 @@ from cohlab.platform.corpus.reading.inputs.files import local_file, read_errors_
 from cohlab.platform.corpus.reading.locator import locate, locate_file
 from cohlab.platform.corpus.reading.parts import Part, Source
 from cohlab.platform.corpus.reading.separators import divided
-from cohlab.platform.corpus.records import SPLITS, Record, Skipped
+from cohlab.platform.corpus.records import SPLITS, Judgement, Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
 
 _LOOK_AHEAD_RECORDS = 1000
@@ -47,11 +47,14 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
     part_items = read_items(replace(part, further=further), config.text_field)
     for item in part_items:
         if isinstance(item, Record):
-            item = _finish_record(item, part, config)
             has_read_a_record = True
-        if not isinstance(item, Fault):
-            yield item
-        elif config.on_error == "fail":
+            texts = [_finish_record(text, part, config) for text in _texts_of_row(item)]
+            faults = [text for text in texts if isinstance(text, Fault)]
+            if not faults:
+                yield from (text for text in texts if isinstance(text, Record))
+                continue
+            item = faults[0]
+        if config.on_error == "fail":
             raise _error_for(item, has_read_a_record, part_items)
         else:
             if missing_column is None and item.reason in (NO_TEXT, MISSING_COLUMN):
@@ -59,6 +62,18 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
             yield Skipped(item.reason, item.where)
     if missing_column and not has_read_a_record and part.span.start == 0:  # not a bad record, but the wrong column
         raise missing_column.error()
+
+
+def _texts_of_row(record: Record) -> list[Record]:
+    """Return the record, or if its row holds a pair, a record for the better text and one for the worse."""
+    if record.worse is None:
+        return [record]
+    return [
+        replace(record, id=f"{record.id}#better", worse=None, judgement=Judgement(1.0, pair=record.id)),
+        replace(
+            record, id=f"{record.id}#worse", text=record.worse, worse=None, judgement=Judgement(0.0, pair=record.id)
+        ),
+    ]
 
 
 def _finish_record(record: Record, part: Part, config: ReadConfig) -> Item:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, TOKENS_SCHEMA
 from cohlab.platform.corpus.featurizer import TEXT_RULES, token_batch, vocabulary_rows
+from cohlab.platform.corpus.judgements import judgement_kind
 from cohlab.platform.corpus.leaks import check_prepared, keeps_leaks
 from cohlab.platform.corpus.reading import Source
 from cohlab.platform.corpus.settings import DataConfig
@@ -40,8 +41,10 @@ def assemble(source: Source, tokenized: TokenizedInput, config: DataConfig, fold
 
     log.info("Storing token ids")
     lengths, truncated = _write_splits(tokenized, splits, pa.array(vectors.vocabulary), config, folder)
-    leak_warnings = check_prepared(folder, source.name, keeps_leaks(config.source, config))
+    judgements = judgement_kind(source, config.rating)
+    leak_warnings = [] if judgements else check_prepared(folder, source.name, keeps_leaks(config.source, config))
     return {
+        "judgements": judgements,
         "input": source.fingerprint(),
         "featurizer": _featurizer_settings(tokenized, config),
         "documents": {split: int(mask.sum()) for split, mask in splits.masks.items()},

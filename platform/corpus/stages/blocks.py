@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cohlab.platform.corpus.featurizer import text_batch
+from cohlab.platform.corpus.documents import text_batch
 from cohlab.platform.corpus.leaks import Removal
 from cohlab.platform.corpus.pieces import Hashes, Pieces, group_keys, pieces_of
 from cohlab.platform.corpus.raw_text import sentences_of
@@ -105,7 +105,7 @@ def read_and_tokenize(task: ReadTask, config: ReadConfig, removal: Removal) -> I
 def tokenize_block(raw: RawBlock, config: ReadConfig, removal: Removal) -> Block:
     """Remove a block's leaks, skip the records that cannot be ordered, and tokenize and hash the rest."""
     skips = Skips()
-    records, parts, texts = [], [], []
+    records, parts = [], []
     for part, record in raw.records:
         if isinstance(record, Skipped):
             skips.add(record.reason, [record.where])
@@ -116,23 +116,29 @@ def tokenize_block(raw: RawBlock, config: ReadConfig, removal: Removal) -> Block
         if isinstance(sentences, Skipped):
             skips.add(sentences.reason, [sentences.where])
             continue
-        records.append(record)
+        records.append(replace(record, text=sentences))
         parts.append(part)
-        texts.append(sentences)
+    return block_of(records, parts, raw.position, Counter(part for part, _ in raw.records), skips)
 
+
+def block_of(
+    records: list[Record], parts: list[int], position: tuple[int, int], records_read: Counter[int], skips: Skips
+) -> Block:
+    """Tokenize and hash records that are in sentences. The other arguments are as in `BlockIndex`."""
+    texts = [list(record.text) for record in records]
     batch = text_batch(records, texts)
     tokens = tokenize(batch["sentences"].values)
     batch = batch.append_column("where", pa.array([record.where for record in records], pa.string()))
     batch = batch.append_column("tokens", pa.ListArray.from_arrays(batch["sentences"].offsets, tokens.sentences))
     index = BlockIndex(
-        position=raw.position,
+        position=position,
         parts=np.array(parts, np.int32),
         splits=np.array([split_number(record.split) for record in records], np.int8),
         hashes=np.frombuffer(b"".join(map(text_hash, texts)), "<u8"),
         groups=group_keys([record.group for record in records]),
         has_permutations=np.array([record.permutations is not None for record in records], bool),
         pieces=pieces_of(texts),
-        records_read=Counter(part for part, _ in raw.records),
+        records_read=records_read,
         skips=skips,
     )
     return Block(batch, tokens.words, index)

@@ -4,6 +4,7 @@ A cluster is a set of documents that are near copies or share a group. No cluste
 """
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.near_copies import cluster_keys, group_names, joined_by_groups
 from cohlab.platform.corpus.pieces import NO_GROUP, Hashes
-from cohlab.platform.corpus.records import SPLITS, Split
+from cohlab.platform.corpus.records import SPLITS, Record, Split
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages.blocks import NO_SPLIT
 from cohlab.platform.corpus.stages.tokenized_input import Mask, TokenizedInput
+from cohlab.platform.corpus.stored_corpus import stored_record
 
 log = logging.getLogger("cohlab")
 
@@ -39,6 +41,12 @@ class Splits:
     def groups(self, chosen: Mask) -> pa.Array:
         """Return the `group` column of these documents."""
         return group_names(self.keys[chosen])
+
+    def records(self, tokenized: TokenizedInput, chosen: Mask) -> Iterator[Record]:
+        """Yield these documents as records in sentences."""
+        for batch, _ in tokenized.texts(chosen, self.groups(chosen), "where"):
+            for row in batch.to_pylist():
+                yield stored_record(row, row["where"])
 
     def group_counts(self) -> dict[str, int]:
         """Count the clusters of several documents, the documents in those, and the documents in the largest."""

@@ -141,18 +141,21 @@ def _session(cluster: Cluster | None) -> AbstractContextManager[None]:
 
 
 def _write_folder(source: Source, config: ReadConfig, removal: Removal, folder: Path, cluster: Cluster | None) -> None:
+    from cohlab.platform.corpus.near_copies import copy_clusters  # SciPy is slow to import
+
     if cluster:
         blocks = _blocks_from_ray(list(source.parts), config, removal, cluster)
     else:
         blocks = read_and_tokenize(list(enumerate(source.parts)), config, removal)
-    indexes = _write_blocks(blocks, folder)
+    indexes = write_blocks(blocks, folder)
     if not indexes:
         raise _empty_error(source)
     # From here on in reading order, so that the order of arrival leaves no trace.
     order = sorted(range(len(indexes)), key=lambda number: indexes[number].position)
     indexes = [indexes[number] for number in order]
-    _write_index(indexes, order, source, folder)
-    _write_report(indexes, source, removal, folder)
+    copies = copy_clusters(Pieces.join([index.pieces for index in indexes]))
+    write_index(indexes, order, _given_splits(indexes, source), copies, folder)
+    write_report(indexes, source, removal, folder)
 
 
 def _blocks_from_ray(parts: list[Part], config: ReadConfig, removal: Removal, cluster: Cluster) -> Iterator[Block]:
@@ -199,7 +202,7 @@ def _read_tasks(parts: list[Part]) -> list[ReadTask]:
     return tasks
 
 
-def _write_blocks(blocks: Iterable[Block], folder: Path) -> list[BlockIndex]:
+def write_blocks(blocks: Iterable[Block], folder: Path) -> list[BlockIndex]:
     """Write blocks as they arrive, and return their indexes in that order."""
     indexes = []
     records = 0
@@ -220,18 +223,18 @@ def _write_blocks(blocks: Iterable[Block], folder: Path) -> list[BlockIndex]:
     return indexes
 
 
-def _write_index(blocks: list[BlockIndex], order: list[int], source: Source, folder: Path) -> None:
+def write_index(
+    blocks: list[BlockIndex], order: list[int], splits: NDArray[np.int8], copies: NDArray[np.int64], folder: Path
+) -> None:
     """Write what is known of each document. `order` says where each block is in the Arrow files."""
-    from cohlab.platform.corpus.near_copies import copy_clusters  # SciPy is slow to import
-
     np.savez(
         folder / "index.npz",
         order=np.array(order),
         sizes=np.array([len(block.parts) for block in blocks]),
-        splits=_given_splits(blocks, source),
+        splits=splits,
         hashes=np.concatenate([block.hashes for block in blocks]),
         groups=np.concatenate([block.groups for block in blocks]),
-        copies=copy_clusters(Pieces.join([block.pieces for block in blocks])),
+        copies=copies,
         own_permutations=np.concatenate([block.has_permutations for block in blocks]),
     )
 
@@ -248,7 +251,10 @@ def _given_splits(blocks: list[BlockIndex], source: Source) -> NDArray[np.int8]:
     return np.concatenate([np.maximum(by_name[block.parts], block.splits) for block in blocks])
 
 
-def _write_report(blocks: list[BlockIndex], source: Source, removal: Removal, folder: Path) -> None:
+def write_report(
+    blocks: list[BlockIndex], source: Source, removal: Removal, folder: Path, warnings: Iterable[str] = ()
+) -> None:
+    """Write what was read, skipped and removed."""
     skips = Skips()
     records_read = Counter[int]()
     for block in blocks:
@@ -260,6 +266,6 @@ def _write_report(blocks: list[BlockIndex], source: Source, removal: Removal, fo
         "skipped": skips.counts,
         "examples": skips.examples,
         "removal": removal.to_json() if removal else None,
-        "warnings": list(removal.notes),
+        "warnings": [*removal.notes, *warnings],
     }
     write_json(folder / "report.json", report)

@@ -32,16 +32,17 @@ def is_uncleaned(featurizer: dict[str, Any]) -> bool:
     return bool(upgraded_featurizer(featurizer)["text_rules"] <= 2)
 
 
-def upgraded_text(text: pa.Table) -> pa.Table:
-    """Return a split's table of text with a `group` column, which neither release had."""
-    if "group" in text.column_names:
-        return text
-    return text.append_column("group", pa.nulls(len(text), pa.string()))
+def upgraded_text(text: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return a split's table of text with today's `schema`. Neither release had `group` or `judgement`."""
+    for column in schema:
+        if column.name not in text.column_names:
+            text = text.append_column(column, pa.nulls(len(text), column.type))
+    return text
 
 
 def upgraded_results(results: pa.Table) -> pa.Table:
     """Return a table of per-document results with a `group` column, which neither release had."""
-    return upgraded_text(results)
+    return upgraded_text(results, pa.schema({"group": pa.string()}))
 
 
 def warnings_file(folder: Path) -> Path:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cohlab.models.errors import UserError
-from cohlab.platform.corpus.reading.columns.layouts import LAYOUTS, MalformedRow
+from cohlab.platform.corpus.reading.columns.layouts import LAYOUTS, PAIRS, MalformedRow
 from cohlab.platform.corpus.reading.columns.split_columns import may_hold_splits
 from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault
 from cohlab.platform.corpus.records import Record
@@ -45,7 +45,7 @@ def make_record(
 ) -> Record | Fault:
     """Return the record of a row, which is a dict of columns or the text alone. `further` columns give its `cells`."""
     text = row
-    identifier = categories = layout = None
+    identifier = categories = layout = worse = None
     split_cells: tuple[tuple[str, Any], ...] = ()
     if isinstance(row, dict):
         text = _text_value(row, text_field, where)
@@ -53,6 +53,8 @@ def make_record(
             return text
         columns = find_columns(tuple(row), text_field)
         layout = columns.layout
+        if layout == PAIRS:
+            worse = _as_text(row[columns.layout_columns[1]], where)
         if columns.id is not None:
             identifier = row[columns.id]
         if columns.categories is not None:
@@ -63,10 +65,11 @@ def make_record(
     if isinstance(text, dict) or isinstance(identifier, list | dict):
         detail = 'Save one object for each document (pandas: orient="records"), or set data.text_field=A.B.'
         return Fault("nested text or id", where, detail)
-    text = "" if is_missing(text) else _parse_list_cell(text)
-    passages = text if isinstance(text, list) else [text]
-    if not all(isinstance(passage, str) for passage in passages):
-        return Fault("not text", where, f"Expected a string or a list of sentences, and found {text!r:.60}.")
+    text = _as_text(text, where)
+    if isinstance(text, Fault):
+        return text
+    if isinstance(worse, Fault):
+        return worse
     identifier = "" if is_missing(identifier) else str(identifier).strip()
 
     cells = [_further_cell(row, wanted, text_field, where) for wanted in further]
@@ -80,7 +83,17 @@ def make_record(
         layout=layout,
         cells=tuple(cells),
         split_cells=split_cells,
+        worse=worse,
     )
+
+
+def _as_text(cell: Any, where: str) -> str | list[str] | Fault:
+    """Return a cell as raw text or as a list of sentences."""
+    text = "" if is_missing(cell) else _parse_list_cell(cell)
+    passages = text if isinstance(text, list) else [text]
+    if not all(isinstance(passage, str) for passage in passages):
+        return Fault("not text", where, f"Expected a string or a list of sentences, and found {text!r:.60}.")
+    return text
 
 
 @lru_cache(maxsize=1024)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from cohlab.platform.corpus.text.headings import without_headings
 
+PAIRS = "pairs"  # the layout of a `better` and a `worse` text, which become two records
+
 _NUMBERED = re.compile(r"(?:input)?s(?:ent(?:ence)?)?(\d{1,4})")
 _ENDING = re.compile(r"(?:randomfifth)?sentencequiz[12]")
 _ANSWER = "answerrightending"
@@ -109,6 +111,7 @@ LAYOUTS = {
         ids=("storyid", "inputstoryid", "id"),
         applies_when_named=False,
     ),
+    PAIRS: Layout("pairs of texts", _all_of("better", "worse"), lambda row: row["better"], applies_when_named=False),
     "rebart": Layout("Re-BART", _all_of("shufsents", "origsents"), _unshuffled_sentences),
     "openalex": Layout("OpenAlex", _all_of("abstractinvertedindex"), _text_of_inverted_index),
     # Its column ID holds keywords.

@@ -220,7 +220,7 @@ class Survey:
         if self.layout and sample.layout != self.layout:
             raise UserError(f"{part.label} lacks the columns of data.format={self.layout}; it is {part.format}.")
         if sample.layout:
-            part = replace(part, format=f"{part.format}, {LAYOUTS[sample.layout].label}")
+            part = replace(part, format=f"{part.format}, {LAYOUTS[sample.layout].label}", layout=sample.layout)
         if sample.separated and (self.separator or 4 * sample.separated >= sample.texts):
             separator = self.separator or separators.EOS
             if part.reader is Format.CSV and self.separator and separator in head.partition("\n")[0]:
