@@ -45,7 +45,7 @@ VARIABLES = {
 DATA_KEYS = {f"data.{name}": option for name, option in DataConfig.options().items()}
 MODEL_KEYS = {
     "all": "It takes `model.FIELD` for any of the model's [fields](#model-fields).",
-    "decoding": "It takes `model.FIELD` for the model's [decoding fields](#model-fields).",
+    "decoding": "It takes `model.FIELD` for the model's [decoding fields](#model-fields), and without a run for any.",
 }
 
 

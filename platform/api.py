@@ -138,20 +138,26 @@ def stored(kind: str | None = None, **keys: Any) -> "ListingResult | RemovalResu
     return _call("stored", kind=kind, **keys)
 
 
-def load(run_id: Any, **changes: Any) -> "Predictor":
+def load(run_id: Any = None, *, model: Any = None, **changes: Any) -> "Predictor":
     """Return the model of a run, an exported folder or a result, ready to order, score and evaluate texts.
 
     `changes` are decoding fields such as `beam_width`. For a model of your own, `model_file=` names a file to run in
     place of its stored code, and `model_file="stored"` trusts the code that a model from elsewhere holds.
+
+    `model=` in place of a run names a model that needs no training. `changes` may then be any of its fields.
     """
+    if (run_id is None) == (model is None):
+        raise UserError("Give either a run, or model= for a model that needs no training.")
     from cohlab.platform.cli.caller_state import preserving_caller_state
 
     with _one_call_at_a_time(), preserving_caller_state("cohlab.platform.trained.trained_model"):
-        from cohlab.platform.trained.trained_model import TrainedModel
+        from cohlab.platform.trained.trained_model import ModelWithoutRun, TrainedModel
 
-        decoding = as_plain_data(changes)
-        model_file = decoding.pop("model_file", None)
-        return TrainedModel(str(as_plain_data(run_id)), model_file, decoding).predictor
+        fields = as_plain_data(changes)
+        if model is not None:
+            return ModelWithoutRun(str(model), fields).predictor
+        model_file = fields.pop("model_file", None)
+        return TrainedModel(str(as_plain_data(run_id)), model_file, fields).predictor
 
 
 @contextmanager

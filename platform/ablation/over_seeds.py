@@ -11,7 +11,7 @@ from cohlab.platform.config.data_factors import factor_options
 from cohlab.platform.config.grammar import format_value
 from cohlab.platform.config.requests import SHORT_NAMES
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.trained.trained_model import TrainedModel
+from cohlab.platform.trained.trained_model import ModelWithoutRun, TrainedModel
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,24 @@ class Method:
     fields: Mapping[str, Any]
     data: Mapping[str, Any]  # the `data.*` settings
     init: str | None = None  # the run or folder that it was fine-tuned from
+    has_run: bool = True
 
     @classmethod
     def of(cls, trained: TrainedModel) -> Self:
         """Return the method of a trained model, with the decoding fields that it was opened with."""
         job = trained.job_record
+        if isinstance(trained, ModelWithoutRun):
+            return cls(job["model"], job["config"], {}, has_run=False)
         init = trained.lineage["init"] if trained.lineage else None
         return cls(job["model"], job["config"] | trained.decoding, trained.data_settings, init)
 
 
 def advice_over_seeds(methods: Sequence[Method], metric: str) -> str:
     """Return a sentence with the commands that compare these methods over seeds. The first is the baseline."""
+    if not any(method.has_run for method in methods):
+        return "These models need no training, so there are no seeds to compare them over."
+    if not all(method.has_run for method in methods):
+        return "Each run here is one seed. To compare the models over seeds, make them the systems of an `experiment`."
     baseline = methods[0]
     if any(method.init != baseline.init for method in methods):
         return _advice_to_train_again(methods, metric)

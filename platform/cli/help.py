@@ -37,6 +37,7 @@ def command_help(command: Command, words: Sequence[str]) -> str:
         lines += ["", "epochs= is short for model.epochs=."]
     elif command.keys.model:
         lines += ["", "The model's decoding fields can be set too, such as model.beam_width=100."]
+        lines += ["Without run=, all of its fields can; `cohlab train model=NAME --help` lists them."]
     return "\n".join(lines)
 
 

@@ -11,6 +11,7 @@ from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.settings import SplitConfig
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
+RUN_NEEDED = "run= is needed: the id that `train` or `tune` printed."
 UNCHECKED = "score even a model of an earlier release whose training documents are no longer known"
 
 
@@ -40,14 +41,23 @@ class RunSettings(Config):
         None, "for a model of your own, a file to run in place of its stored code, or `stored` to trust that code"
     )
 
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(RunSettings):
+    model: str | None = option(
+        None,
+        "without run=, a model that needs no training; with it, a file to run in place of your own model's stored "
+        "code, or `stored` to trust that code",
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.run is None:
-            raise UserError("run= is needed: the id that `train` or `tune` printed.")
+        if self.run is None and self.model in (None, "stored"):
+            raise UserError(f"{RUN_NEEDED} Or name a model that needs no training, with model=.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputSettings(RunSettings):
+class InputSettings(ModelSettings):
     input: str = option("-", "a file, folder, glob or URL; - is stdin")
 
 
@@ -57,7 +67,7 @@ class CorpusData(SplitConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(RunSettings):
+class EvaluateSettings(ModelSettings):
     split: Literal["train", "dev", "test", "all"] = option(
         "test", "the documents to score; all, if the input has no splits or with rating= and data="
     )
@@ -88,7 +98,9 @@ class ExplainData(CorpusData):
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(Config):
     runs: str | None = option(
-        None, "run ids, exported folders or files of predictions, as A,B,B:search=greedy; the first is the baseline"
+        None,
+        "run ids, exported folders, files of predictions or models that need no training, as A,B,B:search=greedy; "
+        "the first is the baseline",
     )
     split: Literal["train", "dev", "test", "all"] = option(
         "test", "the documents to score; all, if the input has no splits"
@@ -106,6 +118,8 @@ class ExportSettings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.run is None:
+            raise UserError(RUN_NEEDED)
         if self.to is None:
             raise UserError("to= is needed: a new folder.")
 

@@ -83,10 +83,13 @@ class Predictor:
         revisions = description.get("revisions", {})
         self.lexicon = Lexicon(vocabulary, embeddings, description["vector_size"], revisions=revisions)
 
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model = _build_network(description | {"config": config.values()}, self.lexicon)
+        self._use(_build_network(description | {"config": config.values()}, self.lexicon))
         self._load_weights(folder / "weights.pt")
-        self.model.to(self.device).eval()
+
+    def _use(self, model: Model[Any]) -> None:
+        """Make `model` the network that predicts, on a GPU if there is one."""
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.model = model.to(self.device).eval()
 
     def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
         """Return the predicted order of each text's sentences."""

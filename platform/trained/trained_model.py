@@ -1,4 +1,4 @@
-"""A trained model, whether it is logged in an MLflow run or was exported to a folder."""
+"""A model that is ready to use: logged in an MLflow run, exported to a folder, or in no need of training."""
 
 import os
 import shutil
@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+
+import numpy as np
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading.registry import checked_name, model_type, short_name
 from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.document_hashes import dev_hashes, training_hashes
 from cohlab.platform.corpus.leaks import Removal
@@ -30,6 +33,7 @@ from cohlab.platform.trained.model_description import DESCRIPTION, read_descript
 from cohlab.platform.trained.predictor import Ordering, Predictor, Score
 from cohlab.platform.trained.seen_documents import CHOSEN_ON, TRAINED_ON, read_hashes, write_seen_documents
 from cohlab.platform.trained.stored_code import STORED
+from cohlab.platform.trained.untrained_predictor import UntrainedPredictor, featurizer_settings, untrained_config
 from cohlab.platform.training.inventory import MODEL_REMEDY
 
 
@@ -52,15 +56,18 @@ class TrainedModel:
             self.files = files_of_model_run(named)
         self.run_id = self.files.id  # for an exported folder, the run that it came from
 
-    @classmethod
-    def load(cls, request: Request[Any]) -> Self:
+    @staticmethod
+    def load(request: Request[Any]) -> "TrainedModel":
         """Load the model that a command's `run=`, `model=` and `model.*` keys describe."""
-        decoding = request.model
-        if decoding:
+        settings, fields = request.settings, request.model
+        if fields:
             from cohlab.platform.config.grammar import single_values  # Hydra is slow to import
 
-            decoding = single_values(decoding)
-        model = cls(request.settings.run, request.settings.model, decoding)
+            fields = single_values(fields)
+        if settings.run is None:
+            model: TrainedModel = ModelWithoutRun(settings.model, fields)
+        else:
+            model = TrainedModel(settings.run, settings.model, fields)
         model.predictor = model.load_predictor(model.model_file)  # now, so that a mistake shows before text is read
         return model
 
@@ -68,6 +75,11 @@ class TrainedModel:
     def location(self) -> str:
         """The value of `run=` that opens this model again."""
         return str(self.folder) if self.folder else self.run_id
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether `run_id` is a run in this home's MLflow. That of an exported folder may be in another."""
+        return not self.folder
 
     # Using the model
 
@@ -231,6 +243,66 @@ class TrainedModel:
     def _logged_json(self, name: str) -> dict[str, Any]:
         with self.files.artifact(name) as path, reading(path, MODEL_REMEDY):
             return read_json(path)
+
+
+class ModelWithoutRun(TrainedModel):
+    """What `model=` names without `run=`: a model whose `fitting` is "none", with any of its `fields` set.
+
+    It answers as a trained model does that has seen no document. Its name stands in for a run's id.
+    """
+
+    def __init__(self, named: str, fields: Mapping[str, Any] | None = None) -> None:
+        self.name = checked_name(named)
+        self.config = untrained_config(self.name, fields or {})
+        self.run_id = self.name
+        self.folder = None
+        self.model_file = None
+        self.decoding = {}
+
+    @property
+    def is_logged(self) -> bool:
+        return False
+
+    def load_predictor(self, model_file: str | None) -> Predictor:
+        """Build a new predictor. There is no stored code for `model_file` to replace."""
+        return UntrainedPredictor(self.name, self.config)
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "config": self.config.values(),
+            "featurizer": featurizer_settings(self.name, self.config),
+            "input": None,
+            "warnings": [],
+        }
+
+    @cached_property
+    def job_record(self) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "config": self.config.values(),
+            "corpus": None,
+            "metric": model_type(self.name, self.config).metric,
+            "seed": 0,
+            "lineage": None,
+        }
+
+    @cached_property
+    def data_settings(self) -> dict[str, Any]:
+        raise UserError(f"{short_name(self.name)} has no run, and so no data of its own. Name the texts with data=.")
+
+    def corpus(self) -> None:
+        return None
+
+    def trained_on(self) -> Hashes:
+        return np.zeros(0, np.uint64)
+
+    def chosen_on(self) -> Hashes:
+        return np.zeros(0, np.uint64)
+
+    def export(self, target: Path) -> list[str]:
+        raise UserError(f"{short_name(self.name)} has no run to export. Make one with `cohlab train`.")
 
 
 def _exported_folder(named: str) -> Path | None:
