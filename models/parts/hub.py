@@ -36,8 +36,22 @@ def _loading(named: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
+        if _is_offline(error):
+            raise UserError(
+                f"{named} is not on this machine, and the Hugging Face hub cannot be reached. Connect to the "
+                "network with HF_HUB_OFFLINE unset, or name a folder that holds a copy of the model."
+            ) from error
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"{named} is no Hugging Face model that loads: {cause}") from error
+
+
+def _is_offline(error: BaseException | None) -> bool:
+    """Return whether the error comes from a file that is not in the cache and could not be asked for."""
+    from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
+
+    while error and not isinstance(error, LocalEntryNotFoundError | OfflineModeIsEnabled):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def pinned(named: str) -> str:
@@ -84,20 +98,35 @@ def unpinned(named: str) -> str:
 
 def load(named: str) -> tuple[Any, Any]:
     """Return the tokenizer and the network in single precision. Of an encoder-decoder, only the encoder."""
+    tokenizer, network, _ = _load(named, "AutoModel")
+    return tokenizer, network.get_encoder() if network.config.is_encoder_decoder else network
+
+
+def load_language_model(named: str) -> tuple[Any, Any]:
+    """Return the tokenizer and, in single precision, a network that predicts each next word piece."""
+    tokenizer, network, missing_weights = _load(named, "AutoModelForCausalLM")
+    if missing_weights or not is_causal(network.base_model):
+        raise UserError(
+            f"{unpinned(named)} is no causal language model. Name one that predicts the next word, "
+            "such as distilbert/distilgpt2."
+        )
+    return tokenizer, network
+
+
+def _load(named: str, auto_class: str) -> tuple[Any, Any, list[str]]:
+    """Return the tokenizer, the network that this class of the library builds, and the weights that its files lack."""
     name, revision = _parts(named)
     if not revision:
         name = tracked_path(name, "encoder")
     elif folder := folder_of(named):
         name, revision = str(folder.locate()), None
     with _loading(named):
-        from transformers import AutoModel, AutoTokenizer
+        import transformers
 
         common: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-        tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", **common)
-        network = AutoModel.from_pretrained(name, **common)
-    if network.config.is_encoder_decoder:
-        network = network.get_encoder()
-    return tokenizer, network.float()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="right", **common)
+        network, report = getattr(transformers, auto_class).from_pretrained(name, output_loading_info=True, **common)
+    return tokenizer, network.float(), list(report["missing_keys"])
 
 
 def is_causal(network: Any) -> bool:
