@@ -33,7 +33,7 @@ PROGRESS_STEP = 25
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ExplainResult(Result):
-    """What `explain` returns. Its frame has a row for each word of the texts, with its effect."""
+    """What `explain` returns. Its frame has a row for each word, or with `method=transitions` each sentence."""
 
     run: str | None
     page: str
@@ -46,6 +46,7 @@ class ExplainResult(Result):
     cues: dict[str, list[dict[str, Any]]] | None
     context: list[dict[str, Any]] | None
     texts: list[dict[str, Any]]
+    transitions: list[dict[str, Any]]  # each text as written: `id`, and `sentences` with `text`, `fit` and `weak`
     warnings: list[str]
 
 
@@ -68,12 +69,12 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     target = _checked_target(settings.out)
 
     model = TrainedModel.load(request)
-    texts = _sample_corpus(request, model) if names_a_corpus else _sample_input(request, model)
+    method = settings.method or model_explanation.default_analysis(model.predictor)
+    draw_texts = _sample_corpus if names_a_corpus else _sample_input
+    texts = draw_texts(request, model, any_length=method == "transitions")
     with request.progress("step") as update:
         watch = partial(_show_progress, update)
-        explanation = model_explanation.explain(
-            model.predictor, texts.sample, settings.method, settings.documents, watch
-        )
+        explanation = model_explanation.explain(model.predictor, texts.sample, method, settings.documents, watch)
 
     html = page.render(
         explanation,
@@ -83,11 +84,11 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
         warnings=texts.warnings,
         model=Path(model.predictor.name).name,
         run=settings.run,
-        method=settings.method,
+        method=method,
     )
     with atomically(target) as draft:
         draft.write_text(html, encoding="utf-8", errors="backslashreplace")  # a file's name need not be Unicode
-    return _result(settings, explanation, texts, target)
+    return _result(settings, method, explanation, texts, target)
 
 
 def _checked_target(out: str) -> Path:
@@ -106,23 +107,25 @@ def _checked_target(out: str) -> Path:
     return target
 
 
-def _sample_corpus(request: Request[ExplainSettings], model: TrainedModel) -> _Texts:
+def _sample_corpus(request: Request[ExplainSettings], model: TrainedModel, any_length: bool) -> _Texts:
     """Draw from the documents of `data=` and `split=` that the model has not seen."""
     dataset = Dataset.of(request.data, [model])
     held_out = HeldOutDocuments.for_model(dataset.select(request.settings.split), model, request)
-    sample = model_explanation.sample(held_out.documents, _sample_size(request.settings), skip_long=True)
+    size = _sample_size(request.settings)
+    sample = model_explanation.sample(held_out.documents, size, skip_long=True, any_length=any_length)
     sample = replace(sample, skipped=dict(Counter(held_out.skipped) + Counter(sample.skipped)))
     name = f"{_shareable_name(dataset.source)} ({held_out.split})"
     return _Texts(sample, name, held_out.description, held_out.warnings)
 
 
-def _sample_input(request: Request[ExplainSettings], model: TrainedModel) -> _Texts:
+def _sample_input(request: Request[ExplainSettings], model: TrainedModel, any_length: bool) -> _Texts:
     """Draw from all the texts of `input=`, and note those that the model was trained on."""
     reading = ReadConfig.within(request.data)
     records = read_texts(request.settings.input, reading)
     if model.removal:
         records = map(model.removal.clean, records)
-    sample = model_explanation.sample(records, _sample_size(request.settings), skip_long=reading.on_error == "skip")
+    size = _sample_size(request.settings)
+    sample = model_explanation.sample(records, size, skip_long=reading.on_error == "skip", any_length=any_length)
 
     trained_on = model.trained_on()
     if trained_on is not None:
@@ -155,33 +158,54 @@ def _show_progress(update: Update, done: int, total: int) -> None:
 
 
 def _result(
-    settings: ExplainSettings, explanation: model_explanation.ModelExplanation, texts: _Texts, target: Path
+    settings: ExplainSettings, method: str, explanation: model_explanation.ModelExplanation, texts: _Texts, target: Path
 ) -> ExplainResult:
-    sample, count = texts.sample, len(explanation.texts)
+    sample, count = texts.sample, len(explanation.transitions)
     drawn = f", drawn at random from {sample.eligible:,}" if sample.eligible > count else ""
     blocks: list[Block] = [
         *_tables(explanation),
+        _weak_transitions_in_words(explanation, method),
         *(f"Skipped {number:,}: {reason}." for reason, number in sample.skipped.items()),
         *(f"Warning: {warning}" for warning in texts.warnings),
         f"Texts explained: {count:,}{drawn}, of {texts.description}. Open {shlex.quote(str(target))}",
     ]
-    word_rows = []
-    for text in explanation.texts:
-        for index, sentence in enumerate(text.sentences):
-            word_rows += [{"id": text.id, "sentence": index, **asdict(word)} for word in sentence.words]
     return ExplainResult(
         **asdict(explanation),
         run=settings.run,
         page=str(target),
-        method=settings.method,
+        method=method,
         scored=texts.description,
         documents=count,
         drawn_from=sample.eligible,
         skipped=sample.skipped,
         warnings=texts.warnings,
         blocks=blocks,
-        records=word_rows,
+        records=_sentence_rows(explanation) if method == "transitions" else _word_rows(explanation),
     )
+
+
+def _word_rows(explanation: model_explanation.ModelExplanation) -> list[dict[str, Any]]:
+    rows = []
+    for text in explanation.texts:
+        for index, sentence in enumerate(text.sentences):
+            rows += [{"id": text.id, "sentence": index, **asdict(word)} for word in sentence.words]
+    return rows
+
+
+def _sentence_rows(explanation: model_explanation.ModelExplanation) -> list[dict[str, Any]]:
+    rows = []
+    for text in explanation.transitions:
+        for index, sentence in enumerate(text.sentences):
+            rows.append({"id": text.id, "sentence": index, **asdict(sentence)})
+    return rows
+
+
+def _weak_transitions_in_words(explanation: model_explanation.ModelExplanation, method: str) -> str:
+    marks = [row["weak"] for row in _sentence_rows(explanation) if row["fit"] is not None]
+    summary = f"Transitions marked as the weakest: {sum(marks):,} of {len(marks):,}."
+    if method == "transitions":
+        summary += " Words were not weighed; method=occlusion does that, and reads each text hundreds of times."
+    return summary
 
 
 def _tables(explanation: model_explanation.ModelExplanation) -> Iterator[Section]:

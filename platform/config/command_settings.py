@@ -62,6 +62,11 @@ class InputSettings(ModelSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScoreSettings(InputSettings):
+    by: Literal["text", "sentence"] = option("text", "sentence adds how well each one follows what precedes it")
+
+
+@dataclass(frozen=True, kw_only=True)
 class CorpusData(SplitConfig):
     source: str | None = option(None, "a corpus name, file, folder, glob or URL; by default the run's own")
 
@@ -85,7 +90,11 @@ class ExplainSettings(InputSettings):
         None, "more texts for the table of context, which is cheaper", low=1, high=20_000
     )
     shown: int = option(20, "texts that the page shows in full", low=0, high=500)
-    method: Literal["occlusion", "shapley"] = option("occlusion", "how words are weighed; shapley is ten times slower")
+    method: Literal["occlusion", "shapley", "transitions"] | None = option(
+        None,
+        "how words are weighed: shapley is ten times slower, and transitions only marks where a text breaks; "
+        "by default occlusion, or transitions for a pretrained network that reads whole texts",
+    )
     out: str = option("explain.html", "the page to write")
     unchecked: bool = option(False, UNCHECKED)
 

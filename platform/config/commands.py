@@ -71,7 +71,7 @@ COMMANDS = {
         Command(
             "score",
             "Score how coherent each text is as given.",
-            Keys(command_settings.InputSettings, ReadConfig, "decoding"),
+            Keys(command_settings.ScoreSettings, ReadConfig, "decoding"),
         ),
         Command(
             "reproduce",

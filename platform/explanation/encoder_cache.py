@@ -13,16 +13,21 @@ from cohlab.models.batch import Batch
 from cohlab.models.parts.encoders import Encoder
 
 
-def encode_repeats_once(model: Model[Any], batch: Batch, sentences: Sequence[str]) -> Any:
-    """Return `model.encode(batch)`, where `sentences` [S] is the batch's text.
-
-    This is for cohlab's own encoders, which are known to read each sentence by itself. Any other gets the whole batch.
-    """
-    encoders = [
+def sentence_encoders(model: Model[Any]) -> list[Encoder]:
+    """Return those of the model's encoders that are cohlab's own, and known to read each sentence by itself."""
+    return [
         module
         for module in model.modules()
         if isinstance(module, Encoder) and module.alone and type(module).__module__.startswith("cohlab.models.")
     ]
+
+
+def encode_repeats_once(model: Model[Any], batch: Batch, sentences: Sequence[str]) -> Any:
+    """Return `model.encode(batch)`, where `sentences` [S] is the batch's text.
+
+    Only the `sentence_encoders` are spared the repeats. Any other gets the whole batch.
+    """
+    encoders = sentence_encoders(model)
     if not encoders or "parses" in model.reads(model.config):
         return model.encode(batch)
     first_rows: dict[str, int] = {}

@@ -5,19 +5,24 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 from cohlab.models.errors import UserError
+from cohlab.models.parts.ensemble import members_of
 from cohlab.platform.corpus.raw_text import sentences_of
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.explanation import aggregates
+from cohlab.platform.explanation.encoder_cache import sentence_encoders
 from cohlab.platform.explanation.probe import Probe
 from cohlab.platform.explanation.texts import Explanation, explain_text
+from cohlab.platform.explanation.transitions import MarkedText, mark_weak_transitions
 from cohlab.platform.explanation.words import WORD, Method
 from cohlab.platform.trained.predictor import Predictor
 
 # The model reads a text once for each of its words, so the work is quadratic in its length.
 LIMITS = {"sentences": 40, "words": 1000, "characters": 20_000}
+
+Analysis = Method | Literal["transitions"]  # a way to weigh words, or only the weak transitions
 
 
 @dataclass(frozen=True)
@@ -37,22 +42,33 @@ class ModelExplanation:
     faithfulness: dict[str, Any] | None
     cues: dict[str, list[dict[str, Any]]] | None  # these two need `aggregates.FEWEST_TEXTS`
     context: list[dict[str, Any]] | None
-    texts: list[Explanation]
+    texts: list[Explanation]  # empty if no word was weighed
+    transitions: list[MarkedText]
 
 
-def sample(records: Iterable[Record], most: int, skip_long: bool = False) -> Sample:
-    """Return all the texts, or a seeded random `most` of them. Nothing else is held in memory."""
+def default_analysis(predictor: Predictor) -> Analysis:
+    """Return "occlusion", unless a pretrained network would read the whole text for each word and each place."""
+    model = members_of(predictor.model)[0]
+    reads_whole_texts = model.reads(model.config) == {"text"} and not sentence_encoders(model)
+    return "transitions" if reads_whole_texts and model.downloads(model.config) else "occlusion"
+
+
+def sample(records: Iterable[Record], most: int, skip_long: bool = False, any_length: bool = False) -> Sample:
+    """Return all the texts, or a seeded random `most` of them. Nothing else is held in memory.
+
+    A text that is past the `LIMITS` is refused, unless it is to be skipped or `any_length` will do.
+    """
     kept: list[tuple[int, str, list[str]]] = []  # a reservoir sample of (position, id, sentences)
     random = Random(0)
     eligible = 0
     skipped: Counter[str] = Counter()
     for record in records:
-        unit = _exceeded_limit(record)
+        unit = None if any_length else _exceeded_limit(record)
         if unit:
             if not skip_long:
                 raise UserError(
                     f"{record.where} has over {LIMITS[unit]:,} {unit}, the most that can be explained. "
-                    "Divide it, or pass over such texts with data.on_error=skip."
+                    "Divide it, pass over such texts with data.on_error=skip, or use method=transitions."
                 )
             skipped[f"over {LIMITS[unit]:,} {unit}"] += 1
             continue
@@ -84,11 +100,11 @@ def _exceeded_limit(record: Record) -> str | None:
 def explain(
     predictor: Predictor,
     chosen: Sample,
-    method: Method = "occlusion",
+    method: Analysis = "occlusion",
     most: int | None = None,
     watch: Callable[[int, int], None] = lambda done, total: None,
 ) -> ModelExplanation:
-    """Explain a model on a sample. Word effects are computed for at most `most` of its texts.
+    """Explain a model on a sample. Transitions and word effects are computed for at most `most` of its texts.
 
     Context costs much less. It reports a tau, so it is measured on all the texts that the model was not trained on.
     """
@@ -96,17 +112,22 @@ def explain(
     size = len(chosen.texts)
     rows = sorted(Random(0).sample(range(size), min(size, most or size)))
     unseen = [sentences for row, (_, sentences) in enumerate(chosen.texts) if row not in chosen.seen]
-    has_context = len(unseen) >= aggregates.FEWEST_TEXTS
+    has_context = method != "transitions" and len(unseen) >= aggregates.FEWEST_TEXTS
     steps = len(rows) + len(unseen) if has_context else len(rows)
     done = count(1)
 
     def tick() -> None:
         watch(next(done), steps)
 
-    explanations = []
+    explanations, fits = [], []
     for row in rows:
-        explanations.append(explain_text(probe, *chosen.texts[row], method))
+        name, sentences = chosen.texts[row]
+        fits.append((name, predictor.sentence_fits([sentences])[0]))
+        if method != "transitions":
+            explanations.append(explain_text(probe, name, sentences, method))
         tick()
     cues = aggregates.cues(explanations) if len(explanations) >= aggregates.FEWEST_TEXTS else None
     context = aggregates.context_by_length(probe, unseen, tick) if has_context else None
-    return ModelExplanation(aggregates.faithfulness(explanations), cues, context, explanations)
+    return ModelExplanation(
+        aggregates.faithfulness(explanations), cues, context, explanations, mark_weak_transitions(fits)
+    )

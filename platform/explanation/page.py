@@ -19,7 +19,7 @@ def render(findings: ModelExplanation, chosen: Sample, shown: int, warnings: Seq
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.globals.update(pieces=_pieces, strongest=_strongest)
-    environment.filters.update(signed=signed, interval=interval)
+    environment.filters.update(signed=signed, interval=interval, fit=_fit)
     return environment.get_template("page.html").render(
         findings=findings, sample=chosen, shown=shown, warnings=warnings, **about
     )
@@ -33,6 +33,11 @@ def signed(value: float, digits: int = 3) -> str:
 def interval(bounds: list[float] | None) -> str:
     """Format an interval with its signs, or a dash for none."""
     return "-" if bounds is None else f"[{signed(bounds[0])}, {signed(bounds[1])}]"
+
+
+def _fit(value: float) -> str:
+    """Format a fit with three significant digits, since models' scales differ."""
+    return f"{value:z.3g}"
 
 
 def _pieces(sentence: Sentence, text: Explanation) -> Iterator[tuple[str, float, float]]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
@@ -27,6 +28,7 @@ from cohlab.platform.store.damage import reading, require
 from cohlab.platform.store.storage import copy_from, read_json, write_json
 from cohlab.platform.trained.model_description import DESCRIPTION, FORMAT, read_description
 from cohlab.platform.trained.seen_documents import write_seen_documents
+from cohlab.platform.trained.sentence_fit import SentenceFit, sentence_fits
 from cohlab.platform.trained.stored_code import store_job_code, with_model_classes
 from cohlab.platform.training.inventory import MODEL_FILES, MODEL_REMEDY
 from cohlab.platform.training.job import Job
@@ -58,7 +60,23 @@ class Score:
 
     def printed(self) -> str:
         """Return it as the command line prints it."""
-        return f"{self.id}\t{'-' if self.score is None else round(self.score, 4)}"
+        return f"{self.id}\t{_rounded(self.score)}"
+
+
+@dataclass(frozen=True)
+class ScoreBySentence(Score):
+    """How coherent one text is, and how well each of its sentences follows what precedes it."""
+
+    sentences: list[SentenceFit]
+
+    def printed(self) -> str:
+        """Return it as the command line prints it: the id and score, and then a line for each fit and sentence."""
+        lines = [f"{_rounded(sentence.fit)}\t{' '.join(sentence.text.split())}" for sentence in self.sentences]
+        return "\n".join([f"# {super().printed()}", *lines, ""])
+
+
+def _rounded(score: float | None) -> str:
+    return "-" if score is None else str(round(score, 4))
 
 
 class Predictor:
@@ -95,9 +113,29 @@ class Predictor:
         """Return the predicted order of each text's sentences."""
         return list(self.stream_orders(texts))
 
-    def score(self, texts: Iterable[Text | Record]) -> list[Score]:
-        """Return how coherent each text is as given."""
-        return list(self.stream_scores(texts))
+    @overload
+    def score(self, texts: Iterable[Text | Record], by: Literal["text"] = "text") -> list[Score]: ...
+
+    @overload
+    def score(self, texts: Iterable[Text | Record], by: Literal["sentence"]) -> list[ScoreBySentence]: ...
+
+    def score(self, texts: Iterable[Text | Record], by: str = "text") -> Sequence[Score]:
+        """Return how coherent each text is as given. `by="sentence"` adds the fit of each sentence."""
+        if by not in ("text", "sentence"):
+            raise UserError(f"by must be one of text, sentence; got {by!r}.")
+        return list(self.stream_scores_by_sentence(texts) if by == "sentence" else self.stream_scores(texts))
+
+    def sentence_fits(self, texts: Sequence[Sequence[str]]) -> list[list[SentenceFit]]:
+        """Return how well each sentence follows what precedes it, for texts that are in sentences already."""
+
+        def score_windows(windows: list[list[str]]) -> NDArray[np.float64]:
+            return np.array([scored.score for scored in self.stream_scores(windows)], float)
+
+        return sentence_fits(texts, score_windows, self.featurizer.removal, self._judges_only_order)
+
+    @property
+    def _judges_only_order(self) -> bool:
+        return members_of(self.model)[0].judges_only_order
 
     def evaluate(self, texts: Iterable[Text | Record], harder: bool = False) -> Results:
         """Return the results of both tasks on texts in their true order. Those of under two sentences are left out.
@@ -129,12 +167,21 @@ class Predictor:
 
     def stream_scores(self, texts: Iterable[Text | Record]) -> Iterator[Score]:
         """Yield each text's score."""
-        fewest_sentences = 2 if members_of(self.model)[0].judges_only_order else 1
+        fewest_sentences = 2 if self._judges_only_order else 1
         for records in _in_chunks(texts):
             documents = self.featurizer.documents(records)
             scores = self._predict(documents[documents.sizes >= fewest_sentences], "score")
             for row, text_id in enumerate(documents.column("id").to_pylist()):
                 yield Score(text_id, scores.get(row))
+
+    def stream_scores_by_sentence(self, texts: Iterable[Text | Record]) -> Iterator[ScoreBySentence]:
+        """Yield each text's score, and its own sentences with their fits."""
+        for records in _in_chunks(texts):
+            split_texts = [sentences_of(record) for record in records]
+            records = [replace(record, text=sentences) for record, sentences in zip(records, split_texts, strict=True)]
+            scores = list(self.stream_scores(records))
+            for scored, fits in zip(scores, self.sentence_fits(split_texts), strict=True):
+                yield ScoreBySentence(scored.id, scored.score, fits)
 
     @torch.no_grad()
     def _predict(self, documents: Documents, task: Literal["order", "score"]) -> dict[int, Any]:

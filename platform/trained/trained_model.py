@@ -30,7 +30,7 @@ from cohlab.platform.tracking.run_files import MODEL_FOLDER, RunFiles, files_of_
 from cohlab.platform.trained import exported_folder
 from cohlab.platform.trained.exported_folder import CONFIG
 from cohlab.platform.trained.model_description import DESCRIPTION, read_description
-from cohlab.platform.trained.predictor import Ordering, Predictor, Score
+from cohlab.platform.trained.predictor import Ordering, Predictor, Score, ScoreBySentence
 from cohlab.platform.trained.seen_documents import CHOSEN_ON, TRAINED_ON, read_hashes, write_seen_documents
 from cohlab.platform.trained.stored_code import STORED
 from cohlab.platform.trained.untrained_predictor import UntrainedPredictor, featurizer_settings, untrained_config
@@ -100,6 +100,10 @@ class TrainedModel:
     def score(self, texts: Iterable[Record]) -> Iterator[Score]:
         """Yield how coherent each text is as given."""
         return self.predictor.stream_scores(texts)
+
+    def score_by_sentence(self, texts: Iterable[Record]) -> Iterator[ScoreBySentence]:
+        """Yield how coherent each text is, and how well each of its sentences follows what precedes it."""
+        return self.predictor.stream_scores_by_sentence(texts)
 
     def evaluate(self, documents: Iterable[Record], harder: bool = False) -> Results:
         """Return the results of both tasks on documents that are in their true order."""
