@@ -71,7 +71,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
     model = TrainedModel.load(request)
     method = settings.method or model_explanation.default_analysis(model.predictor)
     draw_texts = _sample_corpus if names_a_corpus else _sample_input
-    texts = draw_texts(request, model, any_length=method == "transitions")
+    texts = draw_texts(request, model, method)
     with request.progress("step") as update:
         watch = partial(_show_progress, update)
         explanation = model_explanation.explain(model.predictor, texts.sample, method, settings.documents, watch)
@@ -107,24 +107,24 @@ def _checked_target(out: str) -> Path:
     return target
 
 
-def _sample_corpus(request: Request[ExplainSettings], model: TrainedModel, any_length: bool) -> _Texts:
+def _sample_corpus(request: Request[ExplainSettings], model: TrainedModel, method: str) -> _Texts:
     """Draw from the documents of `data=` and `split=` that the model has not seen."""
     dataset = Dataset.of(request.data, [model])
     held_out = HeldOutDocuments.for_model(dataset.select(request.settings.split), model, request)
-    size = _sample_size(request.settings)
+    size, any_length = _sample_size(request.settings), method == "transitions"
     sample = model_explanation.sample(held_out.documents, size, skip_long=True, any_length=any_length)
     sample = replace(sample, skipped=dict(Counter(held_out.skipped) + Counter(sample.skipped)))
     name = f"{_shareable_name(dataset.source)} ({held_out.split})"
     return _Texts(sample, name, held_out.description, held_out.warnings)
 
 
-def _sample_input(request: Request[ExplainSettings], model: TrainedModel, any_length: bool) -> _Texts:
+def _sample_input(request: Request[ExplainSettings], model: TrainedModel, method: str) -> _Texts:
     """Draw from all the texts of `input=`, and note those that the model was trained on."""
     reading = ReadConfig.within(request.data)
     records = read_texts(request.settings.input, reading)
     if model.removal:
         records = map(model.removal.clean, records)
-    size = _sample_size(request.settings)
+    size, any_length = _sample_size(request.settings), method == "transitions"
     sample = model_explanation.sample(records, size, skip_long=reading.on_error == "skip", any_length=any_length)
 
     trained_on = model.trained_on()
@@ -132,7 +132,7 @@ def _sample_input(request: Request[ExplainSettings], model: TrainedModel, any_le
         is_seen = seen_before([sentences for _, sentences in sample.texts], trained_on)
         sample = replace(sample, seen=frozenset(is_seen.nonzero()[0].tolist()))
     warnings = model.corpus_warnings()
-    if sample.seen and len(sample.texts) >= FEWEST_TEXTS:
+    if sample.seen and method != "transitions" and len(sample.texts) >= FEWEST_TEXTS:
         warnings.append(
             f"The model was trained on {len(sample.seen):,} of these {len(sample.texts):,} texts. "
             "They are explained, but left out of what context adds, whose tau they would flatter."

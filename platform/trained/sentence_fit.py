@@ -1,7 +1,8 @@
 """How well each sentence follows the one before it, from any model's scores.
 
-A sentence's fit is the score of a text of two sentences: the one before it, and itself. If the model also scores a
-single sentence, the score of the one before is subtracted, so that a poor sentence does not pull down its successor.
+For a model that judges only order, a sentence's fit is the score of a pair: the sentence before it, and itself. Any
+other model's score of the pair is about the mean of two parts, of which the first is its score of the sentence before,
+alone. The fit is then the second part, 2 * pair - alone, so that a poor sentence does not pull down its successor.
 
 The window is the same at every position, so fits can be compared along a text. A longer one would be cut short at the
 second sentence, and a model's scores of two and of three sentences are not quite on one scale.
@@ -38,7 +39,7 @@ def sentence_fits(
     ]
     scores = score([[texts[row][before], texts[row][after]] for row, before, after in transitions])
     if not judges_only_order:
-        scores = scores - score([[texts[row][before]] for row, before, _ in transitions])
+        scores = 2 * scores - score([[texts[row][before]] for row, before, _ in transitions])
     fits = {(row, after): fit for (row, _, after), fit in zip(transitions, scores.tolist(), strict=True)}
     return [
         [SentenceFit(sentence, fits.get((row, index))) for index, sentence in enumerate(sentences)]
