@@ -5,7 +5,7 @@ corpus that is already there is found at once.
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -91,7 +91,8 @@ def _with_other_training_texts(config: DataConfig, source: Source, cluster: Clus
     if not judgements:
         raise UserError("data.train= is for data that people have judged. Add rating=, or give that corpus as data=.")
     default_reading = SplitConfig().values() | {"leaks": config.leaks, "on_error": config.on_error}
-    base = prepare(replace(config, source=config.train, train=None, **default_reading), cluster).corpus
+    base_config = DataConfig(**config.values() | default_reading | {"source": config.train, "train": None})
+    base = prepare(base_config, cluster).corpus
     if base.judgements:
         raise UserError(f"data.train= needs texts in their true order, and {base.name} holds {base.judgements}.")
     key = digest([_JUDGED_VERSION, base.fingerprint, _tokens_key(config.source, source, reading), config.keep_splits])

@@ -65,7 +65,7 @@ def correlation(results: Results, rating: str, group: str | None, skipped: Count
 
 
 def preference(results: Results) -> dict[str, Any]:
-    """Return the JSON key `preference`: how often the better text of a pair scores higher, and how often it is longer."""
+    """Return the JSON key `preference`: how often the better of two texts scores higher, and how often it is longer."""
     of_model, of_length = (estimate([results], metric) for metric in ("preference", "length_preference"))
     return {
         "accuracy": of_model.value,

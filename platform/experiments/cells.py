@@ -109,7 +109,7 @@ class TrainedCell(ModelCell):
     def of(
         cls, file: ExperimentFile, system: System, corpus: CorpusEntry, metric: str, shared: Runtime[Any]
     ) -> "TrainedCell":
-        """Make the cell's search or its job, with `metric` as the objective. Raise a `UserError` if it could not run."""
+        """Make the cell's search or its job, which seeks `metric`. Raise a `UserError` if it could not run."""
         protocol = file.protocol
         runtime = shared.for_request(TUNE_KEYS.request(_tune_keys(file, system, corpus, metric, shared)))
         search = None

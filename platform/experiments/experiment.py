@@ -201,7 +201,7 @@ class Experiment:
             )
 
     def _follow_winners(self) -> None:
-        """Make the transferred cells and the ablations anew, from the configurations that the trained cells have now."""
+        """Make the transferred cells and the ablations anew, from the trained cells' present configurations."""
         for transferred in self._transferred_cells:
             transferred.follow_source()
         of_defaults = [ablation for ablation in self.ablations if not ablation.cell.error]

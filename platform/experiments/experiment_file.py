@@ -47,7 +47,8 @@ class ExperimentFile:
         possible = metrics_for(corpus.judgements)
         if corpus.judgements:
             return list(possible)
-        if listed := [metric for metric in self.metrics if metric in possible]:
+        listed: list[str] = [metric for metric in self.metrics if metric in possible]
+        if listed:
             return listed
         raise UserError(
             f"{corpus.name} is read as texts in their true order, so it has no {' or '.join(self.metrics)}. "

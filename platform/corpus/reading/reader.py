@@ -54,7 +54,9 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
                 yield from (text for text in texts if isinstance(text, Record))
                 continue
             item = faults[0]
-        if config.on_error == "fail":
+        if isinstance(item, Skipped):
+            yield item
+        elif config.on_error == "fail":
             raise _error_for(item, has_read_a_record, part_items)
         else:
             if missing_column is None and item.reason in (NO_TEXT, MISSING_COLUMN):
