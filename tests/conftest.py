@@ -10,6 +10,9 @@ import cohlab.platform.store  # noqa: F401  (keeps Ray and MLflow on loopback; m
 # A stray Ray call would start a plain Ray, which asks the cloud metadata addresses. Ray reads this as it is imported.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 
+# Ray's workers are nice by default, and would wait while other tests' drivers poll for theirs.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
 pytest_plugins = ["no_skips", "pytester"]
 
 AWKWARD_NAME = "née 100%25 #1?&'"

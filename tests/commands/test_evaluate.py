@@ -41,13 +41,15 @@ def seen(result):
 def test_it_correlates_the_very_scores_that_score_gives(run):
     frame = pd.concat([RATED, pd.DataFrame({"text": ["", "First w1."], "Coherence": [1, 2]})], ignore_index=True)
     result = rated(run, frame, group=None)
-    frame = frame.assign(score=[each.score for each in cohlab.score(run, frame)]).dropna(subset="score")
+    frame = frame.assign(score=[each.score for each in cohlab.score(run, frame)]).query("text != ''")
+    frame = frame.fillna({"score": frame.score.median()})
     found, words = result.correlation, frame.text.str.split().str.len()
     for name in ("spearman", "kendall"):
         assert found[name] == pytest.approx(frame.score.corr(frame.Coherence, name))
         assert found["length"][name] == pytest.approx(words.corr(frame.Coherence, name))
-    assert (result.split, found["documents"], found["unscored"], found["groups"]) == ("all", 60, 2, None)
-    assert any("of one sentence, are left out: 2." in each for each in result.warnings)
+    assert (result.split, found["documents"], found["unscored"], found["groups"]) == ("all", 61, 1, None)
+    assert any("of one sentence. They are ranked in the middle" in each for each in result.warnings)
+    assert (list(result.metrics), result.skipped_by_reason) == (["spearman", "length_spearman"], {"empty": 1})
     assert result.to_frame().set_index("metric").loc["spearman"].tolist() == [found["spearman"], *found["ci"]]
     assert not seen(result)
 
@@ -84,7 +86,7 @@ def test_a_named_split_keeps_its_own_records(run):
         (RATED, {"rating": "source"}, "rating is not a number. Its 'source' is 'a0'"),
         (RATED.assign(Coherence=3), {}, "Every rating in 'coherence' is 3"),
         (RATED.assign(Coherence=None), {"data_options": {"on_error": "skip"}}, r"got 0. Left out: 60 \(no rating\)"),
-        (RATED.assign(text=""), {}, r"got 0. Left out: 60 \(no score\)"),
+        (RATED.assign(text=""), {}, r"got 0. Left out: 60 \(empty\)"),
         (RATED.assign(source=range(60)), {}, "Of its 60, 60 have one document"),
         (RATED.assign(source="a"), {}, "at least 2 groups in which the ratings differ, and gives 1"),
     ],
