@@ -179,7 +179,9 @@ def test_explain_marks_the_planted_break(cli_json, method):
     weak = [(text["id"], each["text"]) for text in result["transitions"] for each in text["sentences"] if each["weak"]]
     assert weak == [("t1", BROKEN[2])]
     assert (result["documents"], len(result["texts"])) == (2, 2 if method == "occlusion" else 0)
-    marked = re.findall('weak&nbsp;0</span> <span class="after-break">(.*?)</span>', Path(result["page"]).read_text())
+    marked = re.findall(
+        'weak&nbsp;0</span>&nbsp;<span class="after-break">(.*?)</span>', Path(result["page"]).read_text()
+    )
     assert marked == ["Owls &lt;b&gt;like&lt;/b&gt; dogs."]
 
 
