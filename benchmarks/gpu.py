@@ -1,6 +1,7 @@
 """Measure every model on one device: its speed, how busy it keeps a GPU, its memory, and its agreement with the CPU.
 
 It needs only this checkout, torch, NumPy and PyArrow, and makes up its data. docs/gpu.md explains the columns.
+The models that need a pretrained network are therefore left out.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from cohlab.platform.training.learner import GradientLearner, Learner
 from cohlab.platform.training.workers import WorkerGroup
 
 CPU = torch.device("cpu")
+MODELS = [name for name in model_names() if not model_type(name).downloads(model_type(name).config_type())]
 BUSY_TARGETS = {"transformer": 0.9, "context": 0.9}  # the share of a step in which the GPU works
 RATIO_TARGET = 3  # speed over that of the direct version
 SMALL_FIELDS = {"batch_size": 2, "unigrams": 50, "bigrams": 20, "trigrams": 10, "states": 3, "content_states": 3}
@@ -268,7 +270,7 @@ def main(command_line: list[str] | None = None) -> None:
     """Measure the models, and print the table and the missed targets."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--models", nargs="+", default=model_names(), choices=model_names(), metavar="MODEL")
+    parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS, metavar="MODEL")
     parser.add_argument("--small", action="store_true", help="tiny models and data, to check that it runs")
     parser.add_argument("--seconds", type=float, default=2, help="how long each timing lasts")
     parser.add_argument("--json", type=Path, help="also write the results to this file")

@@ -10,11 +10,11 @@ import made_up
 import pytest
 import torch
 
-from cohlab.models.loading.registry import model_names, model_type
+from cohlab.models.loading.registry import model_type
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.testing.stand_in import DEVICE, stand_in_gpu
 
-NEURAL = [name for name in model_names() if model_type(name).fitting == "gradient"]
+NEURAL = [name for name in gpu.MODELS if model_type(name).fitting == "gradient"]
 
 BARE_HOST = """
 import runpy, sys
@@ -39,7 +39,7 @@ def test_it_needs_only_torch_numpy_and_pyarrow(tmp_path):
     done = subprocess.run(line, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     measured = json.loads((tmp_path / "results.json").read_text())
-    assert sorted(measured["left_out"]) == [name for name in model_names() if name not in NEURAL]
+    assert sorted(measured["left_out"]) == [name for name in gpu.MODELS if name not in NEURAL]
     assert [(row["model"], row["precision"]) for row in measured["rows"]] == [
         (a, b) for a in NEURAL for b in ("fp32", "bf16")
     ]
@@ -54,7 +54,7 @@ def test_it_needs_only_torch_numpy_and_pyarrow(tmp_path):
 
 
 def test_it_measures_the_other_models_and_writes_traces(tmp_path):
-    names = ["cbow", *(name for name in model_names() if name not in NEURAL)]
+    names = ["cbow", *(name for name in gpu.MODELS if name not in NEURAL)]
     gpu.main([*SMALL, str(tmp_path / "results.json"), "--traces", str(tmp_path), "--models", *names])
     rows = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert [row["model"] for row in rows[1:]] == names

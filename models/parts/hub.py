@@ -47,11 +47,15 @@ def _loading(named: str) -> Iterator[None]:
 
 def _is_offline(error: BaseException | None) -> bool:
     """Return whether the error comes from a file that is not in the cache and could not be asked for."""
-    from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
 
-    while error and not isinstance(error, LocalEntryNotFoundError | OfflineModeIsEnabled):
+    causes = []
+    while error:
+        causes.append(error)
         error = error.__cause__ or error.__context__
-    return error is not None
+    hub_answered = any(isinstance(cause, HfHubHTTPError) for cause in causes)
+    lacks_copy = any(isinstance(cause, LocalEntryNotFoundError | OfflineModeIsEnabled) for cause in causes)
+    return lacks_copy and not hub_answered
 
 
 def pinned(named: str) -> str:

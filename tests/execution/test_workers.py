@@ -17,7 +17,7 @@ TWO_PEERS = """
 import json, sys
 from dataclasses import replace
 from pathlib import Path
-import torch, toy
+import tiny_networks, torch, toy
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.workers import WorkerGroup
@@ -28,7 +28,7 @@ torch.set_num_threads(1)
 torch.distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=2)
 found = {}
 for name, corpus in corpora.items():
-    job = toy.job(name, Path(corpus), batch_size=53, optimizer="sgd")
+    job = toy.job(name, Path(corpus), batch_size=53, optimizer="sgd", **tiny_networks.settings(name))
     if model_type(name).builds_on(job.config):
         job = replace(job, base=toy.job("cbow", Path(corpus), epochs=1))
         toy.complete(job.base, Resources(), [])

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import tiny_networks
 
 from cohlab.models.loading.registry import model_names, model_type
 from cohlab.platform.config.model_yaml import ModelYaml, entry
@@ -12,11 +13,33 @@ from cohlab.platform.testing import toy
 from cohlab.platform.testing.contract import ModelContract
 
 PARSING = [name for name in model_names() if "parses" in model_type(name).reads(model_type(name).config_type())]
+PRETRAINED = ["contrastive", "lm"]
 TUNED_IN_THE_PAPER = {"hmm", "hmm_content"}  # so their presets hold our own tuning, which is the default
 
 
 class TestBuiltIn(ModelContract):
-    models = tuple(name for name in model_names() if name not in PARSING)
+    models = tuple(name for name in model_names() if name not in PARSING + PRETRAINED)
+
+
+class TestContrastive(ModelContract):
+    models = ("contrastive",)
+
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def tiny_encoder(cls):
+        cls.settings = tiny_networks.settings("contrastive") | {"epochs": 4, "batch_size": 8, "passage_size": 5}
+
+
+class TestLanguageModel(ModelContract):
+    """It trains nothing, so it is given a network that has learnt the toy task."""
+
+    models = ("lm",)
+    test_every_weight_gets_a_gradient = test_a_batch_equals_its_documents_alone = None  # these are for neural models
+
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def tiny_network(cls):
+        cls.settings = {"pretrained": tiny_networks.saved("gpt2", knows_the_toy_task=True)}
 
 
 @pytest.mark.skipif(not find_spec(parser.MODEL), reason="needs spaCy's English model")

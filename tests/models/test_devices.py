@@ -6,6 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 
 import pytest
+import tiny_networks
 import torch
 import toy
 
@@ -26,6 +27,8 @@ VARIANTS = [(name, each) for name in NEURAL for each in variants(name) if each]
 DISTINCT = [(name, each) for name, each in VARIANTS if "encoder" not in each or name in ("cnn", "dcm")]
 # These compute in NumPy. For each batch they fetch their fitted tables, or the orders that they are to score.
 HOST_WAITS = {"entity_grid": 2, "graph": 1, "hmm": 5, "hmm_content": 10, "linear": 2, "stacked": 3}
+# These join word pieces on the host, so they fetch the orders, and the library looks for padding in each call.
+PRETRAINED = {"contrastive", "lm"}
 
 
 @cache
@@ -36,7 +39,7 @@ def documents(parsed):
 
 
 def learner_of(name, changes, device):
-    kind, config = model_type(name), toy.config(name, **changes)
+    kind, config = model_type(name), toy.config(name, **tiny_networks.settings(name), **changes)
     base = toy.model("cbow") if kind.builds_on(config) else None
     torch.manual_seed(0)
     model, own = (
@@ -60,6 +63,12 @@ def outputs(learner, device, waits):
     return torch.cat([scores.cpu(), model.score(batch, encoded, orders[:, None]).cpu()], 1), scoring, searching
 
 
+def own_waits(name, waits):
+    """The waits, less those that a model on a pretrained network is known to have."""
+    known = ("devices.py", "masking_utils.py", "contrastive.py") if name in PRETRAINED else ()
+    return [wait for wait in waits if not any(f" at {file}:" in wait for file in known)]
+
+
 def check(name, changes, device=DEVICE, watching=stand_in_gpu, tolerance=1e-4):
     if name in NEURAL:  # Adam would turn a rounding error into a whole step, and each device has its own dropout
         quiet = {"word_dropout": 0.0} if "word_dropout" in changes else {}
@@ -72,13 +81,13 @@ def check(name, changes, device=DEVICE, watching=stand_in_gpu, tolerance=1e-4):
         waits.clear()
         if name in NEURAL:
             found = learner.take_steps(range(2))
-            assert waits == []
+            assert own_waits(name, waits) == []
             torch.testing.assert_close(found.cpu(), losses, rtol=tolerance, atol=tolerance)
         else:
             learner.epoch(0)
         scores, scoring, searching = outputs(learner, device, waits)
-    assert searching == []
-    assert len(scoring) == (HOST_WAITS.get(name, 0) if device == DEVICE else 0), scoring
+    assert own_waits(name, searching) == []
+    assert len(own_waits(name, scoring)) == (HOST_WAITS.get(name, 0) if device == DEVICE else 0), scoring
     torch.testing.assert_close(scores, expected, rtol=tolerance, atol=tolerance)
 
 
@@ -115,7 +124,7 @@ def test_cuda_gives_the_numbers_of_the_cpu(name):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize("name", NEURAL)
+@pytest.mark.parametrize("name", [name for name in NEURAL if name not in PRETRAINED])
 def test_cuda_itself_sees_no_wait_in_a_step(name, precision):
     learner = learner_of(name, {}, torch.device("cuda"))
     learner.precision = precision
@@ -174,7 +183,7 @@ def test_a_tensor_that_was_changed_on_the_device_is_fetched():
 
 @pytest.mark.parametrize(("name", "changes"), [*((name, {}) for name in NEURAL), *VARIANTS], ids=str)
 def test_in_bf16_the_loss_is_near_and_in_fp32(name, changes):
-    model = toy.model(name, **changes).eval()
+    model = toy.model(name, **tiny_networks.settings(name), **changes).eval()
     example = for_training(documents("parses" in model.reads(model.config)), model.reads(model.config), 0, 0)
     exact = model.loss(*example).total
     with autocast(CPU, "bf16"):

@@ -11,6 +11,7 @@ from math import isclose
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import tiny_networks
 import torch
 
 from cohlab.models.loading.registry import model_names, model_type
@@ -52,7 +53,8 @@ def can_measure(name):
 def measure(name, folder):
     """Train in `folder`, which must be new."""
     parsed, by_gradients = reads_parses(name), model_type(name).fitting == "gradient"
-    plain = toy.job(name, toy.write_corpus(folder / "toy", parsed=parsed), **(SHORT if by_gradients else {}))
+    settings = tiny_networks.settings(name) | (SHORT if by_gradients else {})
+    plain = toy.job(name, toy.write_corpus(folder / "toy", parsed=parsed), **settings)
     job = InDouble(**{each.name: getattr(plain, each.name) for each in fields(plain)} | {"root": folder})
     documents = job.corpus.split("test")[:4]
     torch.set_default_dtype(torch.float64 if by_gradients else torch.float32)
@@ -89,7 +91,7 @@ def _batch(model, documents):
 
 
 def _first_loss(name, changes, documents):
-    model = toy.model(name, **changes).double().eval()
+    model = toy.model(name, **tiny_networks.settings(name), **changes).double().eval()
     total, weight = model.loss(*_batch(model, documents))
     return float(total / weight)
 

@@ -150,3 +150,13 @@ def test_a_users_model_keeps_the_folder_that_it_gives_to_transformers(tmp_path, 
     assert toy.job(str(tmp_path / "mine.py"), toy_corpus, epochs=1, epoch_steps=1).key != job.key
     shutil.rmtree(tmp_path / "own")
     assert Predictor(tmp_path / "model").model.scale() == job.build().scale()
+
+
+@pytest.mark.parametrize("load", [hub.pinned, hub.load, hub.load_language_model])
+def test_with_no_network_and_no_copy_the_error_says_so(tmp_path, monkeypatch, load):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(UserError, match=r"lab/absent is not on this machine, and the .* hub cannot be reached"):
+        load("lab/absent")

@@ -1,0 +1,33 @@
+space:
+  pretrained_rate: tag(log, interval(2e-5, 3e-4))
+  learning_rate: tag(log, interval(3e-4, 3e-3))
+  passage_size: [3, 4, 6]
+  hard_negatives: [1, 2, 4]
+  sentence_weight: [0.3, 1.0, 3.0]
+  neighbour_weight: [0.0, 0.25, 0.5]
+
+ablation:
+  shuffle: false
+  own_intruder: false
+  similar_intruder: false
+  repetition: false
+  hard_negatives: 3
+  neighbour_weight: 0.5
+  echoes: false
+  sentence_weight: 0.0
+
+presets:
+  laptop:
+    model.epochs: 2
+  gpu:
+    model.pretrained: FacebookAI/roberta-large
+    model.pretrained_rate: 1e-5
+    model.learning_rate: 3e-4
+    model.window: 512
+    model.passage_size: 6
+    model.negatives: 3
+    model.hard_negatives: 4
+    model.dropout: 0.1
+    model.batch_size: 16
+    model.epoch_steps: 1000
+    model.epochs: 5
