@@ -173,7 +173,7 @@ def _log_comparison(
         run = tracker.open(f"comparison of {len(systems)} runs on {table.corpus}", kind="comparison")
         run.log_dict({"settings": settings.values()}, "settings.json")
         record(run, table, results, seeds)
-        if isinstance(best, TrainedModel) and not best.folder:  # the run of an exported folder may be in another MLflow
+        if isinstance(best, TrainedModel) and best.is_logged:  # the run of an exported folder may be in another MLflow
             run.set_tags({"best_run": best.run_id})
         run.end("complete")
     return run.id

@@ -33,6 +33,7 @@ class Sample:
     eligible: int  # how many they were drawn from
     skipped: dict[str, int]  # by reason
     seen: frozenset[int] = frozenset()  # indices of the texts that the model was trained on
+    in_true_order: bool = True  # judged texts are not, so no tau is measured on them
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def sample(records: Iterable[Record], most: int, skip_long: bool = False, any_le
     kept: list[tuple[int, str, list[str]]] = []  # a reservoir sample of (position, id, sentences)
     random = Random(0)
     eligible = 0
+    in_true_order = True
     skipped: Counter[str] = Counter()
     for record in records:
         unit = None if any_length else _exceeded_limit(record)
@@ -76,6 +78,7 @@ def sample(records: Iterable[Record], most: int, skip_long: bool = False, any_le
         if len(sentences) < 2:
             skipped["under two sentences"] += 1
             continue
+        in_true_order = in_true_order and not record.judgement
         if eligible < most:
             kept.append((eligible, record.id, sentences))
         elif (slot := random.randint(0, eligible)) < most:
@@ -84,7 +87,8 @@ def sample(records: Iterable[Record], most: int, skip_long: bool = False, any_le
     if not kept:
         reasons = "".join(f" Skipped {number:,}: {reason}." for reason, number in skipped.items())
         raise UserError(f"There is no text of two or more sentences to explain.{reasons}")
-    return Sample([(name, sentences) for _, name, sentences in sorted(kept)], eligible, dict(skipped))
+    texts = [(name, sentences) for _, name, sentences in sorted(kept)]
+    return Sample(texts, eligible, dict(skipped), in_true_order=in_true_order)
 
 
 def _exceeded_limit(record: Record) -> str | None:
@@ -112,7 +116,7 @@ def explain(
     size = len(chosen.texts)
     rows = sorted(Random(0).sample(range(size), min(size, most or size)))
     unseen = [sentences for row, (_, sentences) in enumerate(chosen.texts) if row not in chosen.seen]
-    has_context = method != "transitions" and len(unseen) >= aggregates.FEWEST_TEXTS
+    has_context = method != "transitions" and chosen.in_true_order and len(unseen) >= aggregates.FEWEST_TEXTS
     steps = len(rows) + len(unseen) if has_context else len(rows)
     done = count(1)
 

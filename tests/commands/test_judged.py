@@ -1,6 +1,7 @@
 """Ratings and pairs as objectives: in `prepare`, `train`, `tune`, `ablate`, `compare` and `experiment`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ def rated_frame(count, seed):
 
 
 RATED = rated_frame(300, seed=11)
-PAIRS = pd.DataFrame([{"Better": text[::-1], "Worse": text} for text in toy.texts(150, 12, (4, 6))])
+PAIRS = pd.DataFrame([{"Better": text, "Worse": text[::-1]} for text in toy.texts(150, 15, (8, 10))])
 
 
 def write(frame, path):
@@ -53,7 +54,7 @@ def learnt(files):
 
 
 def splits_of(prepared):
-    return {split: list(prepared_records(Corpus(prepared.path), split)) for split in SPLITS}
+    return {split: list(prepared_records(Corpus(Path(prepared.path)), split)) for split in SPLITS}
 
 
 def test_rated_texts_are_prepared_as_they_are_and_groups_stay_whole():
@@ -82,7 +83,7 @@ def test_a_pair_is_never_parted_and_counts_once(tmp_path, suffix):
 
 def test_texts_are_compared_only_within_their_group(files):
     prepared = cohlab.prepare(files["rated"], rating="stars", group="prompt", data_options=DATA)
-    train = Corpus(prepared.path).split("train")
+    train = Corpus(Path(prepared.path)).split("train")
     texts = ComparedTexts(train)
     lists = texts.lists(np.random.default_rng(0))
     judgements = train[np.concatenate(lists)].column("judgement").to_pylist()
@@ -105,8 +106,9 @@ def test_a_model_learns_the_ratings_and_not_the_order(learnt, files):
     assert pooled.correlation["ci"] == pytest.approx(pooled.intervals["spearman"])
 
 
-def test_pairs_are_learnt_from_a_model_that_was_trained_on_ratings(learnt, files, tmp_path):
-    tuned = cohlab.train(init=learnt, data=files["pairs"], params={"epochs": 3}, data_options=DATA)
+def test_pairs_teach_a_model_the_opposite_of_what_ratings_taught_it(learnt, files, tmp_path):
+    assert cohlab.evaluate(learnt, files["pairs"]).preference["accuracy"] < 0.2
+    tuned = cohlab.train(init=learnt, data=files["pairs"], params=SMALL, data_options=DATA)
     assert tuned.test == {"preference": 1.0, "length_preference": 0.0}  # equal lengths tie, and a tie is a loss
     exported = cohlab.export(tuned, tmp_path / "model").path
     swapped = PAIRS.rename(columns={"Better": "worse", "Worse": "better"})
@@ -174,11 +176,12 @@ def test_an_experiment_trains_once_and_scores_on_other_judged_corpora(learnt, fi
     assert (again.trainings, [cell["mean"] for cell in again.cells]) == (0, [cell["mean"] for cell in result.cells])
 
 
-def test_an_ablation_is_judged_by_preferences(files, local_ray, cli):
-    fields = [f"model.{name}={value}" for name, value in (SMALL | {"learning_rate": "0.02,1e-9"}).items()]
+def test_an_ablation_is_judged_by_preferences(learnt, files, local_ray, cli):
+    fields = [f"init={learnt.run}", "model.learning_rate=0.02,1e-9"]
     data = [f"data.{name}={value}" for name, value in DATA.items()]
-    status, out, err = cli("ablate", "model=cbow", f"data={files['pairs']}", *fields, *data, "seeds=2", "format=json")
+    status, out, err = cli("ablate", f"data={files['pairs']}", *fields, *data, "seeds=2", "format=json")
     assert status == 0, err
     result = json.loads(out)
-    assert (result["metric"], result["rows"][0]["mean"], result["by_length"]) == ("preference", 1, [])
-    assert result["rows"][1]["mean"] < 1
+    assert (result["metric"], result["length"]["preference"], result["by_length"]) == ("preference", 0, [])
+    means = {row["variant"]: row["mean"] for row in result["rows"]}
+    assert means["learning_rate=1e-09"] < 0.2 < 0.8 < means["learning_rate=0.02"]

@@ -90,7 +90,7 @@ class Survey:
         for number, part in enumerate(self._cut_into_parts(file, file_format, compressed)):
             if number == 0 or part.span.sheet:  # a file's parts are alike, but each sheet is a table of its own
                 sampled = self._with_sampled_layout(part, head)
-            self.parts.append(replace(part, format=sampled.format, separator=sampled.separator))
+            self.parts.append(replace(part, format=sampled.format, separator=sampled.separator, layout=sampled.layout))
         if self.counts_pages and (page := saved_page(sampled, head, self.reading.text_field)):
             self.pages.append(page)
 
