@@ -7,5 +7,7 @@ discrimination, against the rival orders of permutations.py; harder_tests.py add
 Another tool is given the same shuffles and rivals (questions.py, exported_corpus.py), and its answers become `Results`
 too (prediction_files.py, predictions.py).
 
+Texts that people have judged are only scored: agreement_metrics.py has their metrics, and agreement.py their reports.
+
 A new metric goes in metrics.py, whose docstring gives the steps.
 """

@@ -23,6 +23,10 @@ def corpus_blocks(corpus: Corpus, cached: bool) -> Iterator[Block]:
     yield _lengths(manifest)
 
     yield "Documents: " + ", ".join(f"{count:,} {split}" for split, count in manifest["documents"].items())
+    if corpus.trains_on_other_texts:
+        yield f"Train, and all other figures here, are of {manifest['train_from']}. Dev and test are of {corpus.name}"
+    if corpus.judgements:
+        yield f"Judged by: {corpus.judgements}"
     groups = manifest.get("groups")
     if groups and groups["count"]:
         yield (

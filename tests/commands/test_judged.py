@@ -32,7 +32,7 @@ def rated_frame(count, seed):
 
 
 RATED = rated_frame(300, seed=11)
-PAIRS = pd.DataFrame([{"Better": text, "Worse": text[::-1]} for text in toy.texts(150, 15, (8, 10))])
+PAIRS = pd.DataFrame([{"Better": text, "Worse": text[::-1]} for text in toy.texts(150, 15, (5, 8))])
 
 
 def write(frame, path):
