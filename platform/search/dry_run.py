@@ -16,9 +16,9 @@ from cohlab.platform.runtime.plan import DryRunResult, Plan
 from cohlab.platform.search.pruner import UNPRUNED_TRIALS
 from cohlab.platform.search.sampler import Sampler
 from cohlab.platform.search.search import Search
-from cohlab.platform.search.stored_study import trials_of
+from cohlab.platform.search.stored_study import notes_of, trials_of
 from cohlab.platform.search.trial_record import Params, TrialRecord
-from cohlab.platform.search.trials import is_exhaustive, planned_trials
+from cohlab.platform.search.trials import is_current, is_exhaustive, planned_trials
 from cohlab.platform.training.job import Job
 
 TIMED_TRIALS = 24  # in a longer search, these stand in for the further trials too
@@ -56,7 +56,8 @@ def _add_trials(plan: Plan, search: Search, prefix: str) -> list[TrialRecord]:
     """Add the trials that are left to run, and return all that could win in an order that stands in for their rank."""
     settings, goal = search.settings, search.goal
     stored = trials_of(settings.study, search.space, goal) if settings.study else []
-    to_run = [trial for trial in stored if trial.state == "open" or not _has_todays_job(search, trial)]
+    notes = notes_of(settings.study) if settings.study else {}
+    to_run = [trial for trial in stored if trial.state == "open" or not is_current(trial, search, notes)]
     scored = goal.ranked(trial for trial in stored if trial not in to_run)
     first_number = max((trial.number for trial in stored), default=-1) + 1
     to_run += [TrialRecord(number, params) for number, params in enumerate(_new_trials(search, stored), first_number)]
@@ -79,13 +80,6 @@ def _add_trials(plan: Plan, search: Search, prefix: str) -> list[TrialRecord]:
         unscored.append(trial)
     default_params = search.space.default()
     return sorted(unscored, key=lambda trial: trial.params == default_params) + scored
-
-
-def _has_todays_job(search: Search, trial: TrialRecord) -> bool:
-    try:
-        return trial.job_key in (None, search.trial_job(trial.params).key)
-    except UserError:
-        return True
 
 
 def _new_trials(search: Search, stored: list[TrialRecord]) -> list[Params]:

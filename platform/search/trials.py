@@ -32,6 +32,17 @@ StopReason = Literal["trials", "time", "plateau", "target", "exhausted"]
 MOST_ENUMERATED = 1000  # a larger space is left to the sampler, however many trials there are
 
 
+def is_current(trial: TrialRecord, search: Search, notes: dict[str, Any]) -> bool:
+    """Return whether a trial that has ended ran today's code and files. `notes` are those of its study."""
+    try:
+        job = search.trial_job(trial.params)
+    except UserError:  # as in `RunningTrials.start`
+        job = search.template
+    if trial.job_key is not None:
+        return trial.job_key == job.key
+    return ran_todays_code(notes, job.identity, job.root, plugin_of(job.model, job.config))
+
+
 def is_exhaustive(space: Space, settings: SearchSettings) -> bool:
     """Return whether each configuration runs once: in a grid search, or if there are no more of them than trials."""
     is_small = space.is_finite and space.size <= min(settings.trial_budget, MOST_ENUMERATED)
@@ -215,16 +226,7 @@ class TrialHistory:
 
     def outdated(self, search: Search) -> list[TrialRecord]:
         """Return the trials that ended with other code or files than today's, be they complete, pruned or failed."""
-        return [trial for trial in self.ended if not self._is_current(trial, search)]
-
-    def _is_current(self, trial: TrialRecord, search: Search) -> bool:
-        try:
-            job = search.trial_job(trial.params)
-        except UserError:  # as in `RunningTrials.start`
-            job = search.template
-        if trial.job_key is not None:
-            return trial.job_key == job.key
-        return ran_todays_code(self.stored.notes, job.identity, job.root, plugin_of(job.model, job.config))
+        return [trial for trial in self.ended if not is_current(trial, search, self.stored.notes)]
 
     def without_cost(self) -> list[TrialRecord]:
         """Return the complete trials that ended before the study's cost was asked for."""

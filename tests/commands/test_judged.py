@@ -120,7 +120,11 @@ def test_a_file_of_scores_is_compared_with_a_run(learnt, files, tmp_path):
     other = rated_frame(60, 13)
     scores = write(other[["id"]].assign(score=-other.stars), tmp_path / "contrary.jsonl")
     result = cohlab.compare([learnt, scores], data=files["other"], rating="stars", group="prompt")
-    assert (result.metric, result.rows[1]["mean"], result.rows[1]["verdict"]) == ("spearman", pytest.approx(-1), "lower")
+    assert (result.metric, result.rows[1]["mean"], result.rows[1]["verdict"]) == (
+        "spearman",
+        pytest.approx(-1),
+        "lower",
+    )
     assert f"Length alone: {result.length['spearman']:.3f}" in str(result)
 
 
