@@ -44,8 +44,11 @@ def local_ray(session_home):
     """One Ray for all in-process tests. Its workers keep the environment that it started with."""
     from cohlab.platform.execution.session import ray_session
 
-    with ray_session():
-        yield
+    # Ray would end its idle workers whenever a search starts actors, and their successors import torch anew.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_num_workers_soft_limit", "6")
+        with ray_session():
+            yield
 
 
 @pytest.fixture(scope="session")
