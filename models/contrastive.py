@@ -68,6 +68,7 @@ class Contrastive(Model[ContrastiveConfig]):
     config_type = ContrastiveConfig
     metric = "discrimination"
     judges_only_order = False
+    true_order_fields = frozenset({*DamageConfig.options(), "negatives", "hard_negatives", "sentence_weight"})
 
     @classmethod
     def reads(cls, config: ContrastiveConfig) -> Reads:

@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables
+from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables, score_warnings
 from cohlab.platform.ablation.design import Design, against_baseline
 from cohlab.platform.ablation.paired_result import unchanged
 from cohlab.platform.ablation.rounds import Family, seeds_by_variant
@@ -180,7 +180,7 @@ class Ablation:
             table,
             curves=curves(factors, score_tables(self.results, self.metric), sequential),
             stopped=self._why_seeds_stopped(table) if sequential else None,
-            warnings=self.warnings + warn(unchanged(table)),
+            warnings=self.warnings + warn([*score_warnings(self.results), *unchanged(table)]),
             model=first_names(self._model_names),
             has_several_models=len(self._model_names) > 1,
             labels=list(self.design.labels),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cohlab.platform.ablation.design import Contrast, NumericFactor
 from cohlab.platform.ablation.rounds import Family, ScoreTables
+from cohlab.platform.evaluation.agreement import agreement_warnings
 from cohlab.platform.evaluation.metrics import OF_LENGTH_ALONE, SCALES, Results
 from cohlab.platform.evaluation.report import estimate
 from cohlab.platform.reports.ablation_table import AblationRow, AblationTable, Curve, LengthGroup, Point
@@ -77,6 +78,12 @@ def analyse(
         length=_length_alone(complete[0].results[0], metric) if complete else None,
         within=rows.within,
     )
+
+
+def score_warnings(variants: Sequence[VariantResults]) -> list[str]:
+    """Return what to keep in mind about each variant's scores of judged texts, by its first seed."""
+    first_seeds = [(variant.name, results) for variant in variants for results in variant.results[:1]]
+    return list(dict.fromkeys(note for name, results in first_seeds for note in agreement_warnings(results, name)))
 
 
 def _length_alone(results: Results, metric: str) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ from cohlab.platform.config.model_yaml import ModelYaml, entry, parse_conditiona
 from cohlab.platform.config.yaml_files import read_yaml
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.reports.labels import without_folders
-from cohlab.platform.runtime.runtime import Runtime
+from cohlab.platform.runtime.runtime import Runtime, unused_fields
 from cohlab.platform.search.stored_study import Winner
 from cohlab.platform.trained.starting_model import StartingModel
 
@@ -164,10 +164,11 @@ def _default_factors(baseline: Variant, starting_model: StartingModel | None) ->
     One that has no effect on it would be called negligible, and one that changes a shape cannot be fine-tuned.
     """
     entries = ModelYaml.of_model(baseline.model).ablation
+    unused = unused_fields(baseline.model, baseline.data)
     factors = {}
     for name, text in entries.items():
         declared, when = parse_conditional_entry(name, text)
-        unmet = _unmet_conditions(when, baseline, varied=entries)
+        unmet = ["judged training texts"] if name in unused else _unmet_conditions(when, baseline, varied=entries)
         if unmet:
             logger.info(f"The factor {name} is left out: it has no effect with {unmet[0]}.")
             continue

@@ -11,7 +11,7 @@ from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.runtime.runtime import Runtime, objective
+from cohlab.platform.runtime.runtime import Runtime, objective, unused_fields
 from cohlab.platform.runtime.training_data import TrainingData
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
@@ -38,7 +38,9 @@ def search_spaces(runtime: Runtime[AblationSettings], design: Design, corpus: Co
 def variant_space(variant: Variant, metric: str, space_file: str | None, fixed_fields: Set[str]) -> Space:
     """Return the space of `space_file`, or else the model's own, with `fixed_fields` held at the variant's values."""
     fixed = {name: value for name, value in variant.config.values().items() if name in fixed_fields}
-    return Space.build(variant.config, metric, space_entries(variant.model, space_file), fixed)
+    unused = unused_fields(variant.model, variant.data)
+    entries = {name: entry for name, entry in space_entries(variant.model, space_file).items() if name not in unused}
+    return Space.build(variant.config, metric, entries, fixed)
 
 
 def variant_search(name: str, job: Job, space: Space, data: TrainingData, settings: AblationSettings) -> Search:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cohlab.models.errors import UserError
-from cohlab.platform.ablation.analysis import VariantResults, analyse
+from cohlab.platform.ablation.analysis import VariantResults, analyse, score_warnings
 from cohlab.platform.ablation.design import MAX_VARIANTS, against_baseline
 from cohlab.platform.ablation.over_seeds import Method, advice_over_seeds
 from cohlab.platform.ablation.paired_result import PairedResult, unchanged
@@ -15,7 +15,7 @@ from cohlab.platform.ablation.table_artifacts import record
 from cohlab.platform.config.command_settings import CompareSettings
 from cohlab.platform.config.requests import Request
 from cohlab.platform.corpus.records import Record
-from cohlab.platform.evaluation.agreement import agreement_warnings, check_judged
+from cohlab.platform.evaluation.agreement import check_judged
 from cohlab.platform.evaluation.metrics import Results, check_metric, metrics_for
 from cohlab.platform.evaluation.predictions import MissingPredictions, Predictions
 from cohlab.platform.reports.ablation_table import AblationTable
@@ -57,8 +57,7 @@ def compare(request: Request[CompareSettings]) -> CompareResult:
 
     table = _test_against_first(results, metric, held_out.split, dataset.name, settings.within)
     file_warnings = [warning for file in files for warning in file.warnings(held_out.documents)]
-    score_warnings = [warning for row in results for warning in agreement_warnings(row.results[0], row.name)]
-    warnings = warn([*held_out.warnings, *file_warnings, *dict.fromkeys(score_warnings), *unchanged(table)])
+    warnings = warn([*held_out.warnings, *file_warnings, *score_warnings(results), *unchanged(table)])
     advice = SINGLE_RUNS if files else advice_over_seeds([Method.of(model) for _, model in models], metric)
     names = list(dict.fromkeys(name_of(system) for _, system in systems))
     table = replace(table, model=first_names(names), warnings=warnings, over_seeds=advice)
@@ -98,11 +97,11 @@ def _metric(
         candidates = [settings.metric]
     elif models and (objective := models[0][1].job_record["metric"]) in candidates:
         candidates.insert(0, objective)
-    given_by = {file.name: file.metrics(dataset.judgements) for file in files}
+    given_by = [(file.name, file.metrics(dataset.judgements)) for file in files]
     for metric in candidates:
-        if all(metric in file.metrics(dataset.judgements) for file in files):
+        if all(metric in metrics for _, metrics in given_by):
             return metric
-    offers = "; ".join(f"{name} gives {', '.join(metrics)}" for name, metrics in given_by.items())
+    offers = "; ".join(f"{name} gives {', '.join(metrics)}" for name, metrics in given_by)
     fault = f"Not every file gives {settings.metric}" if settings.metric else "The files have no metric in common"
     raise UserError(f"{fault}: {offers}. Discrimination needs scores, and the other metrics need orders.")
 

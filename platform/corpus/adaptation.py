@@ -120,7 +120,7 @@ def _write_split(
     corpus: Corpus, split: Split, featurizer: Featurizer, trained_on: Hashes, chosen_on: Hashes, folder: Path
 ) -> _SplitCounts:
     cleaned = map(featurizer.removal.clean, prepared_records(corpus, split))
-    records = (record for record in cleaned if len(record.text) > (0 if record.judgement else 1))
+    records = (record for record in cleaned if record.judgement or len(record.text) > 1)
     counts = _SplitCounts()
     vectors = []
     with (

@@ -1,5 +1,6 @@
 """Describe a corpus by hashes of its parts, so that a repeated training can say how its corpus differs."""
 
+import json
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b, file_digest
 from typing import Any
@@ -15,6 +16,7 @@ _CAUSES = {
     "sentences": "the same texts are in another order, or are punctuated or divided into sentences differently",
     "vocabulary": "the same sentences give another vocabulary",
     "vectors": "the word vectors differ",
+    "judgements": "the same texts have other ratings, groups or pairs",
 }
 
 
@@ -22,13 +24,17 @@ def describe_corpus(corpus: Corpus) -> dict[str, Any]:
     """Return the sizes of the splits, and a hash of each part that a training depends on."""
     with (corpus.path / "embeddings.npy").open("rb") as stream:
         vectors = file_digest(stream, "blake2b").digest()
-    return {
+    description = {
         "documents": corpus.manifest["documents"],
         "texts": {split: _digest_of_texts(corpus, split) for split in SPLITS},
         "sentences": _digest(text.encode() + b"\0" for text in _texts_in_lines(corpus)),
         "vocabulary": _digest(word.encode() + b"\0" for word in corpus.vocabulary),
         "vectors": _digest([vectors]),
     }
+    if corpus.judgements:
+        judgements = (corpus.text(split)["judgement"].to_pylist() for split in SPLITS)
+        description["judgements"] = _digest(json.dumps(of_split).encode() for of_split in judgements)
+    return description
 
 
 def first_difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
@@ -38,7 +44,7 @@ def first_difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
             return f"{split} has {now['documents'][split]:,} documents, and had {was['documents'][split]:,}"
     if changed := [split for split in SPLITS if was["texts"][split] != now["texts"][split]]:
         return f"the text of some documents in {' and '.join(changed)} has changed"
-    return next((cause for part, cause in _CAUSES.items() if was[part] != now[part]), None)
+    return next((cause for part, cause in _CAUSES.items() if was.get(part) != now.get(part)), None)
 
 
 def _digest_of_texts(corpus: Corpus, split: Split) -> str:

@@ -33,6 +33,11 @@ def selection_hashes(corpus: Corpus) -> Hashes:
     return _with_inherited(_hashes_of_splits(corpus, ["train", "dev"], ["test"]), corpus, INHERITED, INHERITED_DEV)
 
 
+def hashes_of(documents: Sentences) -> Hashes:
+    """Return the hashes of these documents."""
+    return np.unique(_shortened(pieces_of(documents).hashes))
+
+
 def seen_before(documents: Sentences, seen: Hashes) -> NDArray[np.bool_]:
     """Tell which documents are among the `seen`: as a whole, or as a version with over half of its text unchanged."""
     pieces = pieces_of(documents)

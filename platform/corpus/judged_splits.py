@@ -4,7 +4,7 @@ It is a prepared corpus of its own. The judged texts get the first corpus's voca
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -25,21 +25,20 @@ from cohlab.platform.store.storage import write_json
 def write_with_judged_splits(
     base: Corpus,
     splits: Mapping[Split, Sequence[Record]],
-    seen: Callable[[Corpus], Hashes],
+    seen: Hashes,
     facts: Mapping[str, Any],
     folder: Path,
 ) -> None:
-    """Write `base` into `folder` with these `splits` in place of its own, less the texts that are among its `seen`.
+    """Write `base` into `folder` with these `splits` in place of its own, less the texts that are among the `seen`.
 
     `facts` are the manifest's entries on the judged input, among them the new `fingerprint`.
     """
     link_files(base, folder, except_splits=splits)
     featurizer = Featurizer(base.featurizer, base.vocabulary, base.embeddings)
-    seen_hashes = seen(base)
     counts = dict(base.manifest["documents"])
     left_out = Counter[str]()
     for split, records in splits.items():
-        is_seen = seen_before([featurizer.removal.apply(list(record.text)) for record in records], seen_hashes)
+        is_seen = seen_before([featurizer.removal.apply(list(record.text)) for record in records], seen)
         kept = whole_pairs(list(compress(records, ~is_seen)))
         _write_split(featurizer.documents(kept), split, folder)
         counts[split] = len(kept)
@@ -48,7 +47,7 @@ def write_with_judged_splits(
     warnings = [*base.warnings, *facts["warnings"]]
     if left_out.total():
         listed = " and ".join(f"{count:,} of {split}" for split, count in left_out.items() if count)
-        warnings.append(f"Texts of {facts['name']} that the models have seen in {base.name} are left out: {listed}.")
+        warnings.append(f"Texts of {facts['name']} that are also in {base.name} are left out: {listed}.")
     write_json(folder / MANIFEST, base.manifest | dict(facts) | {"documents": counts, "warnings": warnings})
 
 

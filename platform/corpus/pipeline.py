@@ -90,24 +90,29 @@ def _with_other_training_texts(config: DataConfig, source: Source, cluster: Clus
     judgements = judgement_kind(source, config.rating)
     if not judgements:
         raise UserError("data.train= is for data that people have judged. Add rating=, or give that corpus as data=.")
-    default_reading = SplitConfig().values() | {"leaks": config.leaks, "on_error": config.on_error}
-    base_config = DataConfig(**config.values() | default_reading | {"source": config.train, "train": None})
+    # The keys for columns and formats describe the judged input, so the training texts are read without them.
+    base_reading = SplitConfig(leaks=config.leaks, on_error=config.on_error)
+    base_config = DataConfig(**config.values() | base_reading.values() | {"source": config.train, "train": None})
     base = prepare(base_config, cluster).corpus
     if base.judgements:
         raise UserError(f"data.train= needs texts in their true order, and {base.name} holds {base.judgements}.")
     key = digest([_JUDGED_VERSION, base.fingerprint, _tokens_key(config.source, source, reading), config.keep_splits])
 
     def build(draft: Path) -> None:
-        from cohlab.platform.corpus.document_hashes import training_hashes
+        from cohlab.platform.corpus.document_hashes import hashes_of
         from cohlab.platform.corpus.judged_splits import write_with_judged_splits
+        from cohlab.platform.corpus.split_records import split_records
         from cohlab.platform.corpus.stages.splits import assign_splits
 
         tokenized = ensure_tokenized(config.source, source, reading, cluster)
         splits = assign_splits(tokenized, source.name, config.keep_splits)
         masks: dict[Split, Mask] = {"dev": splits.masks["train"] | splits.masks["dev"], "test": splits.masks["test"]}
         records = {split: list(splits.records(tokenized, mask)) for split, mask in masks.items()}
+        # All of train counts as seen, so that dev and test do not change with `data.limit`, which may be a factor.
+        training_texts = split_records(base_config.source, base_reading, "train", cluster)
+        seen = hashes_of([record.text for record in training_texts])
         facts = _judged_facts(source, key, judgements, tokenized.warnings) | {"train_from": base.name}
-        write_with_judged_splits(base, records, training_hashes, facts, draft)
+        write_with_judged_splits(base, records, seen, facts, draft)
 
     folder = corpus_folder(source.name, key)
     was_built = ensure(folder, build)
@@ -130,7 +135,7 @@ def with_judged_test(base: Corpus, data: str, reading: SplitConfig) -> Corpus:
         judged = read_judged(data, reading, reading.rating)
         records = [record for record in judged.records if record.split == "test"] or judged.records
         facts = _judged_facts(source, key, judgements, judged.warnings)
-        write_with_judged_splits(base, {"test": with_groups(records)}, selection_hashes, facts, draft)
+        write_with_judged_splits(base, {"test": with_groups(records)}, selection_hashes(base), facts, draft)
 
     folder = corpus_folder(source.name, key)
     ensure(folder, build)

@@ -80,6 +80,11 @@ def metrics_for(judgements: str | None) -> tuple[Metric, ...]:
     return tuple(metric for metric in METRICS if DEFINITIONS[metric].task != "scoring")
 
 
+def default_objective(papers_metric: str, judgements: str | None) -> str:
+    """Return the metric of the texts' judgements, or if they have none, that of the model's paper."""
+    return metrics_for(judgements)[0] if judgements else papers_metric
+
+
 def check_metric(metric: str, judgements: str | None, corpus_name: str) -> None:
     """Raise a `UserError` if the metric cannot be measured on texts with these `judgements`."""
     if metric in metrics_for(judgements):

@@ -92,6 +92,7 @@ class Predictions:
             self._check_documents(documents)
             self._require([document.id for document in documents], self.scores, "score", "to_score.jsonl")
             return Results.of_scores(documents, (self.scores[_id_key(document.id)].score for document in documents))
+        self.metrics(None)  # which refuses scores without rivals
         rows = [row for row, document in enumerate(documents) if len(document.text) > 1]
         documents = [documents[row] for row in rows]
         self._check_documents(documents)

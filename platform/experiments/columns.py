@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
 from cohlab.platform.evaluation.metrics import OF_LENGTH_ALONE, Results
-from cohlab.platform.evaluation.report import paired_difference
+from cohlab.platform.evaluation.report import estimate, paired_difference
 from cohlab.platform.reports import main_table
 from cohlab.platform.reports.main_table import LENGTH_ALONE
 from cohlab.platform.stats.verdicts import judge_one
@@ -59,7 +59,8 @@ def length_alone(systems: Sequence[SystemResults], corpus: str, metric: str) -> 
     results = [system.seeds[0] for system in systems if system.seeds]
     if metric not in OF_LENGTH_ALONE or not results:
         return []
-    return [main_table.Cell(LENGTH_ALONE, corpus, metric, mean=results[0].value(OF_LENGTH_ALONE[metric]))]
+    of_length = estimate(results[:1], OF_LENGTH_ALONE[metric])
+    return [main_table.Cell(LENGTH_ALONE, corpus, metric, mean=of_length.value, mean_ci=of_length.interval())]
 
 
 def _scores(system: SystemResults, corpus: str, metric: str) -> main_table.Cell:
@@ -72,5 +73,6 @@ def _scores(system: SystemResults, corpus: str, metric: str) -> main_table.Cell:
         std=stdev(by_seed) if len(by_seed) > 1 else None,
         seeds=by_seed,
         run=system.run,
+        mean_ci=estimate(system.seeds, metric).interval() if by_seed else None,
         published=system.published.get(metric),
     )

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.execution.hardware import hardware
 from cohlab.platform.experiments import locked_file
 from cohlab.platform.experiments.cells import TrainedCell
 from cohlab.platform.experiments.experiment import Experiment
 from cohlab.platform.experiments.output_folder import OutputFolder
-from cohlab.platform.reports.appendix import Appendix, Tuning
+from cohlab.platform.reports.appendix import Appendix, CorpusSize, Tuning
 from cohlab.platform.reports.main_table import MainTable
 from cohlab.platform.reports.notices import warn
 from cohlab.platform.reports.paper import Paper
@@ -50,13 +51,20 @@ def paper_of(experiment: Experiment) -> Paper:
     """Return the main table, the ablations and the appendix."""
     cells = [cell for cell in experiment.trained_cells if not cell.error]
     appendix = Appendix(
-        corpora=[replace(corpus_size(corpus), name=name) for name, corpus in experiment.corpora.items()],
+        corpora=[_corpus_size(experiment, name) for name in experiment.corpora],
         tunings=[_tuning(cell) for cell in cells],
         hardware=hardware(),
         versions=versions_of([job for cell in cells for job in cell.series.tested_jobs]),
         total_hours=training_hours(_all_jobs(experiment)),
     )
     return Paper(experiment.file.title, experiment.main_table(), appendix, experiment.ablation_tables())
+
+
+def _corpus_size(experiment: Experiment, name: str) -> CorpusSize:
+    corpus = experiment.corpora[name]
+    if experiment.file.corpora[name].models_of:  # its other splits are those of that corpus
+        return CorpusSize(name, dict.fromkeys(SPLITS, 0) | {"test": corpus.manifest["documents"]["test"]})
+    return corpus_size(corpus, name)
 
 
 def _all_jobs(experiment: Experiment) -> list[Job]:

@@ -30,6 +30,7 @@ class Cell:
     run: str | None = None
     published: float | None = None
     error: str | None = None
+    mean_ci: list[float] | None = None  # of `mean`, over seeds and documents
 
     @property
     def is_significant(self) -> bool:

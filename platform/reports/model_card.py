@@ -26,7 +26,10 @@ class _Card:
 
     @property
     def caption(self) -> str:
-        return f"{self.config['model'].rpartition('/')[2]}, trained on {self.config['corpus']['name']}"
+        model, corpus = self.config["model"].rpartition("/")[2], self.config["corpus"]["name"]
+        if training_texts := self.config["data"].get("train"):
+            return f"{model}, trained on {training_texts.rstrip('/').rpartition('/')[2]}, chosen and tested on {corpus}"
+        return f"{model}, trained on {corpus}"
 
     def sections(self) -> list[Section]:
         test = self.config["test"]

@@ -6,6 +6,7 @@ from statistics import median_high
 from typing import Any
 
 from cohlab.models.base import GradientConfig
+from cohlab.platform.evaluation.agreement import agreement_warnings
 from cohlab.platform.evaluation.report import report
 from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution.jobs import Watch, run_jobs
@@ -31,8 +32,9 @@ class FinalModel:
 
     @property
     def warnings(self) -> list[str]:
-        """The corpus's warnings, and a note if fine-tuning left the model as it was."""
+        """The corpus's warnings, those of judged test texts, and a note if fine-tuning left the model as it was."""
         warnings = list(self.job.corpus.warnings)
+        warnings += agreement_warnings(outcomes.results(self.job, "test"))
         jobs = self.job.members if isinstance(self.job, EnsembleJob) else [self.job]
         if self.job.corpus.lineage and all(_keeps_first_weights(job) for job in jobs):
             warnings.append("No epoch of fine-tuning beat the model of init= on dev, so its weights are kept.")

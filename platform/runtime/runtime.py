@@ -1,6 +1,6 @@
 """The set-up that every command that trains begins with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -12,9 +12,11 @@ from cohlab.models.loading.registry import checked_name, model_type, plugin_of
 from cohlab.platform.config.grammar import single_values
 from cohlab.platform.config.requests import Request
 from cohlab.platform.config.training_settings import Precision, TrainSettings
+from cohlab.platform.corpus.judgements import judgement_kind
 from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.corpus.reading import locate
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.evaluation.metrics import metrics_for
+from cohlab.platform.evaluation.metrics import default_objective
 from cohlab.platform.execution.gpus import require_cuda
 from cohlab.platform.execution.preparing import with_parses
 from cohlab.platform.execution.resources import Resources, available, plan
@@ -114,11 +116,17 @@ def model_config(model: str, fields: Mapping[str, Any]) -> Config:
     return model_type(model).config_type.from_values(single_values(dict(fields)), "model.")
 
 
+def unused_fields(model: str, data: DataConfig) -> Set[str]:
+    """Return the model's fields that have no effect on this data, since it learns from people's judgements there."""
+    fields = model_type(model).true_order_fields
+    if fields and not data.train and judgement_kind(locate(data.source, reading=data), data.rating):
+        return fields
+    return frozenset()
+
+
 def objective(model: str, settings: TrainSettings, corpus: Corpus | None) -> str:
     """Return the metric that was typed, or else that of the corpus's judgements, or else that of the model's paper."""
-    if settings.metric:
-        return settings.metric
-    return metrics_for(corpus.judgements)[0] if corpus and corpus.judgements else model_type(model).metric
+    return settings.metric or default_objective(model_type(model).metric, corpus.judgements if corpus else None)
 
 
 def make_job(model: str, config: Config, data: TrainingData, settings: TrainSettings) -> Job:

@@ -28,7 +28,8 @@ SECONDS_PER_HOUR = 3600
 def study_appendix(study: Study, later_jobs: Sequence[Job], seeds: int) -> Appendix:
     """Return the appendix of one study. `tuning_of_study` explains the arguments."""
     tuning = tuning_of_study(study, later_jobs, seeds)
-    return Appendix([corpus_size(study.winner.corpus)], [tuning], hardware(), versions_of([study.winner, *later_jobs]))
+    corpus = study.winner.corpus
+    return Appendix([corpus_size(corpus, corpus.name)], [tuning], hardware(), versions_of([study.winner, *later_jobs]))
 
 
 def tuning_of_study(study: Study, later_jobs: Sequence[Job], seeds: int) -> Tuning:
@@ -73,10 +74,12 @@ def model_name(job: Job) -> str:
     return Path(job.model).name
 
 
-def corpus_size(corpus: Corpus) -> CorpusSize:
+def corpus_size(corpus: Corpus, name: str) -> CorpusSize:
     """Return a corpus's numbers of documents, sentences and words."""
     manifest = corpus.manifest
-    return CorpusSize(corpus.name, dict(manifest["documents"]), manifest.get("sentences"), manifest.get("vocabulary"))
+    if corpus.trains_on_other_texts:  # whose sentences are not this corpus's
+        return CorpusSize(f"{name} (train: {manifest['train_from']})", dict(manifest["documents"]))
+    return CorpusSize(name, dict(manifest["documents"]), manifest.get("sentences"), manifest.get("vocabulary"))
 
 
 def versions_of(jobs: Iterable[Job]) -> dict[str, str]:

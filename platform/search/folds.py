@@ -12,10 +12,19 @@ TINY_DEV = 20  # with fewer dev documents, every job is scored on folds
 SMALL_DEV = 100  # with fewer, a search's finalists are
 
 
+def dev_size(job: Job) -> int:
+    """Return the number of dev documents. A group or pair of judged texts gives one result, so it counts as one."""
+    corpus = job.corpus
+    if not corpus.judgements:
+        return corpus.manifest["documents"]["dev"]
+    judgements = corpus.text("dev")["judgement"].to_pylist()
+    return len({judgement["group"] or judgement["pair"] or row for row, judgement in enumerate(judgements)})
+
+
 def needs_folds(job: Job, fewest_dev_documents: int) -> bool:
     """Return whether dev has fewer documents than this, and each fold of train would have as many as dev or more."""
     documents = job.corpus.manifest["documents"]
-    is_too_small = documents["dev"] < fewest_dev_documents
+    is_too_small = dev_size(job) < fewest_dev_documents
     return is_too_small and documents["train"] >= FOLDS * documents["dev"] and job.can_fold
 
 

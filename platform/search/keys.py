@@ -19,7 +19,7 @@ from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stored_corpus import warnings_of
 from cohlab.platform.reports.notices import warn
-from cohlab.platform.runtime.runtime import Runtime, make_job, objective, typed_fields
+from cohlab.platform.runtime.runtime import Runtime, make_job, objective, typed_fields, unused_fields
 from cohlab.platform.runtime.training_data import TrainingData, recorded_settings
 from cohlab.platform.search import stored_study
 from cohlab.platform.search.folds import choose_folds, warn_of_tiny_dev
@@ -67,7 +67,8 @@ def _space(runtime: Runtime[SearchSettings], notes: Notes, corpus: Corpus | None
         first_values = stored_study.fixed_fields(notes)
         kept = {field: first_values[field] for field in FINE_TUNING_FIELDS if field in first_values}
         defaults = replace(starting_model.config, **kept)
-    entries = space_entries(model, settings.space)
+    unused = unused_fields(model, runtime.data_config(request.data))
+    entries = {name: entry for name, entry in space_entries(model, settings.space).items() if name not in unused}
     stored_sweeps = _stored_sweeps(settings, notes)
     metric = objective(model, settings, corpus)
     space = Space.build(defaults, metric, entries, typed_fields(model, request), stored_sweeps)

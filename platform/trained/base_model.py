@@ -14,6 +14,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import checked_name, model_names, model_type
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.evaluation.metrics import default_objective
 from cohlab.platform.store.storage import write_bytes, write_json
 from cohlab.platform.trained.predictor import Predictor
 from cohlab.platform.trained.stored_code import STORED
@@ -46,7 +47,8 @@ def base_job(named: str | None, corpus: Corpus, seed: int, precision: Precision 
     model_class = model_type(named)
     config = model_class.config_type()
     _check_can_be_base(named, named, config)
-    return Job(checked_name(named), config, corpus.path, model_class.metric, seed, precision=precision)
+    metric = default_objective(model_class.metric, corpus.judgements)
+    return Job(checked_name(named), config, corpus.path, metric, seed, precision=precision)
 
 
 def _is_folder(named: str) -> bool:

@@ -104,13 +104,19 @@ class Dataset:
             return dataset, dataset.select(split)
         # A model may have been trained on these very texts, with another rating or group, or with none.
         as_trained = cls.of({name: value for name, value in typed.items() if name not in ("rating", "group")}, models)
-        reading = replace(as_trained.reading, rating=dataset.reading.rating, group=typed.get("group"))
-        dataset = cls(dataset.source, reading, None)
+        dataset = as_trained._rated_by(dataset.reading.rating, typed)
         if split == "all" or (typed.get("source") and "split" not in request.given):
             return dataset, dataset.select("all")
         if as_trained.owner:
             return dataset, dataset.select("all").restricted_to(as_trained.select(split), as_trained.owner.removal)
         return dataset, dataset.select(split)
+
+    def _rated_by(self, rating: str | None, typed: dict[str, Any]) -> Self:
+        """Return the same texts with this rating. A group that only kept splits apart is not correlated within."""
+        own_group = self.reading.group if self.reading.rating else None
+        return replace(
+            self, reading=replace(self.reading, rating=rating, group=typed.get("group", own_group)), owner=None
+        )
 
     @cached_property
     def judgements(self) -> str | None:
@@ -163,6 +169,10 @@ class Dataset:
         )
 
     def _select_from_own_input(self, model: TrainedModel, split: SplitOrAll) -> Selection:
+        if split == "train" and model.data_settings.get("train"):
+            raise UserError(
+                "The run learnt from the texts of data.train=, which no one has judged. Name them with data=."
+            )
         corpus = model.corpus()
         if corpus and split != "all":
             return self._from_corpus(corpus, split, f"the run's own {split} split of {corpus.name}")
@@ -183,6 +193,8 @@ class Dataset:
     def _from_corpus(self, corpus: Corpus, split: SplitOrAll, description: str) -> Selection:
         """Return stored documents. If the corpus is uncleaned, its position leaks are still to go."""
         splits: Sequence[Split] = SPLITS if split == "all" else [split]
+        if corpus.trains_on_other_texts:
+            splits = [name for name in splits if name != "train"]
         removes_leaks = is_uncleaned(corpus.featurizer) and self._removes_leaks
         known_leaks = Removal()
         if removes_leaks:  # look in the whole corpus, as one split may be too small to show a leak

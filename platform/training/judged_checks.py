@@ -19,6 +19,11 @@ def check_judged_corpus(model: Model[Any], corpus: Corpus, metric: str) -> None:
     """Raise a `UserError` unless dev and test give the metric, and the untrained `model` can be trained on train."""
     for split in ("dev", "test"):
         check_measurable(corpus, split, metric)
+        if model.judges_only_order and corpus.split(split).sizes.max() == 1:
+            raise UserError(
+                f"This model judges only order, and each {split} text of {corpus.name} is one sentence. "
+                "Use one that reads single sentences too, such as lm or contrastive."
+            )
     takes_no_steps = model.fitting == "none" or getattr(model.config, "epochs", None) == 0
     if corpus.trains_on_other_texts or takes_no_steps:
         return

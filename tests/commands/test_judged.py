@@ -9,6 +9,8 @@ import pytest
 import toy
 
 import cohlab
+from cohlab.platform.ablation.factors import plan_design
+from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.stored_corpus import prepared_records
@@ -120,11 +122,8 @@ def test_a_file_of_scores_is_compared_with_a_run(learnt, files, tmp_path):
     other = rated_frame(60, 13)
     scores = write(other[["id"]].assign(score=-other.stars), tmp_path / "contrary.jsonl")
     result = cohlab.compare([learnt, scores], data=files["other"], rating="stars", group="prompt")
-    assert (result.metric, result.rows[1]["mean"], result.rows[1]["verdict"]) == (
-        "spearman",
-        pytest.approx(-1),
-        "lower",
-    )
+    contrary = result.rows[1]
+    assert (result.metric, contrary["mean"], contrary["verdict"]) == ("spearman", pytest.approx(-1), "lower")
     assert f"Length alone: {result.length['spearman']:.3f}" in str(result)
 
 
@@ -143,6 +142,39 @@ def test_what_cannot_be_learnt_or_measured_is_refused(files, model, data, keys, 
         cohlab.train(model, files[data], data_options=DATA, **keys)
 
 
+def test_another_rating_keeps_the_runs_groups_and_changed_ratings_are_another_corpus(tmp_path):
+    path = write(RATED.assign(faults=-RATED.stars), tmp_path / "two.jsonl")
+    run = cohlab.train("cbow", path, rating="stars", group="prompt", params=SMALL, data_options=DATA)
+    assert cohlab.evaluate(run, rating="faults").metrics["spearman"] == pytest.approx(-run.test["spearman"])
+    exported = cohlab.export(run, tmp_path / "model").path
+    write(RATED.assign(stars=-RATED.stars), tmp_path / "two.jsonl")
+    with pytest.raises(cohlab.UserError, match="other ratings"):
+        cohlab.train(config=f"{exported}/config.yaml")
+
+
+def test_dev_and_test_do_not_change_with_the_part_of_other_texts_that_is_learnt(files, local_ray):
+    data = DATA | {"train": files["prose"], "leaks": "keep"}
+    whole, part = (cohlab.prepare(files["rated"], rating="stars", data_options=data | {"limit": n}) for n in (None, 20))
+    assert part.documents == whole.documents | {"train": 20}
+    assert whole.documents["dev"] + whole.documents["test"] < len(RATED)
+
+    run = cohlab.train(
+        "fitness", files["rated"], rating="stars", epochs=1, params={"base": "linear"}, data_options=data
+    )
+    assert list(run.test) == ["spearman", "length_spearman"]
+    with pytest.raises(cohlab.UserError, match="which no one has judged"):
+        cohlab.evaluate(run, split="train")
+
+
+def test_fields_that_ratings_leave_unused_are_not_ablated_by_default(files):
+    def factors(**data):
+        design = plan_design(AblationSettings(model="contrastive"), {}, {"source": files["rated"], **data})
+        return design.fields
+
+    assert "shuffle" in factors() & factors(rating="stars", train=files["prose"])
+    assert factors(rating="stars") == {"neighbour_weight", "echoes"}
+
+
 def test_ratings_choose_a_model_that_learns_from_other_texts(files, local_ray):
     data = DATA | {"train": files["prose"], "leaks": "keep"}
     params = {"penalty": [1, 1e9]}
@@ -150,7 +182,7 @@ def test_ratings_choose_a_model_that_learns_from_other_texts(files, local_ray):
     result = cohlab.tune("linear", files["rated"], params=params, data_options=data, **keys)
     assert result.trials["complete"] == 2
     assert result.test["spearman"] < 0  # it has learnt the true order, which these people dislike
-    assert any("that the models have seen in prose.jsonl are left out" in warning for warning in result.warnings)
+    assert any("that are also in prose.jsonl are left out" in warning for warning in result.warnings)
 
 
 def test_an_experiment_trains_once_and_scores_on_other_judged_corpora(learnt, files, local_ray, tmp_path):

@@ -148,7 +148,10 @@ def test_reports_leave_out_what_a_file_cannot_give(read):
     predictions = read(as_lines(ROWS))
     results = predictions.results(DOCUMENTS)
     assert (
-        [*predictions.metrics] == [*report(results)["intervals"]] == [*over_seeds([results])["metrics"]] == [*EXPECTED]
+        [*predictions.metrics(None)]
+        == [*report(results)["intervals"]]
+        == [*over_seeds([results])["metrics"]]
+        == [*EXPECTED]
     )
 
 

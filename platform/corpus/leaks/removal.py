@@ -69,6 +69,8 @@ class Removal:
     def clean(self, record: Record) -> Record:
         """Return the record in cleaned sentences. Its own permutations lose the sentences that were dropped."""
         given = sentences_of(record)
+        if record.judgement:  # people judged it as it stands, and it has no true order to give away
+            return replace(record, text=given)
         kept = self._by_index(given)
         permutations = record.permutations
         if permutations and len(kept) < len(given):
