@@ -10,19 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cohlab.models.errors import UserError
 from cohlab.platform.corpus.cache import ensure
 from cohlab.platform.corpus.featurizer import TEXT_RULES
 from cohlab.platform.corpus.integrity import FORMAT, MANIFEST
-from cohlab.platform.corpus.judgements import judgement_kind, read_judged
+from cohlab.platform.corpus.judgements import judgement_kind
 from cohlab.platform.corpus.leaks import keeps_leaks
 from cohlab.platform.corpus.prepared_corpus import Corpus, link_files
 from cohlab.platform.corpus.reading import Source, locate
-from cohlab.platform.corpus.records import Split
 from cohlab.platform.corpus.settings import DataConfig, SplitConfig
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.judged_input import tokenize_judged
-from cohlab.platform.corpus.stages.tokenized_input import Mask, TokenizedInput, tokenize_source
+from cohlab.platform.corpus.stages.tokenized_input import TokenizedInput, tokenize_source
 from cohlab.platform.corpus.stored_corpus import warnings_of
 from cohlab.platform.corpus.text.parser import parser_name
 from cohlab.platform.corpus.vectors.encoders import encoder_key, encoder_name, pinned_encoder
@@ -31,7 +29,6 @@ from cohlab.platform.store.storage import digest, home, write_json
 # Raise these with any change to what the stage makes from the same input; the first stage has TEXT_RULES.
 _CORPUS_VERSION = 2
 _PARSES_VERSION = 1
-_JUDGED_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -43,13 +40,13 @@ class Prepared:
 
 
 def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
-    """Return the corpus that `config` describes, running only the stages whose results are not in the cache."""
+    """Return the corpus that `config` describes, running only the stages whose results are not in the cache.
+
+    `data.train=` is not read here, but in judged_splits.py.
+    """
     reading = SplitConfig.within(config.values())
     source = locate(config.source, reading=reading)
-    if config.train:
-        return _with_other_training_texts(config, source, cluster)
-    tokens_key = _tokens_key(config.source, source, reading)
-    base_key = digest([FORMAT, _CORPUS_VERSION, tokens_key, _assembly_settings(config)])
+    base_key = digest([FORMAT, _CORPUS_VERSION, tokens_key(config.source, source, reading), _assembly_settings(config)])
     base = Corpus(corpus_folder(source.name, base_key))
 
     def build_base(draft: Path) -> None:
@@ -84,75 +81,6 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
     return Prepared(Corpus(folder), cached=not was_built)
 
 
-def _with_other_training_texts(config: DataConfig, source: Source, cluster: Cluster) -> Prepared:
-    """Return the corpus of `data.train=`, with the judged input's test split as test and all its other texts as dev."""
-    reading = SplitConfig.within(config.values())
-    judgements = judgement_kind(source, config.rating)
-    if not judgements:
-        raise UserError("data.train= is for data that people have judged. Add rating=, or give that corpus as data=.")
-    # The keys for columns and formats describe the judged input, so the training texts are read without them.
-    base_reading = SplitConfig(leaks=config.leaks, on_error=config.on_error)
-    base_config = DataConfig(**config.values() | base_reading.values() | {"source": config.train, "train": None})
-    base = prepare(base_config, cluster).corpus
-    if base.judgements:
-        raise UserError(f"data.train= needs texts in their true order, and {base.name} holds {base.judgements}.")
-    key = digest([_JUDGED_VERSION, base.fingerprint, _tokens_key(config.source, source, reading), config.keep_splits])
-
-    def build(draft: Path) -> None:
-        from cohlab.platform.corpus.document_hashes import hashes_of
-        from cohlab.platform.corpus.judged_splits import write_with_judged_splits
-        from cohlab.platform.corpus.split_records import split_records
-        from cohlab.platform.corpus.stages.splits import assign_splits
-
-        tokenized = ensure_tokenized(config.source, source, reading, cluster)
-        splits = assign_splits(tokenized, source.name, config.keep_splits)
-        masks: dict[Split, Mask] = {"dev": splits.masks["train"] | splits.masks["dev"], "test": splits.masks["test"]}
-        records = {split: list(splits.records(tokenized, mask)) for split, mask in masks.items()}
-        # All of train counts as seen, so that dev and test do not change with `data.limit`, which may be a factor.
-        training_texts = split_records(base_config.source, base_reading, "train", cluster)
-        seen = hashes_of([record.text for record in training_texts])
-        facts = _judged_facts(source, key, judgements, tokenized.warnings) | {"train_from": base.name}
-        write_with_judged_splits(base, records, seen, facts, draft)
-
-    folder = corpus_folder(source.name, key)
-    was_built = ensure(folder, build)
-    return Prepared(Corpus(folder), cached=not was_built)
-
-
-def with_judged_test(base: Corpus, data: str, reading: SplitConfig) -> Corpus:
-    """Return `base` with judged texts as its test split: the input's own test split, or all of it if it has none."""
-    source = locate(data, reading=reading)
-    judgements = judgement_kind(source, reading.rating)
-    if not judgements:
-        raise UserError(f"{source.name} needs `rating`, or pairs of `better` and `worse` texts.")
-    key = digest([_JUDGED_VERSION, "test", base.fingerprint, _tokens_key(data, source, reading)])
-
-    def build(draft: Path) -> None:
-        from cohlab.platform.corpus.document_hashes import selection_hashes
-        from cohlab.platform.corpus.judged_splits import write_with_judged_splits
-        from cohlab.platform.corpus.near_copies import with_groups
-
-        judged = read_judged(data, reading, reading.rating)
-        records = [record for record in judged.records if record.split == "test"] or judged.records
-        facts = _judged_facts(source, key, judgements, judged.warnings)
-        write_with_judged_splits(base, {"test": with_groups(records)}, selection_hashes(base), facts, draft)
-
-    folder = corpus_folder(source.name, key)
-    ensure(folder, build)
-    return Corpus(folder)
-
-
-def _judged_facts(source: Source, key: str, judgements: str, warnings: list[str]) -> dict[str, Any]:
-    """Return the entries of a manifest that are about the judged input."""
-    return {
-        "name": source.name,
-        "fingerprint": key,
-        "input": source.fingerprint(),
-        "judgements": judgements,
-        "warnings": [*source.warnings, *warnings],
-    }
-
-
 def with_parses(base: Corpus, cluster: Cluster) -> Corpus:
     """Return `base` with a parse of each sentence. That is a prepared corpus of its own, made unless it is there."""
     if base.featurizer.get("parser"):
@@ -179,7 +107,7 @@ def with_parses(base: Corpus, cluster: Cluster) -> Corpus:
 
 def ensure_tokenized(data: str, source: Source, reading: SplitConfig, cluster: Cluster | None) -> TokenizedInput:
     """Return the result of the first stage for the input `data`, located as `source`. It is run unless it is cached."""
-    folder = home() / "tokenized" / _tokens_key(data, source, reading)
+    folder = home() / "tokenized" / tokens_key(data, source, reading)
     if judgement_kind(source, reading.rating):
         ensure(folder, partial(tokenize_judged, data, source, reading))
     else:
@@ -194,7 +122,8 @@ def corpus_folder(corpus_name: str, key: str) -> Path:
     return next(corpora.glob(f"[!.]*-{key}"), corpora / f"{name}-{key}")
 
 
-def _tokens_key(data: str, source: Source, reading: SplitConfig) -> str:
+def tokens_key(data: str, source: Source, reading: SplitConfig) -> str:
+    """Return the key of the first stage's result."""
     key = [TEXT_RULES, source.fingerprint(), reading.reading_key(), keeps_leaks(data, reading)]
     return digest([*key, reading.rating] if reading.rating else key)
 

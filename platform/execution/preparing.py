@@ -18,6 +18,10 @@ log = logging.getLogger("cohlab")
 
 def prepare(config: DataConfig) -> Prepared:
     """Return the corpus that `config` describes, from the cache if it is there."""
+    if config.train:
+        from cohlab.platform.corpus.judged_splits import with_other_training_texts  # SciPy is slow to import
+
+        return with_other_training_texts(config, RayCluster())
     return pipeline.prepare(config, RayCluster())
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cohlab.platform.corpus.pipeline import with_judged_test
+from cohlab.platform.corpus.judged_splits import with_judged_test
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig, SplitConfig
 from cohlab.platform.evaluation.metrics import metrics_for
