@@ -1,8 +1,11 @@
 """A pretrained encoder reads a text, and learns to prefer a real passage to a damaged copy of it.
 
-Each sentence gets a logit, its *fit*, from its vector and that of the sentence before it. A text's score is the mean
-fit. Two losses train it: a real passage should outscore its copy, and each fit should tell whether the damage has
-touched that sentence. The second gives several labels for each passage that is read, so a short training goes further.
+Each sentence gets a logit, its *fit*, from its vector, the previous sentence's, and the measures of parts/cohesion.py.
+A text's score is the mean fit. Two losses train it: a real passage should outscore its copy, and each fit should tell
+whether the damage has touched that sentence.
+
+By default a frozen sentence encoder reads each sentence alone, so a passage's copies cost little more than it does.
+With `together` words attend across sentences, as in the papers below, which takes a far longer training.
 
 Choosing the copies that now score highest follows Jwalapuram, Joty and Lin (2022). Intruders from similar texts, and
 the mix with the scores of neighbouring pairs, follow CoUDA (Zhu et al. 2024).
@@ -21,19 +24,19 @@ from torch import Tensor, nn
 from cohlab.models.base import Examples, GradientConfig, Lexicon, Loss, Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
+from cohlab.models.parts.cohesion import ECHO_COUNT, SIMILARITY_COUNT, earlier_vectors, echoes, similarities
 from cohlab.models.parts.damage import Copy, DamageConfig, Passage
 from cohlab.models.parts.decoders import Extend, SearchConfig, search
-from cohlab.models.parts.devices import to_device, wide
-from cohlab.models.parts.echoes import RUN_LENGTHS, echoes
+from cohlab.models.parts.devices import to_device
 from cohlab.models.parts.layers import head, take
 from cohlab.models.parts.neighbours import by_neighbours
 from cohlab.models.parts.plain_text import plain
 from cohlab.models.parts.sentence_reader import SentenceReader
 from cohlab.models.parts.similar_sentences import SimilarSentences
-from cohlab.models.parts.word_pieces import Pieces, sentence_rows, to_pieces
+from cohlab.models.parts.word_pieces import Pieces, sentence_rows, stretch_means, to_pieces
 
 WARM_UP = 0.05  # share of the training over which the learning rates rise
-ECHO_SCALE = 4.0  # a few shares must be heard beside hundreds of features from the encoder
+MEASURE_SCALE = 4.0  # a few measures must be heard beside hundreds of features from the encoder
 TEXTS_AT_ONCE = 1024  # bounds the memory when many orders or pairs are scored
 
 
@@ -42,13 +45,14 @@ class ContrastiveConfig(GradientConfig, DamageConfig, SearchConfig):
     """The settings of `contrastive`."""
 
     pretrained: str = option("sentence-transformers/all-MiniLM-L6-v2", "a Hugging Face encoder, or its folder")
-    pretrained_rate: float = option(1e-4, "learning rate of the pretrained encoder", low=1e-9)
+    pretrained_rate: float = option(5e-5, "learning rate of the encoder's layers that are trained", low=1e-9)
+    together: bool = option(False, "the encoder reads the sentences together; if not, each alone")
     window: int = option(256, "most word pieces read at once; a longer text takes several", low=8)
-    frozen_share: float = option(0.5, "share of the encoder's layers, from below, left untrained", low=0, high=0.99)
+    frozen_share: float = option(1.0, "share of the encoder's layers, from below, left untrained", low=0, high=1)
     echoes: bool = option(True, "a sentence's fit also reads how many of its word pieces repeat earlier sentences")
     hidden_size: int = option(128, "width of the layer that gives a sentence's fit", low=1)
     dropout: float = option(0.0, "dropout in the encoder and the layer above it", low=0, high=0.9)
-    negatives: int = option(1, "damaged copies that each passage is trained against", low=1, high=64)
+    negatives: int = option(4, "damaged copies that each passage is trained against", low=1, high=64)
     hard_negatives: int = option(1, "each copy is the highest-scoring of this many; 1 is off", low=1, high=64)
     sentence_weight: float = option(1.0, "weight of the loss on each sentence's fit, beside the text's", low=0)
     neighbour_weight: float = option(
@@ -81,8 +85,9 @@ class Contrastive(Model[ContrastiveConfig]):
         super().__init__(config, lexicon)
         named = lexicon.revisions.get(config.pretrained, config.pretrained)
         self.reader = SentenceReader(named, config.window, config.dropout, config.frozen_share)
-        self.transition = nn.Linear(4 * self.reader.size, config.hidden_size)
-        self.echo = nn.Linear(len(RUN_LENGTHS), config.hidden_size, bias=False) if config.echoes else None
+        self.from_vectors = nn.Linear(3 * self.reader.size, config.hidden_size)
+        measure_count = 1 + SIMILARITY_COUNT + (ECHO_COUNT if config.echoes else 0)
+        self.from_measures = nn.Linear(measure_count, config.hidden_size, bias=False)
         self.head = head(config.hidden_size, 1, config.dropout, nn.GELU)
         self.head[-2].register_parameter("bias", None)  # a difference of two scores would cancel it
         self.pool: SimilarSentences | None = None
@@ -94,8 +99,8 @@ class Contrastive(Model[ContrastiveConfig]):
         return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 
     def before_training(self, examples: Examples) -> None:
-        """Keep a pool of training sentences, from which the similar intruders come."""
-        if self.config.similar_intruder:
+        """Keep a pool of training sentences, from which the intruders of other documents come."""
+        if self.config.similar_intruder or self.config.random_intruder:
             documents = (document for batch, gold in examples() for document in _documents(batch, gold))
             self.pool = SimilarSentences(documents, self.config.pool_size)
 
@@ -105,16 +110,22 @@ class Contrastive(Model[ContrastiveConfig]):
         return to_pieces(self.reader.tokenizer, [plain(sentence) for sentence in batch.text])
 
     def fits(self, texts: Sequence[Sequence[Pieces]], device: torch.device) -> Tensor:
-        """Return the fit of each sentence of the texts, end to end. A long sentence gets the mean of its spans."""
-        parts = []
-        for start in range(0, len(texts), TEXTS_AT_ONCE):
-            vectors, previous, counts = self.reader(texts[start : start + TEXTS_AT_ONCE], device)
-            features = torch.cat([vectors, previous, vectors * previous, (vectors - previous).abs()], dim=1)
-            parts.append(_means(self.transition(features), list(chain(*counts))))
-        hidden = torch.cat(parts)  # [sentences, H]
-        if self.echo:  # over the whole text, however many windows it takes
-            shares = torch.tensor([row for text in texts for row in echoes(text)], dtype=self.echo.weight.dtype)
-            hidden = hidden + ECHO_SCALE * self.echo(to_device(shares, device))
+        """Return [sentences] the fit of each sentence of the texts, end to end."""
+        starts = range(0, len(texts), TEXTS_AT_ONCE)
+        return torch.cat([self._fits(texts[start : start + TEXTS_AT_ONCE], device) for start in starts])
+
+    def _fits(self, texts: Sequence[Sequence[Pieces]], device: torch.device) -> Tensor:
+        read_as = texts if self.config.together else [[sentence] for text in texts for sentence in text]
+        vectors = self.reader(read_as, device)  # [sentences, F]
+        earlier = earlier_vectors(vectors, [len(text) for text in texts])  # [sentences, LOOK_BACK, F]
+        previous = earlier[:, 0]
+        is_first = torch.tensor([[place == 0] for text in texts for place in range(len(text))], dtype=vectors.dtype)
+        measures = [to_device(is_first, device), similarities(vectors, earlier)]
+        if self.config.echoes:
+            shares = torch.tensor([row for text in texts for row in echoes(text)], dtype=vectors.dtype)
+            measures.append(to_device(shares, device))
+        pair = torch.cat([vectors, previous, vectors * previous], dim=1)
+        hidden = self.from_vectors(pair) + MEASURE_SCALE * self.from_measures(torch.cat(measures, dim=1))
         return self.head(hidden)
 
     def score(self, batch: Batch, encoded: list[Pieces], orders: Tensor) -> Tensor:
@@ -126,7 +137,7 @@ class Contrastive(Model[ContrastiveConfig]):
         if share > 0:
             pairs = [pair for text in texts for pair in (text[:1], *pairwise(text))]
             weighted.append(share * self.last_fits(encoded, batch.device, pairs))
-        return _means(torch.stack(weighted).sum(0), [len(text) for text in texts]).view(orders.shape[:2])
+        return stretch_means(torch.stack(weighted).sum(0), [len(text) for text in texts]).view(orders.shape[:2])
 
     def last_fits(self, encoded: list[Pieces], device: torch.device, texts: Sequence[Sequence[int]]) -> Tensor:
         """Return [texts] the fit of each text's last sentence. The texts are indices into S."""
@@ -154,8 +165,8 @@ class Contrastive(Model[ContrastiveConfig]):
         # 1 for a sentence that fits, -1 for one that does not, and 0 where that is unclear.
         signs = torch.tensor([{True: 1, False: -1, None: 0}[fit] for copy in copies for fit in copy.fits])
         signs = to_device(signs, batch.device)
-        sentence_losses = _means(nn.functional.softplus(-signs * fits) * signs.abs(), sizes)  # [copies]
-        scores = _means(fits, sizes)  # [copies]
+        sentence_losses = stretch_means(nn.functional.softplus(-signs * fits) * signs.abs(), sizes)  # [copies]
+        scores = stretch_means(fits, sizes)  # [copies]
 
         real_rows = [row for row, of_passage in enumerate(damaged) for _ in of_passage]
         real = to_device(torch.tensor(real_rows, dtype=torch.long), batch.device)
@@ -179,7 +190,7 @@ class Contrastive(Model[ContrastiveConfig]):
         candidates = [copy for of_passage in draws for draw in of_passage for copy in draw]
         if count == 1 or not candidates:
             return [list(chain(*of_passage)) for of_passage in draws]
-        scores = _means(self.copy_fits(candidates, device), [len(copy.sentences) for copy in candidates])
+        scores = stretch_means(self.copy_fits(candidates, device), [len(copy.sentences) for copy in candidates])
         hardest = iter(scores.view(-1, count).argmax(1).tolist())
         return [[draw[next(hardest)] for draw in of_passage if draw] for of_passage in draws]
 
@@ -194,11 +205,3 @@ def _documents(batch: Batch, gold: Tensor) -> list[list[str]]:
     """Return each document's sentences in their true order."""
     assert batch.text is not None
     return [[batch.text[row] for row in rows] for rows in sentence_rows(batch, gold[:, None])]
-
-
-def _means(values: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Return [sizes, ...] the means of consecutive stretches of the rows of `values`."""
-    counts = torch.tensor(sizes)
-    stretches = to_device(torch.arange(len(sizes)).repeat_interleave(counts), values.device)
-    sums = wide(values).new_zeros(len(sizes), *values.shape[1:]).index_add(0, stretches, wide(values))
-    return sums / to_device(counts, values.device).view(-1, *[1] * (values.dim() - 1))

@@ -1,5 +1,5 @@
 space:
-  pretrained_rate: tag(log, interval(2e-5, 3e-4))
+  frozen_share: [0.5, 1.0]
   learning_rate: tag(log, interval(3e-4, 3e-3))
   passage_size: [3, 4, 6]
   hard_negatives: [1, 2, 4]
@@ -10,19 +10,26 @@ ablation:
   shuffle: false
   own_intruder: false
   similar_intruder: false
+  random_intruder: false
   repetition: false
   hard_negatives: 3
   neighbour_weight: 0.5
+  together: true
+  frozen_share: 0.5
   echoes: false
   sentence_weight: 0.0
 
 presets:
+  # The default encoder, frozen, for half the default's steps.
   laptop:
-    model.epochs: 2
+    model.epochs: 1
+  # Fine-tunes a large encoder on whole passages.
   gpu:
     model.pretrained: FacebookAI/roberta-large
     model.pretrained_rate: 1e-5
     model.learning_rate: 3e-4
+    model.together: true
+    model.frozen_share: 0.0
     model.window: 512
     model.passage_size: 6
     model.negatives: 3

@@ -10,7 +10,7 @@ from cohlab.models.config import Config, option
 from cohlab.models.errors import UserError
 from cohlab.models.parts.similar_sentences import SimilarSentences
 
-SIMILAR_CHOICES = 10  # an intruder is one of this many most similar sentences
+CHOICES = 10  # sentences of other documents, the most similar or random ones, from which an intruder is drawn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +22,16 @@ class DamageConfig(Config):
     shuffle: bool = option(True, "damage: shuffle the sentences")
     own_intruder: bool = option(True, "damage: replace a sentence by one from elsewhere in the same document")
     similar_intruder: bool = option(True, "damage: replace a sentence by one from a similar document")
+    random_intruder: bool = option(True, "damage: replace a sentence by one from any other document")
     repetition: bool = option(True, "damage: repeat a sentence, or its second half, in place of a later one")
-    pool_size: int = option(100_000, "training sentences that are searched for a similar intruder", low=1)
+    pool_size: int = option(100_000, "training sentences kept as intruders for other documents", low=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.shuffle or self.own_intruder or self.similar_intruder or self.repetition):
-            raise UserError("Turn on one of model.shuffle, own_intruder, similar_intruder and repetition.")
+        if not (self.shuffle or self.own_intruder or self.similar_intruder or self.random_intruder or self.repetition):
+            raise UserError(
+                "Turn on one of model.shuffle, own_intruder, similar_intruder, random_intruder, repetition."
+            )
 
 
 class Copy(NamedTuple):
@@ -49,12 +52,15 @@ class Passage:
         self.start = 0 if random.random() < config.opening_share else self._below(len(document) - size + 1)
         self.sentences = list(document[self.start : self.start + size])
         self.elsewhere = [sentence for sentence in document if sentence not in self.sentences]
-        self.similar = pool.like(self.sentences, document, SIMILAR_CHOICES) if pool else []
+        self.similar = pool.like(self.sentences, document, CHOICES) if pool and config.similar_intruder else []
+        drawn = [pool.sentences[self._below(len(pool.sentences))] for _ in range(CHOICES)] if pool else []
+        self.unrelated = [sentence for sentence in drawn if sentence not in document]
         is_varied = len(set(self.sentences)) > 1
         kinds = {
             self._shuffled: config.shuffle and is_varied,
             self._with_own_intruder: config.own_intruder and self.elsewhere,
             self._with_similar_intruder: config.similar_intruder and self.similar,
+            self._with_random_intruder: config.random_intruder and self.unrelated,
             self._with_repetition: config.repetition and is_varied,
         }
         self.kinds: list[Callable[[], Copy]] = [kind for kind, is_possible in kinds.items() if is_possible]
@@ -82,6 +88,9 @@ class Passage:
 
     def _with_similar_intruder(self) -> Copy:
         return self._replaced(self._later_place(), self.similar[self._below(len(self.similar))])
+
+    def _with_random_intruder(self) -> Copy:
+        return self._replaced(self._later_place(), self.unrelated[self._below(len(self.unrelated))])
 
     def _with_repetition(self) -> Copy:
         while True:

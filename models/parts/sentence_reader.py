@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from cohlab.models.parts import hub
 from cohlab.models.parts.devices import to_device, wide
 from cohlab.models.parts.layers import take
-from cohlab.models.parts.word_pieces import Pieces, length_groups, most_pieces, padded
+from cohlab.models.parts.word_pieces import Pieces, length_groups, most_pieces, padded, stretch_means
 
 GROUP_PIECES = 512  # read in one call; more would add padding, and leave a CPU's cache
 KEPT_PIECES = 4096  # a CPU keeps the activations of this many; for more they are recomputed in the backward pass
@@ -27,14 +27,6 @@ class Window(NamedTuple):
 
     spans: tuple[Pieces, ...]
     opens_text: bool  # if not, its first span is the last of the window before, and is there as context
-
-
-class Reading(NamedTuple):
-    """The spans of several texts, laid end to end."""
-
-    vectors: Tensor  # [spans, F]
-    previous: Tensor  # [spans, F] of the span before, as read in the same window; zeros for a text's first
-    counts: list[list[int]]  # for each text, the number of spans in each of its sentences
 
 
 class SentenceReader(nn.Module):
@@ -54,8 +46,8 @@ class SentenceReader(nn.Module):
                 module.p = dropout
         _freeze(self.network, frozen_share)
 
-    def forward(self, texts: Sequence[Sequence[Pieces]], device: torch.device) -> Reading:
-        """Read texts, each a list of sentences. A window that several of them share is read once."""
+    def forward(self, texts: Sequence[Sequence[Pieces]], device: torch.device) -> Tensor:
+        """Return [sentences, F] the vectors of the texts' sentences, end to end. Equal windows are read once."""
         split_texts = [[self.spans(sentence) for sentence in text] for text in texts]
         windows = [window for text in split_texts for window in self.windows(list(chain(*text)))]
         distinct = list(dict.fromkeys(window.spans for window in windows))
@@ -63,7 +55,7 @@ class SentenceReader(nn.Module):
         kept_pieces = KEPT_PIECES if device.type == "cpu" else GPU_KEPT_PIECES
         saves_memory = torch.is_grad_enabled() and sum(lengths) > kept_pieces
 
-        parts, first_rows, row_count = [], {}, 1  # row 0 of the table holds zeros
+        parts, first_rows, row_count = [], {}, 0
         for group in length_groups(lengths, GROUP_PIECES, device):
             members = [distinct[index] for index in group]
             if saves_memory:
@@ -73,16 +65,14 @@ class SentenceReader(nn.Module):
             for spans in members:
                 first_rows[spans] = row_count
                 row_count += len(spans)
-        table = nn.functional.pad(torch.cat(parts), (0, 0, 1, 0))
 
-        rows = []  # of each span, and of the one before it
-        for window in windows:
-            first = first_rows[window.spans]
-            if window.opens_text:
-                rows.append((first, 0))
-            rows += [(row, row - 1) for row in range(first + 1, first + len(window.spans))]
-        vectors, previous = take(table, to_device(torch.tensor(rows), device)).unbind(1)
-        return Reading(vectors, previous, [[len(spans) for spans in text] for text in split_texts])
+        rows = [
+            first_rows[window.spans] + index
+            for window in windows
+            for index in range(0 if window.opens_text else 1, len(window.spans))
+        ]
+        vectors = take(torch.cat(parts), to_device(torch.tensor(rows), device))  # [spans, F]
+        return stretch_means(vectors, [len(spans) for text in split_texts for spans in text])
 
     def spans(self, sentence: Pieces) -> list[Pieces]:
         """Cut a sentence into spans of like length, of which any two fit in a window."""
@@ -124,6 +114,9 @@ def _freeze(network: Any, share: float) -> None:
 
     Word vectors are half of a small encoder's weights, and a short training meets most words only once.
     """
+    if share == 1:
+        network.requires_grad_(False)
+        return
     network.get_input_embeddings().requires_grad_(False)
     depth = network.config.num_hidden_layers
     stacks = (module for module in network.modules() if isinstance(module, nn.ModuleList) and len(module) == depth)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cohlab.models.batch import Batch
-from cohlab.models.parts.devices import on_host, to_device
+from cohlab.models.parts.devices import on_host, to_device, wide
 
 Pieces = tuple[int, ...]  # ids in a tokenizer's vocabulary
 
@@ -53,3 +53,11 @@ def padded(rows: Sequence[Sequence[int]], filler: int, device: torch.device) -> 
     """Return [rows, longest] the rows, each filled up on the right."""
     longest = max(map(len, rows))
     return to_device(torch.tensor([[*row, *[filler] * (longest - len(row))] for row in rows]), device)
+
+
+def stretch_means(values: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Return [sizes, ...] the means of consecutive stretches of the rows of `values`."""
+    counts = torch.tensor(sizes)
+    stretches = to_device(torch.arange(len(sizes)).repeat_interleave(counts), values.device)
+    sums = wide(values).new_zeros(len(sizes), *values.shape[1:]).index_add(0, stretches, wide(values))
+    return sums / to_device(counts, values.device).view(-1, *[1] * (values.dim() - 1))

@@ -9,7 +9,7 @@ import toy
 from scoring import example, scores
 
 from cohlab.models.parts import sentence_reader
-from cohlab.models.parts.echoes import echoes
+from cohlab.models.parts.cohesion import echoes
 
 CPU = torch.device("cpu")
 
@@ -27,11 +27,14 @@ def test_case_and_spacing_leave_the_score_as_it_is():
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 @pytest.mark.parametrize("text", [["w1 w2 w3."] * 40, ["w1 " * 150 + "w1."]], ids=["sentences", "one sentence"])
-def test_every_part_of_a_long_text_counts(kind, text):
+@pytest.mark.parametrize("together", [False, True])
+def test_every_part_of_a_long_text_counts(kind, text, together):
     whole = "|".join(text)
     places = [0, whole.index("w1", len(whole) // 2), whole.rindex("w1")]
     changed = [f"{whole[:place]}w9{whole[place + 2 :]}".split("|") for place in places]
-    original, *others = scores(model(pretrained=tiny_networks.saved(kind), echoes=False), [text, *changed])
+    original, *others = scores(
+        model(pretrained=tiny_networks.saved(kind), echoes=False, together=together), [text, *changed]
+    )
     assert all(abs(other - original) > 1e-6 for other in others)
 
 
@@ -46,13 +49,17 @@ def test_windows_hold_every_transition_once():
 
 
 def test_echoes_are_the_shares_of_runs_that_come_from_earlier_sentences():
-    assert list(echoes([(1, 2, 3, 1), (9, 1, 2, 3, 2)])) == [[0, 0, 0, 0], [4 / 5, 2 / 4, 1 / 3, 0]]
+    assert list(echoes([(1, 2, 3, 1), (9, 1, 2, 3, 2)])) == [[0, 0, 0, 0], [4 / 5, 2 / 4, 0, 0]]
+    *_, far_repeat = echoes([(1, 2, 3, 4), (5,), (6,), (7,), (1, 2, 3, 4)])
+    assert far_repeat == [0, 0, 1, 0]
 
 
-@pytest.mark.parametrize(("share", "lowest"), [(0.0, "embeddings.position"), (0.5, "encoder.layer.1.")])
+@pytest.mark.parametrize(
+    ("share", "lowest"), [(0.0, "embeddings.position"), (0.5, "encoder.layer.1."), (1.0, "from_vectors")]
+)
 def test_the_lower_layers_can_be_frozen(share, lowest):
-    weights = model(frozen_share=share).reader.network.named_parameters()
-    assert next(name for name, weight in weights if weight.requires_grad).startswith(lowest)
+    weights = model(frozen_share=share).named_parameters()
+    assert lowest in next(name for name, weight in weights if weight.requires_grad)
 
 
 def test_ratings_train_every_weight_and_recomputing_changes_no_gradient(monkeypatch):

@@ -19,7 +19,7 @@ def settings(name):
     if name == "lm":
         return {"pretrained": saved("gpt2")}
     if name == "contrastive":
-        return {"pretrained": saved("bert"), "pretrained_rate": 3e-3, "learning_rate": 0.01}
+        return {"pretrained": saved("bert"), "frozen_share": 0.0, "pretrained_rate": 3e-3, "learning_rate": 0.01}
     return {}
 
 

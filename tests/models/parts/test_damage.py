@@ -8,7 +8,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.parts.damage import DamageConfig, Passage
 from cohlab.models.parts.similar_sentences import SimilarSentences
 
-NO_DAMAGE = dict.fromkeys(["shuffle", "own_intruder", "similar_intruder", "repetition"], False)
+NO_DAMAGE = dict.fromkeys(["shuffle", "own_intruder", "similar_intruder", "random_intruder", "repetition"], False)
 RIVER = ["the river rose fast.", "its banks gave way.", "farms were flooded.", "help came late.", "rain ended at last."]
 NEAR_RIVER = "a river runs past two farms."
 POOL = SimilarSentences([RIVER, ["cats purr.", NEAR_RIVER], ["the river rose very fast."]], size=100)
@@ -31,6 +31,11 @@ def test_an_intruder_replaces_one_sentence(kind, intruder):
     for sentences, fits in copies(kind):
         place = fits.index(False)
         assert sentences == [*RIVER[:place], intruder, *RIVER[place + 1 : 4]]
+
+
+def test_a_random_intruder_comes_from_another_document():
+    intruders = {sentences[fits.index(False)] for sentences, fits in copies("random_intruder")}
+    assert intruders == set(POOL.sentences) - set(RIVER)
 
 
 def test_a_repetition_ends_as_an_earlier_sentence_does():
