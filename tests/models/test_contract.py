@@ -27,7 +27,12 @@ class TestContrastive(ModelContract):
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
     def tiny_encoder(cls):
-        cls.settings = tiny_networks.settings("contrastive") | {"epochs": 4, "batch_size": 8, "passage_size": 5}
+        cls.settings = tiny_networks.settings("contrastive") | {
+            "epochs": 6,
+            "batch_size": 8,
+            "passage_size": 5,
+            "pretrained_rate": 0.01,
+        }
 
 
 class TestLanguageModel(ModelContract):

@@ -76,7 +76,7 @@ def test_ratings_train_every_weight_and_recomputing_changes_no_gradient(monkeypa
 
 
 def test_a_hard_negative_is_the_candidate_that_scores_highest():
-    scorer, texts = model(hard_negatives=5), toy.texts(4, sizes=(5, 8))
+    scorer, texts = model(negatives=1, hard_negatives=5), toy.texts(4, sizes=(5, 8))
     chosen = scorer.damaged_copies(scorer.passages(*example(texts)), CPU)
     for (copy,), passage in zip(chosen, scorer.passages(*example(texts)), strict=True):
         score, *of_candidates = scores(scorer, [each.sentences for each in (copy, *passage.damaged(5))])

@@ -39,7 +39,7 @@ def documents(parsed):
 
 
 def learner_of(name, changes, device):
-    kind, config = model_type(name), toy.config(name, **tiny_networks.settings(name), **changes)
+    kind, config = model_type(name), toy.config(name, **tiny_networks.settings(name) | changes)
     base = toy.model("cbow") if kind.builds_on(config) else None
     torch.manual_seed(0)
     model, own = (
@@ -183,7 +183,7 @@ def test_a_tensor_that_was_changed_on_the_device_is_fetched():
 
 @pytest.mark.parametrize(("name", "changes"), [*((name, {}) for name in NEURAL), *VARIANTS], ids=str)
 def test_in_bf16_the_loss_is_near_and_in_fp32(name, changes):
-    model = toy.model(name, **tiny_networks.settings(name), **changes).eval()
+    model = toy.model(name, **tiny_networks.settings(name) | changes).eval()
     example = for_training(documents("parses" in model.reads(model.config)), model.reads(model.config), 0, 0)
     exact = model.loss(*example).total
     with autocast(CPU, "bf16"):

@@ -91,7 +91,7 @@ def _batch(model, documents):
 
 
 def _first_loss(name, changes, documents):
-    model = toy.model(name, **tiny_networks.settings(name), **changes).double().eval()
+    model = toy.model(name, **tiny_networks.settings(name) | changes).double().eval()
     total, weight = model.loss(*_batch(model, documents))
     return float(total / weight)
 
