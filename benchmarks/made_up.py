@@ -40,6 +40,7 @@ def documents(count: int, lexicon: Lexicon, words: int = 26) -> Documents:
         "sentences": texts,
         "permutations": [None] * count,
         "group": [None] * count,
+        "judgement": [None] * count,
     }
     return Documents.of(
         pa.table(text_columns, TEXT_SCHEMA),
