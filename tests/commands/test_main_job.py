@@ -12,7 +12,7 @@ import pytest
 import toy
 
 from cohlab.platform import api
-from cohlab.platform.evaluation.metrics import METRICS
+from cohlab.platform.evaluation.metrics import metrics_for
 
 TEXT = "A fire broke out near Sydney on Monday. Crews fought it all night. It is now under control."
 
@@ -43,7 +43,7 @@ def run(tuned):
 def test_the_search_learns_and_reports(tuned):
     result, log, folder = tuned
     assert sum(result["trials"].values()) == 3
-    assert tuple(result["dev"]) == tuple(result["test"]) == METRICS
+    assert tuple(result["dev"]) == tuple(result["test"]) == metrics_for(None)
     assert result["test"]["discrimination"] > 0.65
     low, high = result["test_report"]["intervals"]["discrimination"]
     assert low < result["test"]["discrimination"] < high
