@@ -81,9 +81,10 @@ class LanguageModel(Model[LanguageModelConfig]):
         self.tokenizer, self.network = hub.load_language_model(named)
         self.network.requires_grad_(False)
         starts = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self.network.config.bos_token_id)
-        self.start = next((piece for piece in starts if piece is not None), None)
-        if self.start is None:
+        start = next((piece for piece in starts if piece is not None), None)
+        if start is None:
             raise UserError(f"{config.pretrained} has no token that starts a text. Choose another model.pretrained.")
+        self.start: int = start
         # The pinned name says what the network's weights are, so no job stores a copy.
         self.register_state_dict_post_hook(_leave_out_network)
         self.register_load_state_dict_pre_hook(_keep_network)

@@ -20,8 +20,9 @@ ablation:
   sentence_weight: 0.0
 
 presets:
-  # The default encoder, frozen, for half the default's steps.
+  # The default encoder, frozen, for 200 steps.
   laptop:
+    model.pool_size: 10000
     model.epochs: 1
   # Fine-tunes a large encoder on whole passages.
   gpu:
