@@ -156,8 +156,8 @@ def test_an_expired_token_starts_the_harvest_again(archive):
 
 
 def test_a_query_past_the_limit_is_refused_at_its_first_page(archive):
-    archive.total = 30_001
-    with pytest.raises(UserError, match=r"30,001 papers.*OAI-PMH"):
+    archive.total = 10_001
+    with pytest.raises(UserError, match=r"10,001 papers.*OAI-PMH"):
         archive.ids(API)
     assert archive.asked == [0]
 

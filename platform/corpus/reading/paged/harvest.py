@@ -16,7 +16,7 @@ from cohlab.platform.store.damage import discard_if_broken, seal
 from cohlab.platform.store.storage import digest, home, write_bytes
 from cohlab.platform.store.usage import use
 
-MAX_API_RESULTS = 30_000  # arXiv gives no more of one query
+MAX_API_RESULTS = 10_000  # arXiv's search gives no more of one query, though its manual says 30,000
 API_PAGE_RECORDS = 1000  # unless the URL says; arXiv's own default is 10
 UNCOUNTED_KEPT_SECONDS = 24 * 3600  # how long a harvest is reused if the server gives no total
 _OAI_ARGUMENTS = ("metadataPrefix", "set", "from", "until", "resumptionToken")
