@@ -21,6 +21,7 @@ libraries=$(~/cohlab-venv/bin/python -m cohlab.platform.cluster.libraries)
     [ -z "$libraries" ] || printf 'export LD_LIBRARY_PATH=%q${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\n' "$libraries"
     printf 'export %q\n' RAY_ADDRESS=auto RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true \
         MLFLOW_TRACKING_URI=http://127.0.0.1:5000 "COHLAB_STORAGE=$storage"
+    echo 'export RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO=1'  # hides the GPUs from a worker that has been given none
     # Ray retries the task of a vanished node only once a ping to it fails, and by default pings every five minutes.
     # All nodes need the same value: a server drops a client that pings more often than it would itself.
     printf 'export %q\n' RAY_grpc_client_keepalive_time_ms=20000 "$@"

@@ -62,6 +62,7 @@ class Model(nn.Module, ABC, Generic[C]):
     metric: ClassVar[str] = "tau"  # the default objective: that of the model's paper
     fitting: ClassVar[Literal["gradient", "direct", "none"]] = "gradient"
     judges_only_order: ClassVar[bool] = True  # so a text of one sentence gets no score
+    uses_gpu: ClassVar[bool] = True  # if not, it gets none by default: it computes on the host, as in NumPy
     true_order_fields: ClassVar[frozenset[str]] = frozenset()  # only `loss` reads them, so ratings leave them unused
 
     def __init__(self, config: C, lexicon: Lexicon) -> None:

@@ -87,6 +87,7 @@ class EntityGrid(DocumentwiseModel[EntityGridConfig]):
 
     config_type = EntityGridConfig
     fitting = "direct"
+    uses_gpu = False
     substitutes: ClassVar[str] = "matching noun lemmas for coreference"
 
     def __init__(self, config: EntityGridConfig, lexicon: Lexicon) -> None:

@@ -58,6 +58,7 @@ class Graph(DocumentwiseModel[GraphConfig]):
 
     config_type = GraphConfig
     fitting = "none"
+    uses_gpu = False
     substitutes: ClassVar[str] = "matching noun lemmas for entities"
 
     def encode(self, batch: Batch) -> list[Links]:

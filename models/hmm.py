@@ -13,6 +13,7 @@ class Hmm(DocumentwiseModel[MarkovConfig]):
 
     config_type = MarkovConfig
     fitting = "direct"
+    uses_gpu = False
     substitutes: ClassVar[str] = "productions of a dependency tree for those of a constituency tree"
 
     def __init__(self, config: MarkovConfig, lexicon: Lexicon) -> None:

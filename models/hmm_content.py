@@ -52,6 +52,7 @@ class HmmContent(DocumentwiseModel[HmmContentConfig]):
 
     config_type = HmmContentConfig
     fitting = "direct"
+    uses_gpu = False
     substitutes: ClassVar[str] = "productions of a dependency tree for those of a constituency tree"
 
     def __init__(self, config: HmmContentConfig, lexicon: Lexicon) -> None:

@@ -51,6 +51,7 @@ class Linear(Regressor[LinearConfig]):
 
     config_type = LinearConfig
     fitting = "direct"
+    uses_gpu = False
 
     def __init__(self, config: LinearConfig, lexicon: Lexicon) -> None:
         super().__init__(config, lexicon)

@@ -135,6 +135,7 @@ class Stacked(Model[StackedConfig]):
     config_type = StackedConfig
     metric = "discrimination"
     fitting = "direct"
+    uses_gpu = False
 
     def __init__(self, config: StackedConfig, lexicon: Lexicon) -> None:
         super().__init__(config, lexicon)

@@ -5,16 +5,16 @@ python -m cohlab.platform.cluster.check head | worker [HEAD'S PORT]
 
 import json
 import os
-import shutil
 import socket
-import subprocess
 import sys
 from collections.abc import Callable
 from uuid import uuid4
 
 from cohlab.models.errors import UserError
+from cohlab.platform.execution import gpu_listing
 from cohlab.platform.store.credentials import scrubbed
 from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.gpu_access import may_use_gpus
 from cohlab.platform.store.locks import locked
 from cohlab.platform.store.storage import entries, remove_folder, storage, write_bytes
 
@@ -26,10 +26,7 @@ def promised_gpus() -> int:
         return int(declared["GPU"])
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return sum(device not in ("", "-1", "NoDevFiles") for device in visible.split(","))
-    if not shutil.which("nvidia-smi"):
-        return 0
-    listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60).stdout
-    return sum(line.startswith("GPU ") for line in listed.splitlines())
+    return gpu_listing.count() if may_use_gpus() else 0
 
 
 def train_a_step(device: str) -> None:

@@ -17,7 +17,7 @@ class ExperimentSettings(Config):
     out: str | None = option(None, "the folder for its tables; by default the file's name with -results")
     dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
     cpus: int | None = option(None, "cores for each worker; by default one", low=1)
-    gpus: float | None = option(None, "GPUs for each worker; by default one if there are any", low=0)
+    gpus: float | None = option(None, "GPUs for each worker; by default one if the model can use it", low=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from cohlab.models.base import Model
+from cohlab.models.parts.devices import scoring
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.metrics import Results, discrimination_columns
 from cohlab.platform.evaluation.permutations import Orders, block_shuffles, swaps
@@ -20,7 +21,7 @@ BLOCK_SIZES = (2, 3, 4, 5)
 TESTS = (*(f"blocks_{size}" for size in BLOCK_SIZES), "swap", "inner_swap")
 
 
-@torch.no_grad()
+@scoring()
 def evaluate_harder(model: Model[Any], documents: Documents, device: torch.device) -> Results:
     """Return what `evaluate` does, with the columns `TEST_wins` and `TEST_pairs` for each test."""
     model.eval()

@@ -19,7 +19,7 @@ from torch import Tensor
 from cohlab.models.base import Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
-from cohlab.models.parts.devices import to_device
+from cohlab.models.parts.devices import scoring, to_device
 from cohlab.models.parts.ensemble import members_of
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents
 from cohlab.platform.evaluation.batches import by_length, for_prediction
@@ -88,7 +88,7 @@ def questions(documents: Documents, reads: Reads) -> Iterator[Question]:
             yield Question(part[indices], batch, gold)
 
 
-@torch.no_grad()
+@scoring()
 def answer(
     model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS, encoded: Any = None
 ) -> Results:

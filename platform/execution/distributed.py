@@ -4,7 +4,6 @@ Rank 0 stores the history after each epoch and the caller reads it from there. A
 more epochs leaves a `stop` file, on which all workers return and Ray Train frees what they held.
 """
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing
@@ -12,15 +11,14 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 
-import psutil
-import ray
 import torch
 from ray import train
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchTrainer, get_device
 
 from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution import gpus
+from cohlab.platform.execution.rendezvous import RayNetworkConfig
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory, naming_a_broken_disk
@@ -69,7 +67,7 @@ def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], epo
         trainer = TorchTrainer(
             _worker,
             train_loop_config={"job": job, "threads": resources.cpus, "parts": parts, "gpus": resources.gpus},
-            torch_config=_RayNetworkConfig(),
+            torch_config=RayNetworkConfig(),
             scaling_config=train.ScalingConfig(
                 num_workers=resources.workers,
                 use_gpu=bool(resources.gpus),
@@ -105,36 +103,6 @@ def _fit_in_background(trainer: TorchTrainer) -> Future[object]:
 
     Thread(target=fit, daemon=True).start()
     return future
-
-
-def _choose_interface() -> None:
-    """Point gloo and NCCL at the network interface that Ray uses."""
-    node_address = ray.util.get_node_ip_address()
-    for name, addresses in psutil.net_if_addrs().items():
-        if any(entry.address == node_address for entry in addresses):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
-            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={name}")
-
-
-def _has_cuda() -> bool:
-    return torch.cuda.is_available()
-
-
-class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
-        worker_group.execute(_choose_interface)
-        # NCCL cannot start without CUDA, and would not say why. Under gloo the workers start, and report it.
-        if worker_group.get_resources_per_worker().get("GPU") and not all(worker_group.execute(_has_cuda)):
-            backend_config = TorchConfig(backend="gloo")
-        super().on_start(worker_group, backend_config)
-
-
-class _RayNetworkConfig(TorchConfig):
-    """Has the workers meet on Ray's interface. gloo would take that of the host's name, on Debian a loopback."""
-
-    @property
-    def backend_cls(self) -> type:
-        return _Backend
 
 
 @naming_a_broken_disk()

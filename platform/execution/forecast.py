@@ -11,6 +11,7 @@ from time import perf_counter
 import torch
 
 from cohlab.models.base import GradientConfig
+from cohlab.models.parts.devices import seeded
 from cohlab.platform.evaluation.tasks import evaluate
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.training import outcomes
@@ -52,7 +53,7 @@ def cost(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
     config = job.config
     if isinstance(config, GradientConfig):  # the rate does not affect the time, and a tiny one cannot diverge
         config = replace(config, learning_rate=1e-9)
-    measured = _measure(replace(job, seed=0, config=config), resources, part)
+    measured = _measure(replace(job, seed=0, config=config), resources.for_jobs([job]), part)
     return replace(measured, epoch=0) if trained else measured
 
 
@@ -73,7 +74,8 @@ def _measure(job: Job, resources: Resources, part: outcomes.Part) -> Cost:
         # A cluster's driver may time a GPU job on its CPU, which would only emulate bf16.
         precision = "fp32" if resources.gpus and group.device.type == "cpu" else job.precision
         learner: Learner = gradient_learner(model, train, sample, 0, group, precision)
-        training_seconds = _time_gradient_epoch(learner)
+        with seeded(job.seed, group.device):
+            training_seconds = _time_gradient_epoch(learner)
     else:
         learner = Learner(model, train, sample, 0, group)
         training_seconds = _time_direct_fit(learner)

@@ -3,18 +3,17 @@
 import gc
 import os
 import re
-import shutil
 import socket
-import subprocess
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 import torch
 
+from cohlab.platform.execution import gpu_listing
+from cohlab.platform.execution.gpu_listing import AMPERE_CAPABILITY
 from cohlab.platform.store.failure import StorageFailed, is_out_of_memory
+from cohlab.platform.store.gpu_access import may_use_gpus
 
 CONTEXT_BYTES = 600 << 20  # allowed for a process's CUDA context, which torch's own count leaves out
-AMPERE_CAPABILITY = 8  # the first generation with bfloat16
 WITH_BF16 = re.compile(r"accelerator_type:(A|B|GB|GH|H|L)\d")  # Ray's names of Ampere and its successors
 
 
@@ -24,24 +23,7 @@ class GpuUnusable(StorageFailed):
 
 def count() -> int:
     """Return the number of GPUs. Those that only nvidia-smi sees count too, since Ray would hand them out."""
-    return torch.cuda.device_count() or _count_with_nvidia_smi()
-
-
-def _count_with_nvidia_smi() -> int:
-    all_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
-    tool = shutil.which("nvidia-smi")
-    if all_hidden or not tool:
-        return 0
-    return _count_listed_by(tool)
-
-
-@cache
-def _count_listed_by(tool: str) -> int:
-    try:
-        listing = subprocess.run([tool, "-L"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return 0
-    return sum(line.startswith("GPU ") for line in listing.splitlines())
+    return (torch.cuda.device_count() or gpu_listing.count()) if may_use_gpus() else 0
 
 
 def require_cuda() -> None:
@@ -71,14 +53,17 @@ def checked(device: torch.device) -> torch.device:
 
 def _unusable(cause: str) -> GpuUnusable:
     short_cause = " ".join(cause.split())[:500].rstrip(".")
-    return GpuUnusable(
-        f"{socket.gethostname()} has a GPU that torch cannot use: {short_cause}. Set gpus=0 to train on the CPU."
-    )
+    remedy = "Set gpus=0 to train on the CPU."
+    if "no kernel image" in cause:
+        remedy = f"This build of torch does not support it; docs/gpu.md names one for older GPUs. {remedy}"
+    elif gpu_listing.any_is_exclusive():
+        remedy = f"In exclusive-process mode it takes one process: end any other, and give no fraction of it. {remedy}"
+    return GpuUnusable(f"{socket.gethostname()} has a GPU that torch cannot use: {short_cause}. {remedy}")
 
 
 def have_bf16() -> bool:
     """Return whether there are GPUs, and all have bfloat16 in hardware. Older ones emulate it, slower than fp32."""
-    indices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    indices = range(torch.cuda.device_count() if may_use_gpus() and torch.cuda.is_available() else 0)
     return bool(indices) and all(torch.cuda.get_device_capability(index)[0] >= AMPERE_CAPABILITY for index in indices)
 
 

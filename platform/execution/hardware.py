@@ -11,6 +11,7 @@ import torch
 
 from cohlab.platform.execution.machine import cores, on_cluster
 from cohlab.platform.execution.session import ray_session
+from cohlab.platform.store.gpu_access import may_use_gpus
 
 GIB = 1 << 30
 
@@ -22,7 +23,7 @@ def hardware() -> list[str]:
 
 def _this_machine() -> str:
     parts = [f"{cores()} cores of {_processor()}", f"{psutil.virtual_memory().total / GIB:.0f} GiB of memory"]
-    if torch.cuda.is_available():
+    if may_use_gpus() and torch.cuda.is_available():
         gpus = Counter(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))
         parts += [f"{count} x {name}" for name, count in gpus.items()]
     return ", ".join(parts)

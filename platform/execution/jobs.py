@@ -61,8 +61,9 @@ def run_jobs(
     # Jobs that share their training with an earlier one go last, by when they have nothing to wait for.
     first_with_key = {job.key: job for job in reversed(waiting)}
     waiting.sort(key=lambda job: first_with_key[job.key] is not job)
+    resources = resources.for_jobs(waiting)
     work = partial(_work, resources, parts, weights)
-    if len(jobs) == 1 and not on_cluster():
+    if len(jobs) == 1 and not on_cluster() and not resources.bars_driver:
         ended_jobs = _run_here(partial(work, after_epoch=report_new_epochs), jobs[0])
     else:
         from cohlab.platform.execution.placement import place

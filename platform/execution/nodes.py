@@ -103,6 +103,18 @@ def _address(node_id: str) -> str:
     return next(node["NodeManagerAddress"] for node in ray.nodes() if node["NodeID"] == node_id)
 
 
+def ask_gpu_nodes(question: Callable[[], bool]) -> list[bool]:
+    """Return the answer of each running node that has GPUs. The same nodes are asked once."""
+    with_gpus = frozenset(node for node, resources in running_by_id().items() if resources.get("GPU"))
+    return _answers(question, with_gpus) if with_gpus else []
+
+
+@cache
+def _answers(question: Callable[[], bool], node_ids: frozenset[str]) -> list[bool]:
+    answers = on_other_nodes(question) | {this_node(): question()}
+    return [answer for node, answer in answers.items() if node in node_ids]
+
+
 def report_failed_check(head: str, fault: str) -> None:
     """Leave a node's fault with the head at `head`, so that the driver can report why the node does not join."""
     key = FAILED_CHECKS + socket.gethostname().encode()

@@ -1,15 +1,18 @@
 """Describe what one job needs, and work out how many such jobs fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
 
 from cohlab.models.errors import UserError
+from cohlab.platform.execution import gpu_listing
 from cohlab.platform.execution import gpus as devices
 from cohlab.platform.execution.machine import cores, on_cluster
 from cohlab.platform.execution.retries import CLUSTER_RESTARTS, RESTARTS
 from cohlab.platform.execution.session import ray_session
+from cohlab.platform.store.gpu_access import may_use_gpus
+from cohlab.platform.training.job import Job
 
 Node = Mapping[str, float]  # its CPU and GPU counts, as Ray names them
 
@@ -22,6 +25,7 @@ class Capacity:
     largest: Sequence[Node] = ()  # the nodes that there are once an autoscaler has started all that it may
     cluster: bool = False
     bf16: bool = False  # whether every GPU has bfloat16 in hardware
+    exclusive: bool = False  # whether some GPU takes only one process at a time
 
     def total(self, kind: str) -> float:
         """Return how many of `kind`, "CPU" or "GPU", there are or can be."""
@@ -37,11 +41,14 @@ class Resources:
     gpus: float = 0  # for each worker
     restarts: int = field(default=RESTARTS, compare=False)
     shares: bool = field(default=False, compare=False)  # `gpus` may fall once a job's memory has been measured
+    gpus_are_default: bool = field(default=False, compare=False)  # so a model that has no use for them gets none
+    # The GPU takes one process, and a driver that had trained on it would keep it from the workers until its own end.
+    bars_driver: bool = field(default=False, compare=False)
 
     @property
     def device(self) -> torch.device:
         """The best device at hand, for a process that may not hold these resources, such as a cluster's driver."""
-        return torch.device("cuda" if self.gpus and torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if self.gpus and may_use_gpus() and torch.cuda.is_available() else "cpu")
 
     @property
     def workers_per_gpu(self) -> int:
@@ -51,6 +58,12 @@ class Resources:
     def claim(self) -> torch.device:
         """Return the device of a process that has been given these resources. Raise if its GPU does not work."""
         return devices.checked(torch.device("cuda")) if self.gpus else torch.device("cpu")
+
+    def for_jobs(self, jobs: Iterable[Job]) -> "Resources":
+        """Return these resources without their GPUs, if those are only the default and no job computes on one."""
+        if self.gpus and self.gpus_are_default and not any(job.uses_gpu for job in jobs):
+            return replace(self, gpus=0, shares=False, bars_driver=False)
+        return self
 
     def with_workers(self, count: int) -> "Resources":
         """Return these resources for `count` workers. Several workers take a whole GPU each."""
@@ -101,7 +114,8 @@ def plan(workers: int, cpus: int | None, gpus: float | None, available: Capacity
     By default a worker gets one core, and a GPU if there are any. A job that has this machine `alone` gets
     all of its cores.
     """
-    shares = gpus is None and workers == 1 and available.total("GPU") > 0
+    gpus_are_default = gpus is None
+    shares = gpus_are_default and workers == 1 and available.total("GPU") > 0 and not available.exclusive
     if gpus is None:
         gpus = min(1, available.total("GPU"))
     if gpus > 1 or (workers > 1 and 0 < gpus < 1):
@@ -110,7 +124,8 @@ def plan(workers: int, cpus: int | None, gpus: float | None, available: Capacity
     if alone and not available.cluster:
         default_cpus = max(1, int(available.total("CPU")) // workers)
     restarts = CLUSTER_RESTARTS if available.cluster else RESTARTS
-    resources = Resources(workers, cpus or default_cpus, gpus, restarts, shares)
+    bars_driver = bool(gpus) and available.exclusive and not (alone and workers == 1)
+    resources = Resources(workers, cpus or default_cpus, gpus, restarts, shares, gpus_are_default, bars_driver)
     resources.slots(available)  # raises if they can never fit
     return resources
 
@@ -118,11 +133,17 @@ def plan(workers: int, cpus: int | None, gpus: float | None, available: Capacity
 def available() -> Capacity:
     """Return the CPUs and GPUs that jobs can have. A cluster is checked first; without one this starts no Ray."""
     if not on_cluster():
-        return Capacity([{"CPU": cores(), "GPU": devices.count()}], bf16=devices.have_bf16())
+        machine = {"CPU": cores(), "GPU": devices.count()}
+        return Capacity([machine], bf16=devices.have_bf16(), exclusive=gpu_listing.any_is_exclusive())
     from cohlab.platform.execution import nodes
 
     with ray_session():
         nodes.check_cluster()
         running, largest = nodes.running(), nodes.largest()
         # The declared nodes decide, so that a job's key does not depend on which of them are running.
-        return Capacity(running, largest, cluster=True, bf16=devices.named_for_bf16(largest or running))
+        bf16 = devices.named_for_bf16(largest or running)
+        if not bf16 and not largest:  # the name of an RTX card does not tell its generation
+            answers = nodes.ask_gpu_nodes(gpu_listing.all_have_bf16)
+            bf16 = bool(answers) and all(answers)
+        exclusive = any(nodes.ask_gpu_nodes(gpu_listing.any_is_exclusive))
+        return Capacity(running, largest, cluster=True, bf16=bf16, exclusive=exclusive)

@@ -10,10 +10,12 @@ from unittest.mock import patch
 from cohlab.models.errors import UserError
 from cohlab.platform.execution.machine import cores
 from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.gpu_access import may_use_gpus
 
 START_ATTEMPTS = 3
 # Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
 MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+HIDING_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}  # from a worker that has been given none
 
 # One stack for each open `keeping_ray` block. The outermost shuts down a Ray that is started within it.
 _keepers: list[ExitStack] = []
@@ -78,12 +80,13 @@ def is_slow_start(error: Exception) -> bool:
 
 @contextmanager
 def node_settings() -> Iterator[None]:
-    """Give a Ray node that starts within the block cohlab's settings: no dashboard process, and `MALLOC_SETTINGS`."""
+    """Give a Ray node that starts within the block cohlab's settings: no dashboard process, and the variables above."""
     from ray._private.node import Node
 
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage statistics
     # are off. Only this private method starts it, and `patch.object` raises if Ray moves the name.
-    with patch.dict(os.environ, MALLOC_SETTINGS | dict(os.environ)), patch.object(Node, "start_api_server"):
+    variables = MALLOC_SETTINGS | HIDING_GPUS | dict(os.environ)
+    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"):
         yield
 
 
@@ -91,6 +94,14 @@ def _start_local() -> None:
     import ray
     from ray._private import ray_constants
 
+    gpus = None if may_use_gpus() else 0  # with None, Ray counts them
     # Without the patch, a Ray that the caller imported before cohlab would listen on a public address.
     with node_settings(), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-        ray.init("local", num_cpus=cores(), include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(
+            "local",
+            num_cpus=cores(),
+            num_gpus=gpus,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )

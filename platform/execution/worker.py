@@ -23,6 +23,7 @@ def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bo
     if job.base and outcomes.must_train(job, parts, weights) and not outcomes.is_trained(job.base):
         for _ in run_job(job.base, resources.with_workers(job.base.workers), (), weights=True):
             pass
+    resources = resources.for_jobs([job])
     torch.set_num_threads(resources.cpus)
     train = partial(_train_alone, resources=resources)
     if job.workers > 1:

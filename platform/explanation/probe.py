@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from cohlab.models.batch import Batch
+from cohlab.models.parts.devices import scoring
 from cohlab.platform.corpus.pieces import text_keys
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, shuffled
@@ -76,7 +77,7 @@ class Probe:
         self.predictor = predictor
         self.model = predictor.model
 
-    @torch.no_grad()
+    @scoring()
     def orders(self, copies: Sequence[Copy]) -> list[list[int]]:
         """Return the predicted order of each copy."""
         order_of_copy: dict[int, list[int]] = {}
@@ -85,7 +86,7 @@ class Probe:
             order_of_copy.update(zip(rows, orders.tolist(), strict=True))
         return [order_of_copy[row] for row in range(len(copies))]
 
-    @torch.no_grad()
+    @scoring()
     def place_scores(self, copies: Sequence[Copy], moved: Sequence[int], order: ArrayLike) -> NDArray[np.float64]:
         """Return [copies, n]: each copy's score with its `moved` sentence in each place, and the others in `order`.
 

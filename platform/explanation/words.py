@@ -11,6 +11,7 @@ from captum.attr import FeatureAblation, ShapleyValueSampling
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cohlab.models.parts.devices import seeded
 from cohlab.platform.explanation.probe import Copy, Probe, expected_places
 
 Method = Literal["occlusion", "shapley"]
@@ -52,8 +53,7 @@ def word_effects(probe: Probe, text: Copy, order: Sequence[int], scale: float, m
 
     whole = torch.ones(len(counts), max(1, *counts), dtype=torch.float64)
     arguments = {"baselines": 0, "additional_forward_args": torch.arange(len(counts))}
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with seeded(0, whole.device):
         if method == "shapley":
             arguments["n_samples"] = SHAPLEY_SAMPLES
         explainer = ShapleyValueSampling(places) if method == "shapley" else FeatureAblation(places)

@@ -45,6 +45,7 @@ class Plan:
         self._resources = resources
         self._jobs: list[PlannedJob] = []
         self._keys: set[str] = set()
+        self._added: list[Job] = []
 
     def would_train(self, job: Job, part: outcomes.Part) -> bool:
         """Return whether scoring the job on `part` takes a training that is neither stored nor planned."""
@@ -68,6 +69,7 @@ class Plan:
         if trains and job.base and job.base.key not in self._keys and not outcomes.is_trained(job.base):
             self.add(f"{name}: its base, {job.base.model}", job.base, "dev")
         self._keys.add(job.key)
+        self._added.append(job)
 
         job_cost = cost(job, self._resources, part)
         if not trains:
@@ -79,7 +81,7 @@ class Plan:
 
     def result(self, limit: float | None = None, fills_limit: bool = False) -> DryRunResult:
         """Return the jobs and the forecast. `limit` is a budget in seconds, which a search with no other one fills."""
-        slots = self._resources.slots(available())
+        slots = self._resources.for_jobs(self._added).slots(available())
         seconds = wall_seconds([job.seconds for job in self._jobs], slots)
         at_most = wall_seconds([job.at_most for job in self._jobs], slots)
         if limit:

@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
-from cohlab.models.loading.registry import checked_name, model_type, plugin_of
+from cohlab.models.loading.registry import checked_name, model_names, model_type, plugin_of
 from cohlab.platform.config.grammar import single_values
 from cohlab.platform.config.requests import Request
 from cohlab.platform.config.training_settings import Precision, TrainSettings
@@ -162,6 +162,7 @@ def plan_resources(settings: TrainSettings, single_job: bool) -> Resources:
     """Return the workers, cores and GPUs of each job. Raise a `UserError` if this machine or cluster lacks them."""
     capacity = available()
     resources = plan(settings.workers, settings.cpus, settings.gpus, capacity, single_job)
-    if resources.gpus and not capacity.cluster:
+    forgoes_gpu = settings.gpus is None and settings.model in model_names() and not model_type(settings.model).uses_gpu
+    if resources.gpus and not capacity.cluster and not forgoes_gpu:
         require_cuda()  # fail before the corpus is prepared
     return resources

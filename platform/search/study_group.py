@@ -37,6 +37,7 @@ class StudyGroup:
         under: Run | None = None,
     ) -> Iterator[Self]:
         """Open a study for each search, as `Study.open` does. Their names must differ."""
+        resources = resources.for_jobs(search.template for search in searches)
         with keeping_ray(), naming_a_full_disk(home()), ExitStack() as stack:
             studies = [
                 stack.enter_context(Study.open(search, resources, tracker, progress, under)) for search in searches

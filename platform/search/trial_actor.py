@@ -7,6 +7,7 @@ from typing import Any
 from ray import tune
 
 from cohlab.platform.execution import gpus
+from cohlab.platform.execution.measuring import measure_cost
 from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import costs, outcomes
@@ -60,7 +61,7 @@ class TrialActor(tune.Trainable):
                 epochs += self.epochs
                 scores = outcomes.results(self.job, "dev", self.resources.device).metrics()
                 if self.cost:
-                    scores["cost"] = costs.measure(self.job, self.cost, self.resources.device)
+                    scores["cost"] = measure_cost(self.job, self.cost, self.resources)
         except StorageFailed as error:
             return {"epochs": epochs, "storage_error": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on

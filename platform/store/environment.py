@@ -12,6 +12,5 @@ if not os.environ.get("RAY_ADDRESS"):
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 # By default torch's threads spin so long for each other that training crawls on a busy machine.
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
 # By default a task that Ray ends for lack of memory is tried again for ever, whatever its own limit of retries.
 os.environ.setdefault("RAY_task_oom_retries", "5")

@@ -73,7 +73,7 @@ def _job_of_trained_model(named: str, corpus: Corpus) -> Job:
     repair(job)
     if not (job.folder / WEIGHTS).exists():
         weights = BytesIO()
-        torch.save([predictor.model.cpu().state_dict()], weights)
+        torch.save([predictor.model.state_dict()], weights)
         write_json(job.folder / "job.json", job.identity)
         write_bytes(job.folder / WEIGHTS, weights.getvalue())
     return job

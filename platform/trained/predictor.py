@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from cohlab.models.base import Lexicon, Model
 from cohlab.models.config import Config
 from cohlab.models.errors import UserError
+from cohlab.models.parts.devices import best_device, scoring
 from cohlab.models.parts.ensemble import Ensemble, members_of
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.featurizer import Featurizer
@@ -25,6 +27,7 @@ from cohlab.platform.evaluation.harder_tests import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.tasks import checked_order, evaluate
 from cohlab.platform.store.damage import reading, require
+from cohlab.platform.store.gpu_access import may_use_gpus
 from cohlab.platform.store.storage import copy_from, read_json, write_json
 from cohlab.platform.trained.model_description import DESCRIPTION, FORMAT, read_description
 from cohlab.platform.trained.seen_documents import write_seen_documents
@@ -101,13 +104,15 @@ class Predictor:
         revisions = description.get("revisions", {})
         self.lexicon = Lexicon(vocabulary, embeddings, description["vector_size"], revisions=revisions)
 
-        self._use(_build_network(description | {"config": config.values()}, self.lexicon))
+        self.model = _build_network(description | {"config": config.values()}, self.lexicon).eval()
         self._load_weights(folder / "weights.pt")
 
-    def _use(self, model: Model[Any]) -> None:
-        """Make `model` the network that predicts, on a GPU if there is one."""
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model = model.to(self.device).eval()
+    @cached_property
+    def device(self) -> torch.device:
+        """Where the model predicts. It moves there at first use, so loading it for its weights takes no GPU."""
+        device = best_device(allow_gpu=members_of(self.model)[0].uses_gpu and may_use_gpus())
+        self.model.to(device)
+        return device
 
     def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
         """Return the predicted order of each text's sentences."""
@@ -183,7 +188,7 @@ class Predictor:
             for scored, fits in zip(scores, self.sentence_fits(split_texts), strict=True):
                 yield ScoreBySentence(scored.id, scored.score, fits)
 
-    @torch.no_grad()
+    @scoring()
     def _predict(self, documents: Documents, task: Literal["order", "score"]) -> dict[int, Any]:
         """Return each document's order or score, by its row. The network sees only shuffled sentences."""
         predictions: dict[int, Any] = {}

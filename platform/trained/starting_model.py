@@ -34,7 +34,7 @@ class StartingModel:
         self._named = named
         self._trained = TrainedModel(named)
         self._predictor = self._load_predictor(typed_model)
-        self._members = members_of(self._predictor.model.cpu())  # several, if it is an ensemble
+        self._members = members_of(self._predictor.model)  # several, if it is an ensemble
         self.run_id = self._trained.run_id
         self.name = self._predictor.name  # the value of model= that trains it
 

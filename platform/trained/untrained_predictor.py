@@ -14,6 +14,7 @@ from cohlab.models.config import Config
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_type, short_name
 from cohlab.models.parts import hub
+from cohlab.models.parts.devices import seeded
 from cohlab.platform.corpus.featurizer import TEXT_RULES, UNKNOWN_ROW, Featurizer, fold_case
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.text.parser import parser_name
@@ -56,9 +57,8 @@ class UntrainedPredictor(Predictor):
         self.featurizer = _HashingFeaturizer(featurizer_settings(name, config), [], np.zeros((0, 0), np.float32))
         revisions = {download: hub.pinned(download) for download in model_class.downloads(config)}
         self.lexicon = _LexiconWithoutWords(name, revisions)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)  # as `train` does, in case the model draws numbers when it is built
-            self._use(model_class(config, self.lexicon))
+        with seeded(0, torch.device("cpu")):  # as `train` does, in case the model draws numbers when it is built
+            self.model = model_class(config, self.lexicon).eval()
 
 
 class _HashingFeaturizer(Featurizer):

@@ -1,11 +1,11 @@
 """The number formats of a training step. Weights, scoring and decoding are in fp32 whatever these are."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 
+from cohlab.models.parts.devices import using_tf32
 from cohlab.platform.config.training_settings import Precision
 
 
@@ -14,21 +14,6 @@ def autocast(device: torch.device, precision: Precision) -> AbstractContextManag
     return torch.autocast(device.type, torch.bfloat16) if precision == "bf16" else nullcontext()
 
 
-@contextmanager
-def tensor_float(device: torch.device) -> Iterator[None]:
-    """Within the block, CUDA multiplies fp32 matrices in TF32."""
-    if device.type != "cuda" or _user_has_chosen():
-        yield
-        return
-    torch.backends.cuda.matmul.allow_tf32 = True
-    try:
-        yield
-    finally:
-        torch.backends.cuda.matmul.allow_tf32 = False
-
-
-def _user_has_chosen() -> bool:
-    try:
-        return bool(torch.backends.cuda.matmul.allow_tf32)
-    except RuntimeError:  # the caller has chosen through torch's newer `fp32_precision`
-        return True
+def products(device: torch.device, precision: Precision) -> AbstractContextManager[None]:
+    """Return the context for both passes. Under bf16, CUDA multiplies in TF32 what autocast leaves in fp32."""
+    return using_tf32(device.type == "cuda" and precision == "bf16")

@@ -10,6 +10,7 @@ from time import perf_counter, thread_time
 
 import torch
 
+from cohlab.models.parts.devices import scoring
 from cohlab.platform.evaluation.tasks import checked_order, questions
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
@@ -24,6 +25,11 @@ LONG_SECONDS = 10  # after this long, warming up no longer matters and no furthe
 def needs_weights(cost: str | None) -> bool:
     """Return whether measuring this cost takes the trained weights."""
     return cost == "order_ms"
+
+
+def is_timed(cost: str | None) -> bool:
+    """Return whether this cost is a time, which depends on the device and on what else runs there."""
+    return cost in ("order_ms", "train_seconds")
 
 
 def measure(job: Job, cost: str, device: torch.device) -> float:
@@ -53,7 +59,7 @@ def _train_seconds(job: Job, device: torch.device) -> float:
     return len(outcomes.history(job)) * _seconds_of(one_epoch, device)
 
 
-@torch.no_grad()
+@scoring()
 def _order_ms(job: Job, device: torch.device) -> float:
     """Time how long it takes to encode and order one held-out document, in batches."""
     model = job.build().to(device).eval()

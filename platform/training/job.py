@@ -155,6 +155,11 @@ class Job:
         return getattr(self.config, "patience", 0)
 
     @property
+    def uses_gpu(self) -> bool:
+        """Whether the model, or the one that it builds on, computes on a GPU if it has one."""
+        return model_type(self.model, self.config).uses_gpu or bool(self.base and self.base.uses_gpu)
+
+    @property
     def vector_size(self) -> int:
         """The size of the corpus's sentence vectors, or 0 if it has none."""
         vectors = self.corpus.split("dev").vectors
@@ -169,7 +174,7 @@ class Job:
             kind = plugins.model_type(replace(plugin, files=self.files, mode="training"))  # it sees only these files
             config = kind.config_type(**config.values())
         lexicon = self._lexicon()
-        torch.manual_seed(self.seed)
+        torch.default_generator.manual_seed(self.seed)  # the host's alone, where a model is built
         return kind(config, lexicon)
 
     def _lexicon(self) -> Lexicon:

@@ -13,13 +13,13 @@ from torch import Tensor
 from cohlab.models.base import GradientConfig, Model
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
-from cohlab.models.parts.devices import to_device, wide
+from cohlab.models.parts.devices import seeded, to_device, wide
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.tasks import Diverged, answer, questions
-from cohlab.platform.training.arithmetic import autocast, tensor_float
+from cohlab.platform.training.arithmetic import autocast, products
 from cohlab.platform.training.preferences import ComparedTexts
 from cohlab.platform.training.prefetch import Example, prefetched
 from cohlab.platform.training.workers import WorkerGroup
@@ -130,6 +130,9 @@ class GradientLearner(Learner):
             options["fused"] = True
         parameter_groups = [{"params": group} for group in self.groups.values()]
         self.optimizer = OPTIMIZERS[self.config.optimizer](parameter_groups, **options)
+        if workers.device.type != "cuda":
+            # This check makes a CUDA context on any GPU in sight, and a driver cannot hide those of its caller.
+            self.optimizer._accelerator_graph_capture_health_check = lambda: None
         self.units_per_pass, self.units_per_step = self._count_units()
         self.steps_per_pass = ceil(self.units_per_pass / self.units_per_step)
         self.steps_per_epoch = min(self.steps_per_pass, self.config.epoch_steps)
@@ -148,9 +151,10 @@ class GradientLearner(Learner):
     def epoch(self, number: int) -> float:
         """Train for epoch `number`, counted from 0, and return the mean loss."""
         self.model.train()
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, number, self.workers.rank]).generate_state(1)[0]))
+        seed = int(np.random.SeedSequence([self.seed, number, self.workers.rank]).generate_state(1)[0])
         steps = range(number * self.steps_per_epoch, (number + 1) * self.steps_per_epoch)
-        loss = float(self.workers.sum(self.take_steps(steps).mean()))
+        with seeded(seed, self.workers.device):
+            loss = float(self.workers.sum(self.take_steps(steps).mean()))
         if not np.isfinite(loss):
             raise Diverged(f"the training loss was {loss} in epoch {number + 1}")
         return loss
@@ -162,8 +166,7 @@ class GradientLearner(Learner):
 
     def step(self, step: int, example: Example | None = None) -> Tensor:
         """Take one step of the optimizer, update the weight average, and return this worker's share of the loss."""
-        with tensor_float(self.workers.device):
-            loss = self.backward(step, example)
+        loss = self.backward(step, example)
         pace = self.model.pace((step + 0.5) / (self.steps_per_epoch * self.config.epochs))
         for group, size in zip(self.optimizer.param_groups, self.groups, strict=True):
             group["lr"] = size * pace
@@ -178,11 +181,12 @@ class GradientLearner(Learner):
         # A worker with no document takes part with a weight of zero, or the others would wait for it.
         left_in_pass = self.units_per_pass - step % self.steps_per_pass * self.units_per_step
         weight = 1.0 if self.workers.rank < min(left_in_pass, self.units_per_step) else 0.0
-        with autocast(self.workers.device, self.precision):
-            total, count = self.network(*self._on_device(example or self.example(step)))
-        loss = weight * wide(total) / self.workers.sum(weight * count).clamp(min=1e-9)
-        self.optimizer.zero_grad()
-        (loss * self.workers.count).backward()  # DDP averages the workers' gradients, in buckets
+        with products(self.workers.device, self.precision):
+            with autocast(self.workers.device, self.precision):
+                total, count = self.network(*self._on_device(example or self.example(step)))
+            loss = weight * wide(total) / self.workers.sum(weight * count).clamp(min=1e-9)
+            self.optimizer.zero_grad()
+            (loss * self.workers.count).backward()  # DDP averages the workers' gradients, in buckets
         return loss.detach()
 
     def example(self, step: int) -> Example:

@@ -1,10 +1,12 @@
 """The processes that train one model together. Alone, every operation here is the identity."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from inspect import signature
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 T = TypeVar("T")
 
@@ -32,8 +34,10 @@ class WorkerGroup:
         """Return the model, wrapped so that the workers' gradients are averaged."""
         if self.count == 1:
             return model
-        # Frozen word vectors are a buffer, which DDP would otherwise send at every step.
-        return nn.parallel.DistributedDataParallel(model, find_unused_parameters=True, broadcast_buffers=False)
+        # Frozen word vectors are a buffer, which DDP would otherwise send at every step. torch has renamed the option.
+        has_new_name = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+        option: dict[str, Any] = {"forward_sync_buffers" if has_new_name else "broadcast_buffers": False}
+        return DistributedDataParallel(model, find_unused_parameters=True, **option)
 
     def sum(self, value: Tensor) -> Tensor:
         """Return the sum of every worker's `value`."""

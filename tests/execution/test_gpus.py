@@ -11,14 +11,16 @@ import pytest
 import torch
 import toy
 
+from cohlab.models.parts.devices import scoring, using_tf32
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.execution import gpus
 from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Capacity, Resources, plan
 from cohlab.platform.runtime import runtime
 from cohlab.platform.training import outcomes
-from cohlab.platform.training.arithmetic import tensor_float
+from cohlab.platform.training.arithmetic import products
 
+CUDA = torch.device("cuda")
 ONE_GPU = Capacity([{"CPU": 8, "GPU": 1}])
 
 
@@ -66,12 +68,17 @@ def test_a_cluster_has_bf16_if_all_of_its_gpus_do(names, expected):
     assert gpus.named_for_bf16([{"CPU": 8}, *({"GPU": 1, f"accelerator_type:{each}": 1} for each in names)]) == expected
 
 
-def test_tf32_is_on_for_a_step_alone():
-    matmul, seen = torch.backends.cuda.matmul, []
-    for device in ("cuda", "cpu"):
-        with tensor_float(torch.device(device)):
-            seen.append(matmul.allow_tf32)
-    assert [*seen, matmul.allow_tf32] == [True, False, False]
+def tf32_switches():
+    return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("callers_choice", [False, True])
+def test_tf32_is_on_for_a_step_in_bf16_alone(callers_choice):
+    with using_tf32(callers_choice):
+        for block, expected in [(products(CUDA, "bf16"), True), (products(CUDA, "fp32"), False), (scoring(), False)]:
+            with block:
+                assert tf32_switches() == (expected, expected)
+            assert tf32_switches() == (callers_choice, callers_choice)
 
 
 @pytest.mark.cuda(available=False)

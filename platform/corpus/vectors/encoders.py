@@ -12,6 +12,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.file_contents import TrackedFile
 from cohlab.models.parts import hub
 from cohlab.platform.store.file_copies import keep
+from cohlab.platform.store.gpu_access import may_use_gpus
 
 MEAN = "mean"
 Encoder = Callable[[pa.Array, pa.Array], NDArray[np.float32]]  # sentences' text and token ids -> [S, F]
@@ -79,12 +80,12 @@ class TransformerEncoder:
     """The mean of the last hidden states, on a GPU if this process has one."""
 
     def __init__(self, name: str) -> None:
-        import torch
+        from cohlab.models.parts.devices import best_device  # which imports torch
 
         self._tokenizer, model = hub.load(name)
         if self._tokenizer.pad_token is None:
             self._tokenizer.pad_token = self._tokenizer.eos_token
-        self._model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        self._model = model.eval().to(best_device(allow_gpu=may_use_gpus()))
 
     def __call__(self, text: pa.Array, tokens: pa.Array) -> NDArray[np.float32]:
         import torch
