@@ -1,5 +1,7 @@
-"""Made-up abstracts in the shape of real ones, for a machine that has no corpus. They are good only for timing."""
+"""Made-up abstracts in the shape of real ones, to time and check models on a machine that has no corpus."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,22 @@ def documents(count: int, lexicon: Lexicon, words: int = 26) -> Documents:
         pa.table({"tokens": tokens}, TOKENS_SCHEMA),
         parses=pa.table({"parses": parses}, PARSES_SCHEMA),
     )
+
+
+def write_corpus(folder: Path, documents: Documents, lexicon: Lexicon) -> Path:
+    """Write a prepared corpus in which every split holds all of these documents. Return the folder."""
+    folder.mkdir()
+    counts = dict.fromkeys(("train", "dev", "test"), len(documents))
+    for split in counts:
+        for kind, schema in (("text", TEXT_SCHEMA), ("tokens", TOKENS_SCHEMA), ("parses", PARSES_SCHEMA)):
+            with pa.ipc.new_file(str(folder / f"{split}.{kind}.arrow"), schema) as writer:
+                writer.write_table(documents.table.select(schema.names))
+    np.save(folder / "embeddings.npy", lexicon.embeddings)
+    (folder / "vocabulary.json").write_text(json.dumps(lexicon.vocabulary))
+    featurizer = {"sentence_vectors": None, "parser": "made up"}
+    manifest = {"format": 1, "name": "made up", "fingerprint": "made up", "featurizer": featurizer, "documents": counts}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
 
 
 def _spelling(token: int) -> str:

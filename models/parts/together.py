@@ -5,7 +5,7 @@ effect. Positions then no longer say which pieces form a sentence. So each head 
 sentences, which starts low: at first the network reads much as it was pretrained to.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
@@ -64,6 +64,14 @@ def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, *
     return take(torch.cat(outputs), layout.restore)[None], None
 
 
+def use_attention(network: Any, attend: Callable[..., Any]) -> None:
+    """Have every layer of a network of the library's call `attend`."""
+    from transformers import AttentionInterface
+
+    AttentionInterface.register(ATTENTION, attend)
+    network.set_attn_implementation(ATTENTION)
+
+
 def sequences(pieces: Sequence[list[int]], sizes: Sequence[int]) -> Iterator[list[int]]:
     """Yield the sentences of each sequence. Their pieces decide which go together, not their order of arrival."""
     start = 0
@@ -94,10 +102,7 @@ class Together(Encoder):
             raise UserError(
                 f"model.together=true needs an encoder like BERT, RoBERTa or ELECTRA; {name} is a {config.model_type}."
             )
-        from transformers import AttentionInterface
-
-        AttentionInterface.register(ATTENTION, _attend)
-        self.network.set_attn_implementation(ATTENTION)
+        use_attention(self.network, _attend)
         padding = getattr(getattr(self.network, "embeddings", None), "padding_idx", None)
         self.first_position = 0 if padding is None else padding + 1  # RoBERTa counts on from its padding's id
         self.across = nn.Parameter(torch.full((config.num_hidden_layers, config.num_attention_heads), FIRST_BIAS))
