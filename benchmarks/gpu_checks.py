@@ -33,7 +33,7 @@ LEXICON = made_up.lexicon(60, 8)
 DOCUMENTS = made_up.documents(16, LEXICON, words=5)
 # Adam would turn a rounding error into a whole step, and each device has its own dropout.
 REPEATABLE = {"optimizer": "sgd", "learning_rate": 0.01, "dropout": 0.0, "word_dropout": 0.0}
-SHORT_TRAINING = {"batch_size": 8, "learning_rate": 0.01, "epochs": 4, "patience": 0}
+SHORT_TRAINING = {"batch_size": 8, "learning_rate": 0.01, "epochs": 8, "patience": 0}
 TOLERANCE = 1e-3
 
 

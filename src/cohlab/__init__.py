@@ -1,7 +1,11 @@
 """Hyperparameter search and ablation for text coherence models. The functions are those of `cohlab.platform.api`."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+if sys.platform == "win32":  # the store's locks need fcntl
+    raise ImportError("cohlab does not run on Windows itself. Install it in WSL 2, the Windows Subsystem for Linux.")
 
 __all__ = [
     "RunFailed",

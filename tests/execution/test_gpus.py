@@ -11,17 +11,34 @@ import pytest
 import torch
 import toy
 
-from cohlab.models.parts.devices import scoring, using_tf32
+from cohlab.models.parts.devices import best_device, scoring, using_tf32
+from cohlab.platform.cluster.check import promised_gpus
 from cohlab.platform.config.training_settings import TrainSettings
 from cohlab.platform.execution import gpus
 from cohlab.platform.execution.gpu_sharing import Sharing
-from cohlab.platform.execution.resources import Capacity, Resources, plan
+from cohlab.platform.execution.resources import Capacity, Resources, available, plan
 from cohlab.platform.runtime import runtime
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.arithmetic import products
 
 CUDA = torch.device("cuda")
 ONE_GPU = Capacity([{"CPU": 8, "GPU": 1}])
+
+
+@pytest.fixture
+def listed_gpu(tmp_path, monkeypatch):
+    """A function that puts an nvidia-smi on the path, which lists one GPU."""
+
+    def install(capability="8.6", mode="Default"):
+        answers = {"-L": "GPU 0: NVIDIA GeForce RTX (UUID: GPU-1)", "*=compute_cap": capability, "*=compute_mode": mode}
+        cases = " ".join(f"{option}) echo '{answer}';;" for option, answer in answers.items())
+        (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ncase $1 in {cases} esac\n")
+        tool.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        for name in ("CUDA_VISIBLE_DEVICES", "SLURMD_NODENAME", "SLURM_GPUS_ON_NODE"):
+            monkeypatch.delenv(name, raising=False)
+
+    return install
 
 
 def test_bf16_is_another_job_with_nearly_the_same_numbers(toy_corpus, home):
@@ -82,16 +99,14 @@ def test_tf32_is_on_for_a_step_in_bf16_alone(callers_choice):
 
 
 @pytest.mark.cuda(available=False)
-def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, tmp_path, monkeypatch, home):
-    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA A10G (UUID: GPU-1)'\n")
-    tool.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+def test_a_gpu_that_torch_cannot_use_ends_the_command_before_any_work(cli, listed_gpu, monkeypatch, home):
+    listed_gpu()
     status, _, said = cli("train", "model=cbow")
     assert (status, "has a GPU that torch cannot use" in said, "gpus=0" in said) == (1, True, True)
     assert ("built without CUDA" in said) != torch.backends.cuda.is_built()
     assert not (home / "corpora").exists()
     assert runtime.plan_resources(TrainSettings(gpus=0), single_job=False) == Resources()
+    assert runtime.plan_resources(TrainSettings(model="linear"), single_job=False).gpus_are_default
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert runtime.plan_resources(TrainSettings(), single_job=False) == Resources()
 
@@ -101,6 +116,75 @@ def test_a_job_never_falls_back_to_the_cpu(toy_corpus, home):
     with pytest.raises(gpus.GpuUnusable):
         toy.complete(job := toy.job("cbow", toy_corpus), Resources(gpus=1), ["dev"])
     assert outcomes.history(job) == []
+
+
+@pytest.mark.cuda(available=False)
+@pytest.mark.parametrize(
+    ("system", "variables", "expected"),
+    [
+        ("linux", {}, 1),
+        ("linux", {"SLURMD_NODENAME": "node"}, 0),
+        ("linux", {"SLURMD_NODENAME": "node", "CUDA_VISIBLE_DEVICES": "NoDevFiles"}, 0),
+        ("linux", {"SLURMD_NODENAME": "node", "CUDA_VISIBLE_DEVICES": "0"}, 1),
+        ("darwin", {}, 0),
+    ],
+)
+def test_only_the_gpus_that_cohlab_may_use_are_counted(system, variables, expected, listed_gpu, monkeypatch):
+    listed_gpu()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        assert (available().total("GPU"), promised_gpus()) == (expected, expected)
+
+
+@pytest.mark.parametrize(("capability", "expected"), [("8.6", True), ("12.0", True), ("7.5", False), ("[N/A]", False)])
+def test_a_card_whose_name_does_not_tell_is_asked_for_bf16(capability, expected, listed_gpu, local_ray, monkeypatch):
+    from cohlab.platform.execution import nodes, resources
+
+    listed_gpu(capability)
+    monkeypatch.setattr(resources, "on_cluster", lambda: True)
+    monkeypatch.setattr(nodes, "running_by_id", lambda: {nodes.this_node(): {"GPU": 1, "accelerator_type:RTX": 1}})
+    nodes._answers.cache_clear()
+    assert available().bf16 == expected
+
+
+@pytest.mark.parametrize(("mode", "exclusive"), [("Default", False), ("Exclusive_Process", True)])
+def test_a_gpu_that_takes_one_process_is_neither_shared_nor_held_by_the_driver(mode, exclusive, listed_gpu):
+    listed_gpu(mode=mode)
+    search, training = (plan(1, None, None, available(), alone) for alone in (False, True))
+    assert (search.shares, search.bars_driver, training.bars_driver) == (not exclusive, exclusive, False)
+
+
+@pytest.mark.cuda(available=False)
+def test_a_model_that_computes_on_the_host_gets_a_gpu_only_if_one_is_asked_for(toy_corpus, home):
+    linear, cbow = toy.job("linear", toy_corpus), toy.job("cbow", toy_corpus)
+    default, given = (plan(1, None, count, ONE_GPU, alone=False) for count in (None, 1))
+    assert default.for_jobs([linear]).slots(ONE_GPU) == 8
+    assert (default.for_jobs([linear, cbow]).gpus, given.for_jobs([linear]).gpus) == (1, 1)
+    assert toy.complete(linear, default, ["dev"]).error is None
+
+
+@pytest.mark.cuda(available=False)
+def test_the_cpu_stands_in_for_a_gpu_on_which_no_kernel_runs(monkeypatch):
+    def no_kernel(*sizes, device):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert best_device(allow_gpu=True) == torch.device("cpu")
+    with pytest.raises(gpus.GpuUnusable, match="names one for older GPUs"):
+        Resources(gpus=1).claim()
+
+
+def test_training_on_the_cpu_neither_seeds_a_gpu_nor_asks_for_its_stream(toy_corpus, home, monkeypatch):
+    touched = []
+    for name in ("manual_seed", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, touched.append)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: CUDA)
+    monkeypatch.setattr(torch.accelerator, "current_stream", lambda: touched.append("stream"))
+    outcome = toy.complete(toy.job("cbow", toy_corpus, epochs=1, optimizer="adam"), Resources(), ["dev"])
+    assert (touched, outcome.error) == ([], None)
 
 
 def sharing_of(given, capacity=ONE_GPU, jobs=100):
@@ -159,6 +243,8 @@ def test_workers_stay_warm_and_a_job_outlives_a_death_and_a_full_gpu(tmp_path, h
     assert "out of memory" in hopeless
     assert dying["tries"] == 2
     assert found["free GPUs"] == 1
+    assert found["sees without a GPU"] == ""
+    assert [each["sees"] for each in (first, together, crowded, warm, dying)] == ["0"] * 5
 
 
 @pytest.mark.slow

@@ -4,12 +4,15 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+import tiny_networks
 import toy
+from watched_job import WatchedJob
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import model_names, model_type
 from cohlab.platform.corpus.text import parser
 from cohlab.platform.execution.resources import Capacity, Resources, plan
+from cohlab.platform.store.storage import read_json
 from cohlab.platform.training import outcomes
 
 # Batches of 53 leave a last one of a single document, so that one worker has none.
@@ -17,18 +20,18 @@ TWO_PEERS = """
 import json, sys
 from dataclasses import replace
 from pathlib import Path
-import tiny_networks, torch, toy
+import torch, toy
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.workers import WorkerGroup
 from cohlab.platform.execution.resources import Resources
 
-rank, corpora, meeting = int(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3]
+rank, (corpora, settings), meeting = int(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3]
 torch.set_num_threads(1)
 torch.distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=2)
 found = {}
 for name, corpus in corpora.items():
-    job = toy.job(name, Path(corpus), batch_size=53, optimizer="sgd", **tiny_networks.settings(name))
+    job = toy.job(name, Path(corpus), batch_size=53, optimizer="sgd", **settings[name])
     if model_type(name).builds_on(job.config):
         job = replace(job, base=toy.job("cbow", Path(corpus), epochs=1))
         toy.complete(job.base, Resources(), [])
@@ -60,7 +63,9 @@ def test_two_workers_have_the_gradients_of_one_and_score_each_document_once(toy_
         corpora |= dict.fromkeys(on_parses, str(toy.write_corpus(tmp_path / "parsed", parsed=True)))
     monkeypatch.setenv("PYTHONPATH", toy.__file__.removesuffix("toy.py"), prepend=":")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    lines = [[sys.executable, "-c", TWO_PEERS, rank, json.dumps(corpora), tmp_path / "meeting"] for rank in "01"]
+    # The networks are saved here: within a process group, the library would save nothing on rank 1.
+    shared = json.dumps([corpora, {name: tiny_networks.settings(name) for name in corpora}])
+    lines = [[sys.executable, "-c", TWO_PEERS, rank, shared, tmp_path / "meeting"] for rank in "01"]
     workers = [subprocess.Popen(line, stdout=subprocess.PIPE) for line in lines]
     for output in [each.communicate(timeout=500)[0] for each in workers]:
         found = json.loads(output)
@@ -74,12 +79,18 @@ def test_two_workers_have_the_gradients_of_one_and_score_each_document_once(toy_
             assert score_two == pytest.approx(score_one, abs=0.05), name
 
 
-def test_ray_train_runs_the_same_loop(toy_corpus, local_ray, home):
-    one, two = (toy.job("dcm", toy_corpus, workers=count, epochs=2) for count in (1, 2))
+def test_ray_train_runs_the_same_loop_on_loopback_and_with_no_gpu_in_sight(toy_corpus, local_ray, home):
+    one = toy.job("dcm", toy_corpus, epochs=2)
+    two = WatchedJob(one.model, one.config, one.corpus_path, one.metric, workers=2)
     alone, together = (toy.complete(job, Resources(job.workers), ["dev"]) for job in (one, two))
     assert together.error is None
     assert [each.loss for each in together.history] == pytest.approx([each.loss for each in alone.history], rel=0.02)
     assert len(outcomes.results(two, "dev")) == 60
+    for rank in (0, 1):
+        listening, store_port, visible_gpus = read_json(two.folder / f"rank-{rank}.json")
+        assert (store_port in listening) == (rank == 0)
+        assert {ip.removeprefix("::ffff:") for ip in listening.values()} == {"127.0.0.1"}
+        assert visible_gpus == ""
 
 
 HEAD, GPU_NODE = {"CPU": 8}, {"CPU": 4, "GPU": 1}

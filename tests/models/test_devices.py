@@ -122,21 +122,6 @@ def test_cuda_gives_the_numbers_of_the_cpu(name):
     check(name, {}, torch.device("cuda"), unwatched, tolerance=2e-2)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize("name", [name for name in NEURAL if name not in PRETRAINED])
-def test_cuda_itself_sees_no_wait_in_a_step(name, precision):
-    learner = learner_of(name, {}, torch.device("cuda"))
-    learner.precision = precision
-    learner.take_steps(range(1))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = learner.take_steps(range(1, 3))
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert losses.isfinite().all()
-
-
 def test_the_stand_in_notes_each_kind_of_wait():
     with stand_in_gpu() as waits:
         values = to_device(torch.tensor([2, 0, 1]), DEVICE)

@@ -50,7 +50,7 @@ def _job(folder, name):
         raise torch.OutOfMemoryError("CUDA out of memory")
     if name == "dying" and tries == 1:
         os._exit(1)
-    return {"gpus": part, "process": os.getpid(), "tries": tries}
+    return {"gpus": part, "process": os.getpid(), "tries": tries, "sees": os.environ["CUDA_VISIBLE_DEVICES"]}
 
 
 def jobs(folder):
@@ -58,12 +58,13 @@ def jobs(folder):
 
     from cohlab.platform.execution.placement import place
 
+    hidden = ray.get(ray.remote(lambda: os.environ.get("CUDA_VISIBLE_DEVICES")).remote())
     ended = place(partial(_job, Path(folder)), JOBS, Resources(gpus=1, shares=True))
     found = {name: str(each) if isinstance(each, Exception) else each for name, each in ended}
     deadline = time.monotonic() + 20
     while ray.available_resources().get("GPU") != 1 and time.monotonic() < deadline:
         time.sleep(0.1)
-    return found | {"free GPUs": ray.available_resources().get("GPU")}
+    return found | {"free GPUs": ray.available_resources().get("GPU"), "sees without a GPU": hidden}
 
 
 @dataclass(frozen=True)
