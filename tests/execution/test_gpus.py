@@ -251,11 +251,11 @@ def test_workers_stay_warm_and_a_job_outlives_a_death_and_a_full_gpu(tmp_path, h
 def test_a_trial_that_lacks_memory_is_tried_again_with_more(toy_corpus, tmp_path, home):
     found = on_declared_gpus("search", toy_corpus, tmp_path)
     assert found["counts"] == {"complete": 3, "pruned": 0, "failed": 0}
-    assert found["parts"] == {"24": [1], "25": [0.5], "99": [0.5, 1]}
+    assert found["parts"] == {"24": [1], "25": [0.5], "26": [1], "99": [0.5, 1]}
 
 
 @pytest.mark.slow
 @pytest.mark.cuda(available=False)
-def test_every_way_of_training_names_a_gpu_that_only_ray_sees(toy_corpus, home):
+def test_every_way_of_training_or_timing_names_a_gpu_that_only_ray_sees(toy_corpus, home):
     said = on_declared_gpus("unusable", toy_corpus)
-    assert ["has a GPU that torch cannot use" in each for each in said] == [True] * 3, said
+    assert ["has a GPU that torch cannot use" in each for each in said] == [True] * 4, said

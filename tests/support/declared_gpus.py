@@ -101,17 +101,22 @@ def search(corpus, folder):
     plain = toy.job("cbow", Path(corpus), epochs=2)
     job = Hungry(**{each.name: getattr(plain, each.name) for each in fields(plain)}, notes=Path(folder))
     counts, parts = _tune(job, OnCores(gpus=1, shares=True), (24, 25, 99)), {}
+    single = replace(job, config=replace(job.config, hidden_size=26))
+    list(run_jobs([single], OnCores(gpus=1, bars_driver=True), []))
     for _, size, part in sorted(each.name.split() for each in Path(folder).glob("part *")):
         parts.setdefault(size, []).append(float(part))
     return {"counts": counts, "parts": parts}
 
 
 def unusable(corpus):
+    from cohlab.platform.execution.measuring import measure_cost
+
     job, said = toy.job("cbow", Path(corpus), epochs=1), []
     for work in (
         lambda: list(run_jobs([job, replace(job, seed=1)], Resources(cpus=2, gpus=1), ["dev"])),
         lambda: _tune(job, Resources(cpus=2, gpus=1), (24, 25)),
         lambda: list(run_jobs([replace(job, workers=2)], Resources(workers=2, gpus=1), ["dev"])),
+        lambda: measure_cost(replace(job, workers=2), "order_ms", Resources(workers=2, gpus=1)),
     ):
         try:
             said.append(f"It went on: {work()}")
