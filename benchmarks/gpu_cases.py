@@ -63,6 +63,6 @@ CASES = {
     "context": Case("context"),
     "transformer+pretrained": Case("transformer", adds_pretrained=True),
     "transformer+together": Case("transformer", {"together": True}, adds_pretrained=True),
-    "contrastive+together": Case("contrastive", {"together": True, "frozen_share": 0.0}),
+    "contrastive+tuned": Case("contrastive", {"frozen_share": 0.0}),
 }
 CASES |= {name: Case(name) for name in model_names() if name not in LEFT_OUT}

@@ -4,10 +4,9 @@ They have BERT's layers, in plain torch, and just as much of the library's inter
 In shapes, B is sequences, L their pieces, and F features.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 from zlib import crc32
@@ -35,6 +34,15 @@ TINY, MINILM = "random/tiny", "random/minilm"  # values of `model.pretrained`
 SHAPES = {TINY: Shape(200, 16, 2, 2), MINILM: Shape(30_522, 384, 6, 12)}
 
 
+class Output(dict[str, Any]):
+    """A result whose entries are attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
 class Tokenizer:
     """Makes one piece of each word, by a hash."""
 
@@ -47,13 +55,18 @@ class Tokenizer:
         self.model_max_length = shape.max_position_embeddings
 
     def __call__(
-        self, texts: Sequence[str], add_special_tokens: bool = True, max_length: int | None = None, **_: Any
-    ) -> dict[str, list[list[int]]]:
+        self, texts: Any, second: str = "", add_special_tokens: bool = True, max_length: int | None = None, **_: Any
+    ) -> Output:
+        """Return the `input_ids` of a list of texts, or of one text and the `second` of its pair."""
+        if second:
+            left, right = self([texts, second]).input_ids
+            sides = [None, *[0] * (len(left) - 2), None, *[1] * (len(right) - 2), None]
+            return Output(input_ids=left + right[1:], sequence_ids=lambda: sides)
         rows = [[self.first_word_id + crc32(word.encode()) % self.word_ids for word in text.split()] for text in texts]
         if add_special_tokens:
             most_words = (max_length or self.model_max_length) - 2
             rows = [[self.cls_token_id, *row[:most_words], self.sep_token_id] for row in rows]
-        return {"input_ids": rows}
+        return Output(input_ids=rows)
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any) -> tuple[Tensor, None]:
@@ -106,7 +119,7 @@ class Network(nn.Module):
 
     def forward(
         self, input_ids: Tensor, attention_mask: Any = None, position_ids: Any = None, **options: Any
-    ) -> SimpleNamespace:
+    ) -> Output:
         """Return the `last_hidden_state` [B, L, F], and a language model's `logits`."""
         if position_ids is None:
             position_ids = torch.arange(input_ids.shape[1], device=input_ids.device)
@@ -114,7 +127,7 @@ class Network(nn.Module):
         states = self.words(input_ids) + self.positions(position_ids)
         for layer in self.layers:
             states = layer(states, mask, self.attend, is_causal=self.causal, **options)
-        return SimpleNamespace(last_hidden_state=states, logits=self.head(states) if self.head else None)
+        return Output(last_hidden_state=states, logits=self.head(states) if self.head else None)
 
 
 @contextmanager
