@@ -50,7 +50,8 @@ def search_from_keys(runtime: Runtime[SearchSettings]) -> Search:
     settings = _with_defaults(typed_settings, template, notes)
     if settings.lag is None:  # it is filled in so that the command repeats the search on a machine of any size
         stored_lag = notes.get("lag")
-        settings = replace(settings, lag=default_lag(runtime.resources) if stored_lag is None else stored_lag)
+        resources = runtime.resources.for_jobs([template])
+        settings = replace(settings, lag=default_lag(resources) if stored_lag is None else stored_lag)
     template = replace(template, folds=settings.folds or None, precision=settings.precision or template.precision)
     warn_of_tiny_dev(template)
 

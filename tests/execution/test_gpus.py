@@ -18,6 +18,7 @@ from cohlab.platform.execution import gpus
 from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Capacity, Resources, available, plan
 from cohlab.platform.runtime import runtime
+from cohlab.platform.trained import predictor
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.arithmetic import products
 
@@ -175,6 +176,19 @@ def test_the_cpu_stands_in_for_a_gpu_on_which_no_kernel_runs(monkeypatch):
     assert best_device(allow_gpu=True) == torch.device("cpu")
     with pytest.raises(gpus.GpuUnusable, match="names one for older GPUs"):
         Resources(gpus=1).claim()
+
+
+@pytest.mark.parametrize(("name", "uses_gpu"), [("cbow", True), ("linear", False)])
+def test_a_loaded_model_looks_for_a_gpu_only_once_it_predicts(name, uses_gpu, toy_corpus, home, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(predictor, "may_use_gpus", lambda: True)
+    monkeypatch.setattr(predictor, "best_device", lambda allow_gpu: asked.append(allow_gpu) or torch.device("cpu"))
+    toy.complete(job := toy.job(name, toy_corpus), Resources(), (), weights=True)
+    predictor.save_predictor(job, tmp_path / "model")
+    loaded = predictor.Predictor(tmp_path / "model")
+    assert asked == []
+    loaded.order(toy.texts(2))
+    assert asked == [uses_gpu]
 
 
 def test_training_on_the_cpu_neither_seeds_a_gpu_nor_asks_for_its_stream(toy_corpus, home, monkeypatch):
