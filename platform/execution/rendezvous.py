@@ -9,7 +9,7 @@ import psutil
 import ray
 import torch
 from ray.train.torch import TorchConfig
-from torch.distributed import TCPStore
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 _stores: list[TCPStore] = []  # a store serves only while something refers to it
 
