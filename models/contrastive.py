@@ -1,11 +1,12 @@
 """A pretrained encoder reads a text, and learns to prefer a real passage to a damaged copy of it.
 
-Each sentence gets a logit, its *fit*, from its vector, the previous sentence's, and the measures of parts/cohesion.py.
+Each sentence gets a logit, its *fit*, from the encoder's vectors and the measures of parts/cohesion.py.
 A text's score is the mean fit. Two losses train it: a real passage should outscore its copy, and each fit should tell
 whether the damage has touched that sentence.
 
-By default a frozen sentence encoder reads each sentence alone, so a passage's copies cost little more than it does.
-With `together` words attend across sentences, as in the papers below, which takes a far longer training.
+`reading` says what the encoder sees at once. If it reads each sentence alone, a passage's copies cost little more than
+the passage does. In pairs, an encoder that was pretrained on pairs needs no fine-tuning. Reading the sentences
+together, as the papers below do, takes a far longer training.
 
 Choosing the copies that now score highest follows Jwalapuram, Joty and Lin (2022). Intruders from similar texts, and
 the mix with the scores of neighbouring pairs, follow CoUDA (Zhu et al. 2024).
@@ -30,6 +31,7 @@ from cohlab.models.parts.decoders import Extend, SearchConfig, search
 from cohlab.models.parts.devices import to_device
 from cohlab.models.parts.layers import head, take
 from cohlab.models.parts.neighbours import by_neighbours
+from cohlab.models.parts.pair_reader import PairReader
 from cohlab.models.parts.plain_text import plain
 from cohlab.models.parts.sentence_reader import SentenceReader
 from cohlab.models.parts.similar_sentences import SimilarSentences
@@ -46,7 +48,9 @@ class ContrastiveConfig(GradientConfig, DamageConfig, SearchConfig):
 
     pretrained: str = option("sentence-transformers/all-MiniLM-L6-v2", "a Hugging Face encoder, or its folder")
     pretrained_rate: float = option(5e-5, "learning rate of the encoder's layers that are trained", low=1e-9)
-    together: bool = option(False, "the encoder reads the sentences together; if not, each alone")
+    reading: Literal["alone", "pairs", "together"] = option(
+        "alone", "what the encoder reads at once: each sentence alone, pairs of neighbours, or all together"
+    )
     window: int = option(256, "most word pieces read at once; a longer text takes several", low=8)
     frozen_share: float = option(1.0, "share of the encoder's layers, from below, left untrained", low=0, high=1)
     echoes: bool = option(True, "a sentence's fit also reads how many of its word pieces repeat earlier sentences")
@@ -85,9 +89,11 @@ class Contrastive(Model[ContrastiveConfig]):
     def __init__(self, config: ContrastiveConfig, lexicon: Lexicon) -> None:
         super().__init__(config, lexicon)
         named = lexicon.revisions.get(config.pretrained, config.pretrained)
-        self.reader = SentenceReader(named, config.window, config.dropout, config.frozen_share)
-        self.from_vectors = nn.Linear(3 * self.reader.size, config.hidden_size)
-        measure_count = 1 + SIMILARITY_COUNT + (ECHO_COUNT if config.echoes else 0)
+        in_pairs = config.reading == "pairs"
+        reader_type = PairReader if in_pairs else SentenceReader
+        self.reader = reader_type(named, config.window, config.dropout, config.frozen_share)
+        self.from_vectors = nn.Linear((1 if in_pairs else 3) * self.reader.size, config.hidden_size)
+        measure_count = 1 + (0 if in_pairs else SIMILARITY_COUNT) + (ECHO_COUNT if config.echoes else 0)
         self.from_measures = nn.Linear(measure_count, config.hidden_size, bias=False)
         self.head = head(config.hidden_size, 1, config.dropout, nn.GELU)
         self.head[-2].register_parameter("bias", None)  # a difference of two scores would cancel it
@@ -116,18 +122,24 @@ class Contrastive(Model[ContrastiveConfig]):
         return torch.cat([self._fits(texts[start : start + TEXTS_AT_ONCE], device) for start in starts])
 
     def _fits(self, texts: Sequence[Sequence[Pieces]], device: torch.device) -> Tensor:
-        read_as = texts if self.config.together else [[sentence] for text in texts for sentence in text]
-        vectors = self.reader(read_as, device)  # [sentences, F]
-        earlier = earlier_vectors(vectors, [len(text) for text in texts])  # [sentences, LOOK_BACK, F]
-        previous = earlier[:, 0]
+        vectors, measures = self._read(texts, device)
         is_first = torch.tensor([[place == 0] for text in texts for place in range(len(text))], dtype=vectors.dtype)
-        measures = [to_device(is_first, device), similarities(vectors, earlier)]
+        measures.insert(0, to_device(is_first, device))
         if self.config.echoes:
             shares = torch.tensor([row for text in texts for row in echoes(text)], dtype=vectors.dtype)
             measures.append(to_device(shares, device))
-        pair = torch.cat([vectors, previous, vectors * previous], dim=1)
-        hidden = self.from_vectors(pair) + MEASURE_SCALE * self.from_measures(torch.cat(measures, dim=1))
+        hidden = self.from_vectors(vectors) + MEASURE_SCALE * self.from_measures(torch.cat(measures, dim=1))
         return self.head(hidden)
+
+    def _read(self, texts: Sequence[Sequence[Pieces]], device: torch.device) -> tuple[Tensor, list[Tensor]]:
+        """Return a vector that describes each sentence with the previous one, and any measures of their likeness."""
+        if self.config.reading == "pairs":
+            return self.reader(texts, device), []
+        read_as = texts if self.config.reading == "together" else [[sentence] for text in texts for sentence in text]
+        vectors = self.reader(read_as, device)  # [sentences, F]
+        earlier = earlier_vectors(vectors, [len(text) for text in texts])  # [sentences, LOOK_BACK, F]
+        previous = earlier[:, 0]
+        return torch.cat([vectors, previous, vectors * previous], dim=1), [similarities(vectors, earlier)]
 
     def score(self, batch: Batch, encoded: list[Pieces], orders: Tensor) -> Tensor:
         """Return [D, P] the sentences' mean fit: in the whole text, and mixed in, after their neighbour alone."""

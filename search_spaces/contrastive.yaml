@@ -14,7 +14,7 @@ ablation:
   repetition: false
   hard_negatives: 3
   neighbour_weight: 0.5
-  together: true
+  reading: together
   frozen_share: 0.5
   echoes: false
   sentence_weight: 0.0
@@ -24,12 +24,21 @@ presets:
   laptop:
     model.pool_size: 10000
     model.epochs: 1
+  # ALBERT was pretrained to tell the order of two passages. Frozen, it needs only a short training.
+  pairs:
+    model.pretrained: albert/albert-base-v2
+    model.reading: pairs
+    model.passage_size: 3
+    model.negatives: 2
+    model.batch_size: 4
+    model.epoch_steps: 150
+    model.epochs: 1
   # Fine-tunes a large encoder on whole passages.
   gpu:
     model.pretrained: FacebookAI/roberta-large
     model.pretrained_rate: 1e-5
     model.learning_rate: 3e-4
-    model.together: true
+    model.reading: together
     model.frozen_share: 0.0
     model.window: 512
     model.passage_size: 6

@@ -110,7 +110,7 @@ class SentenceReader(nn.Module):
 
 
 def _freeze(network: Any, share: float) -> None:
-    """Freeze the word vectors, the lowest `share` of the layers with all below them, and the pooler, which is unused.
+    """Freeze the word vectors, the lowest `share` of the layers with all below them, and the pooler.
 
     Word vectors are half of a small encoder's weights, and a short training meets most words only once.
     """

@@ -10,6 +10,7 @@ from scoring import example, scores
 
 from cohlab.models.parts import sentence_reader
 from cohlab.models.parts.cohesion import echoes
+from cohlab.models.parts.word_pieces import to_pieces
 
 CPU = torch.device("cpu")
 
@@ -27,13 +28,13 @@ def test_case_and_spacing_leave_the_score_as_it_is():
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 @pytest.mark.parametrize("text", [["w1 w2 w3."] * 40, ["w1 " * 150 + "w1."]], ids=["sentences", "one sentence"])
-@pytest.mark.parametrize("together", [False, True])
-def test_every_part_of_a_long_text_counts(kind, text, together):
+@pytest.mark.parametrize("reading", ["alone", "pairs", "together"])
+def test_every_part_of_a_long_text_counts(kind, text, reading):
     whole = "|".join(text)
     places = [0, whole.index("w1", len(whole) // 2), whole.rindex("w1")]
     changed = [f"{whole[:place]}w9{whole[place + 2 :]}".split("|") for place in places]
     original, *others = scores(
-        model(pretrained=tiny_networks.saved(kind), echoes=False, together=together), [text, *changed]
+        model(pretrained=tiny_networks.saved(kind), echoes=False, reading=reading), [text, *changed]
     )
     assert all(abs(other - original) > 1e-6 for other in others)
 
@@ -46,6 +47,16 @@ def test_windows_hold_every_transition_once():
     assert list(chain(*spans)) == list(chain(*text))
     assert [pair for window in windows for pair in pairwise(window.spans)] == list(pairwise(spans))
     assert max(sum(len(span) for span in window.spans) for window in windows) <= 10
+
+
+def test_a_pair_is_read_as_the_encoders_own_tokenizer_writes_it():
+    scorer, text = model(reading="pairs"), ["first w1 w2", "second w3", "third"]
+    tokenizer, network = scorer.reader.tokenizer, scorer.reader.network
+    written = [
+        tokenizer(*pair, return_tensors="pt", return_token_type_ids=True) for pair in (text[:1], *pairwise(text))
+    ]
+    expected = torch.cat([network(**inputs).pooler_output for inputs in written])
+    torch.testing.assert_close(scorer.reader([to_pieces(tokenizer, text)], CPU), expected)
 
 
 def test_echoes_are_the_shares_of_runs_that_come_from_earlier_sentences():
