@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from cohlab.models.loading import registry
@@ -23,19 +24,23 @@ def model_options(name: str) -> dict[str, Declared]:
 
 def _config_fields(model_file: ast.Module, imported_files: Sequence[ast.Module] = ()) -> dict[str, Declared]:
     """Return the fields of the class that the model's file assigns to `config_type`."""
-    built_in_files = [ast.parse(path.read_bytes()) for path in registry.FOLDER.rglob("*.py")]
-    classes = {
-        node.name: node
-        for tree in (*built_in_files, *imported_files, model_file)
-        for node in tree.body
-        if isinstance(node, ast.ClassDef)
-    }
+    classes = _built_in_classes() | _classes([*imported_files, model_file])
     (config_name,) = (
         ast.unparse(node.value)
         for node in ast.walk(model_file)
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "config_type"
     )
     return _class_fields(classes[config_name], classes)
+
+
+@cache
+def _built_in_classes() -> dict[str, ast.ClassDef]:
+    return _classes([ast.parse(path.read_bytes()) for path in registry.FOLDER.rglob("*.py")])
+
+
+def _classes(files: Sequence[ast.Module]) -> dict[str, ast.ClassDef]:
+    """Return the files' classes by name. Of two with one name, the later counts."""
+    return {node.name: node for tree in files for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
 def _class_fields(definition: ast.ClassDef, classes: Mapping[str, ast.ClassDef]) -> dict[str, Declared]:

@@ -172,7 +172,7 @@ def test_fields_that_ratings_leave_unused_are_not_ablated_by_default(files):
         return design.fields
 
     assert "shuffle" in factors() & factors(rating="stars", train=files["prose"])
-    assert factors(rating="stars") == {"neighbour_weight", "echoes"}
+    assert factors(rating="stars") == {"neighbour_weight", "echoes", "reading", "frozen_share"}
 
 
 def test_ratings_choose_a_model_that_learns_from_other_texts(files, local_ray):
