@@ -11,5 +11,11 @@ systems:
   dcm: {model: dcm, epochs: 5}
   transformer: {model: transformer, epochs: 4}
   lm: {model: lm, model.pretrained: distilbert/distilgpt2, deterministic: true}
+  contrastive (laptop): {model: contrastive, preset: laptop}
+  contrastive (pairs): {model: contrastive, preset: pairs}
 trials: 0
 seeds: 1
+ablate:
+  system: contrastive (laptop)
+  corpora: [SummEval, OpenMEVA ROC]
+  factors: [shuffle, own_intruder, similar_intruder, random_intruder, repetition]
