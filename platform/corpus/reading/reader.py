@@ -16,9 +16,9 @@ from cohlab.platform.corpus.reading.columns.membership import named_columns, wit
 from cohlab.platform.corpus.reading.faults import MISSING_COLUMN, NO_TEXT, Fault, Item, within_limits
 from cohlab.platform.corpus.reading.formats.exports.placeholders import is_placeholder
 from cohlab.platform.corpus.reading.formats.registry import read_items
-from cohlab.platform.corpus.reading.inputs.files import local_file, read_errors_explained
+from cohlab.platform.corpus.reading.inputs.files import SAVE_AS_CSV, check_expansion, local_file, read_errors_explained
 from cohlab.platform.corpus.reading.locator import locate, locate_file
-from cohlab.platform.corpus.reading.parts import Part, Source
+from cohlab.platform.corpus.reading.parts import Format, Part, Source
 from cohlab.platform.corpus.reading.separators import divided
 from cohlab.platform.corpus.records import SPLITS, Judgement, Record, Skipped
 from cohlab.platform.corpus.settings import ReadConfig
@@ -45,7 +45,7 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
     missing_column: Fault | None = None
     further = (*part.further, *named_columns(config).values())
     part_items = read_items(replace(part, further=further), config.text_field)
-    for item in part_items:
+    for item in _within_expansion(part_items, part):
         if isinstance(item, Record):
             has_read_a_record = True
             texts = [_finish_record(text, part, config) for text in _texts_of_row(item)]
@@ -64,6 +64,17 @@ def read_part(part: Part, config: ReadConfig) -> Iterator[Record | Skipped]:
             yield Skipped(item.reason, item.where)
     if missing_column and not has_read_a_record and part.span.start == 0:  # not a bad record, but the wrong column
         raise missing_column.error()
+
+
+def _within_expansion(items: Iterator[Item], part: Part) -> Iterator[Item]:
+    """Refuse a table whose texts far outgrow its file. Workbooks, Parquet and Arrow store a repeated text only once."""
+    characters = 0
+    for item in items:
+        if isinstance(item, Record) and part.reader in (Format.XLSX, Format.PARQUET, Format.ARROW):
+            for text in (item.text, item.worse or ""):
+                characters += len(text) if isinstance(text, str) else sum(map(len, text))
+            check_expansion(part.file, characters, SAVE_AS_CSV)
+        yield item
 
 
 def _texts_of_row(record: Record) -> list[Record]:

@@ -85,9 +85,13 @@ def _entries(file: io.BufferedReader, path: Path) -> Iterator[LazyVector]:
 def _numbered_lines(file: io.BufferedReader) -> Iterator[tuple[int, bytes]]:
     """Yield each line that is not blank, with its number."""
     lines = iter(partial(file.readline, _MAX_LINE_BYTES), b"")
+    blank_excess = 0  # bytes of blank lines, less those of the others
     for number, line in enumerate(lines, 1):
         if line.strip():
+            blank_excess -= len(line)
             yield number, line.removeprefix(codecs.BOM_UTF8)
+        elif (blank_excess := blank_excess + len(line)) > _MAX_LINE_BYTES:
+            raise _Malformed(f"is mostly blank lines, up to line {number}. Remove them.")
 
 
 def _continues_as_text(file: io.BufferedReader, size: int) -> bool:

@@ -134,11 +134,10 @@ def test_a_document_at_the_sentence_limit_is_read(read):
 
 @pytest.mark.parametrize(
     ("member", "content", "cause"),
-    [("../a.txt", "Hi.", "leads out"), ("a.txt", "a" * 10**6, "grows more than")],
+    [("../a.txt", "Hi.", "leads out"), ("a.txt", "a" * 2**21, "grows more than")],
     ids=["path", "size"],
 )
-def test_a_refused_archive_leaves_nothing(read, home, monkeypatch, member, content, cause):
-    monkeypatch.setattr("cohlab.platform.corpus.reading.inputs.archives.ALWAYS_UNPACKED_BYTES", 1000)
+def test_a_refused_archive_leaves_nothing(read, home, member, content, cause):
     with zipfile.ZipFile(sink := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(member, content)
     with pytest.raises(UserError, match=cause):

@@ -24,7 +24,7 @@ FORMATS_WITH_COLUMNS = "CSV, Excel, JSON, JSON Lines, Parquet or Arrow"
 OTHER_TEXTS = "<other texts>"  # as a further column: the strings of a row beside its text, by their columns
 MOST_LISTED = 60  # columns in a message
 
-_LIST_OF_STRINGS = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
+_LIST_OF_STRINGS = re.compile(r"""\s*+\[\s*+(["'].*["']\s*+,?\s*+)?\]\s*+""", re.DOTALL)
 _PYTHON_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 
 

@@ -16,8 +16,8 @@ from cohlab.platform.corpus.reading.formats.arrow import ARROW_FILE_MAGIC, ARROW
 from cohlab.platform.corpus.reading.formats.delimited import looks_delimited
 from cohlab.platform.corpus.reading.formats.exports.tagged import DASH, SPACE
 from cohlab.platform.corpus.reading.formats.json_lines import DECODER, UNDECODABLE
-from cohlab.platform.corpus.reading.inputs.archives import Packing, check_expansion
-from cohlab.platform.corpus.reading.inputs.files import File, open_stored
+from cohlab.platform.corpus.reading.inputs.archives import Packing
+from cohlab.platform.corpus.reading.inputs.files import SAVE_AS_CSV, File, check_expansion, open_stored
 from cohlab.platform.corpus.reading.inputs.lines import HEAD_CHARACTERS
 from cohlab.platform.corpus.reading.parts import Format
 from cohlab.platform.corpus.settings import ReadConfig
@@ -177,7 +177,7 @@ def _is_workbook(file: File) -> bool:
         refuse_known_zip(members, file.name)
         if "xl/workbook.xml" not in members:
             return False
-        check_expansion(file, sum(member.file_size for member in archive.infolist()))
+        check_expansion(file, sum(member.file_size for member in archive.infolist()), SAVE_AS_CSV)
         return True
 
 

@@ -6,12 +6,13 @@ from typing import Any, BinaryIO
 from cohlab.platform.corpus.reading.faults import Item
 from cohlab.platform.corpus.reading.formats.parquet import (
     BATCH_ROWS,
+    ROW_BYTES,
     arrow_errors,
     needed_columns,
     python_rows,
     row_item,
 )
-from cohlab.platform.corpus.reading.inputs.files import open_stored
+from cohlab.platform.corpus.reading.inputs.files import SAVE_AS_CSV, check_expansion, open_stored
 from cohlab.platform.corpus.reading.parts import Part
 
 ARROW_FILE_MAGIC = b"ARROW1\x00\x00"
@@ -20,9 +21,11 @@ ARROW_STREAM_MAGIC = b"\xff\xff\xff\xff"
 
 def read_arrow(part: Part, text_field: str | None) -> Iterator[Item]:
     """Yield a record for each row."""
-    number = 0
+    number = decoded_bytes = 0
     with open_stored(part.file) as stream, arrow_errors(part.file):
         for batch in _batches(stream):
+            decoded_bytes += batch.get_total_buffer_size() + ROW_BYTES * len(batch)
+            check_expansion(part.file, decoded_bytes, SAVE_AS_CSV)
             batch = batch.select(needed_columns(batch.schema, text_field, part))
             batch.validate()
             for start in range(0, len(batch), BATCH_ROWS):

@@ -23,6 +23,8 @@ from cohlab.platform.corpus.records import Skipped
 
 DELIMITERS = ",\t;|"
 _LONGEST_COLUMN_NAME = 80
+_MOST_REREADINGS = 10  # of the mean line, after stray quotes; each such quote usually ends at the next
+_ALWAYS_REREAD_LINES = 100_000
 _ROW_OF_NAMES = re.compile(r'("?\w+"?)?([,\t;|]"?[^\W\d][\w-]*"?)+')
 
 
@@ -129,7 +131,9 @@ class _Rows:
         self.delimiter = delimiter
         self.file = file
         self.unquoted_width = unquoted_width  # unless 0, a line with this many cells is known to be a whole row
+        self.empty_row = re.compile(rf'(?:(?:"")?[{delimiter}\n])*+')
         self.put_back: deque[NumberedLine] = deque()  # lines to read again
+        self.put_back_count = 0
         self.row_lines: list[NumberedLine] = []  # the lines that the current row has taken
         self.row_size = 0
 
@@ -161,8 +165,10 @@ class _Rows:
             numbered = self.put_back.popleft() if self.put_back else next(self.lines, None)
             if numbered is None:
                 return
-            self.row_lines.append(numbered)
             _, line = numbered
+            if not self.row_lines and isinstance(line, str) and self.empty_row.fullmatch(line):
+                continue  # a spreadsheet may write a million, and the parser is slow to start
+            self.row_lines.append(numbered)
             if isinstance(line, Fault):
                 return
             self.row_size += len(line)
@@ -179,10 +185,14 @@ class _Rows:
     def _recover(self, where: str) -> list[str] | Fault:
         """Return the fault of a row that could not be parsed, or its cells if it is a line of unquoted TSV."""
         _, first_line = self.row_lines[0]
-        _, last_line = self.row_lines[-1]
+        last_number, last_line = self.row_lines[-1]
         if isinstance(last_line, Fault):
             return last_line
         self.put_back.extendleft(reversed(self.row_lines[1:]))
+        self.put_back_count += len(self.row_lines) - 1
+        if self.put_back_count > max(_ALWAYS_REREAD_LINES, _MOST_REREADINGS * last_number):
+            detail = "Row after row opens a quote that is never closed. Save the table again, with its cells quoted."
+            raise Fault("malformed CSV", where, detail).error()
         if self.row_size > MAX_RECORD_BYTES:
             return too_large(where)
         if self.delimiter == "\t" and isinstance(first_line, str):  # TSV is often written with no quoting at all

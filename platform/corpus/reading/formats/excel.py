@@ -3,16 +3,29 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import chain, islice, repeat
-from typing import Any
+from itertools import chain, dropwhile, takewhile
+from typing import Any, NamedTuple
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.columns.fields import further_columns, make_record, no_text
-from cohlab.platform.corpus.reading.columns.header import HEADER_WITHIN_LINES, count_filled, find_header_row
+from cohlab.platform.corpus.reading.columns.header import HEADER_WITHIN_LINES, find_header_row
 from cohlab.platform.corpus.reading.faults import Item
 from cohlab.platform.corpus.reading.inputs.files import File, cached_result, open_stored
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 from cohlab.platform.corpus.records import Skipped
+
+
+class _Row(NamedTuple):
+    """A row of a sheet. Its cells are keyed by the number of their column."""
+
+    number: int
+    cells: dict[int, Any]  # those that have a value
+    strings: dict[int, str]  # those that are not blank, as stripped text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What the columns are called, if this is the header."""
+        return tuple(self.strings.values())
 
 
 def cut_workbook(file: File, text_field: str | None) -> list[Cut]:
@@ -27,28 +40,27 @@ def read_workbook(part: Part, text_field: str | None) -> Iterator[Item]:
     with _sheets(part.file) as sheets:
         (sheet,) = (sheet for sheet in sheets if sheet.title == part.span.sheet)
         first_rows = _first_rows(sheet)
-        header_index = find_header_row(first_rows, text_field) or 0
-        header = first_rows[header_index]
-        further_columns(filter(None, header), part.further, sheet_name)  # raises if one is missing
+        header_row = first_rows[find_header_row([row.names for row in first_rows], text_field) or 0]
+        header = header_row.strings
+        further_columns(header_row.names, part.further, sheet_name)  # raises if one is missing
         number = 0
-        for row_number, row in islice(enumerate(_rows(sheet), 1), header_index + 1, None):
-            where = f"{sheet_name}, row {row_number}"
-            cells = _as_strings(row)
-            if cells == header:
+        for row in dropwhile(lambda row: row.number <= header_row.number, _rows(sheet)):
+            where = f"{sheet_name}, row {row.number}"
+            if row.strings == header:
                 yield Skipped("repeated header", where)
-            elif any(cells):
+            else:
                 number += 1
-                cells_by_column = dict(zip(header, chain(row, repeat(None)), strict=False))
+                cells_by_column = {name: row.cells.get(column) for column, name in header.items()}
                 yield make_record(cells_by_column, text_field, where, part.default_id(number), part.further)
 
 
 def _titles_of_text_sheets(file: File, text_field: str | None) -> list[str]:
     with _sheets(file) as sheets:
-        first_rows = {sheet.title: _first_rows(sheet) for sheet in sheets}
+        first_rows = {sheet.title: [row.names for row in _first_rows(sheet)] for sheet in sheets}
     titles = [title for title, rows in first_rows.items() if find_header_row(rows, text_field) is not None]
     if not titles:
-        widest = max(chain(*first_rows.values()), key=count_filled, default=())
-        raise no_text(filter(None, widest), text_field, file.name).error()
+        widest = max(chain(*first_rows.values()), key=len, default=())
+        raise no_text(widest, text_field, file.name).error()
     return titles
 
 
@@ -69,17 +81,32 @@ def _sheets(file: File) -> Iterator[list[Any]]:
             raise UserError(f"{file.name} is a damaged workbook ({error}). Save it again, or as CSV.") from None
 
 
-def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
+def _rows(sheet: Any) -> Iterator[_Row]:
+    """Yield the filled rows.
+
+    openpyxl's `iter_rows` makes up each missing row and cell, so one far cell would cost as much as all before it.
+    Its parser gives only those that the file holds.
+    """
     from openpyxl.utils.escape import unescape
+    from openpyxl.worksheet._reader import WorkSheetParser
 
-    sheet.reset_dimensions()  # some programs record them wrongly, which would cut the table short
-    for row in sheet.iter_rows(values_only=True):
-        yield tuple(unescape(cell) if isinstance(cell, str) else cell for cell in row)
+    book = sheet.parent
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for number, parsed_cells in parser.parse():
+            values = {cell["column"]: cell["value"] for cell in parsed_cells if cell["value"] is not None}
+            cells = {column: unescape(value) if isinstance(value, str) else value for column, value in values.items()}
+            strings = {column: string for column, value in cells.items() if (string := str(value).strip())}
+            if strings:
+                yield _Row(number, cells, strings)
 
 
-def _as_strings(row: tuple[Any, ...]) -> tuple[str, ...]:
-    return tuple("" if cell is None else str(cell).strip() for cell in row)
-
-
-def _first_rows(sheet: Any) -> list[tuple[str, ...]]:
-    return [_as_strings(row) for row in islice(_rows(sheet), HEADER_WITHIN_LINES)]
+def _first_rows(sheet: Any) -> list[_Row]:
+    return list(takewhile(lambda row: row.number <= HEADER_WITHIN_LINES, _rows(sheet)))

@@ -7,10 +7,13 @@ from typing import Any
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.columns.fields import OTHER_TEXTS, choose_columns, further_columns, make_record
 from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, Fault, Item, not_utf8, too_large
-from cohlab.platform.corpus.reading.inputs.files import File, open_stored
+from cohlab.platform.corpus.reading.inputs.files import SAVE_AS_CSV, File, check_expansion, open_stored
 from cohlab.platform.corpus.reading.parts import Cut, Part, Span
 
 BATCH_ROWS = 256
+# What a row and a value count for in a table's size, since a few bytes can declare millions of empty ones.
+ROW_BYTES = 100
+_VALUE_BYTES = 8
 
 
 def read_parquet(part: Part, text_field: str | None) -> Iterator[Item]:
@@ -38,6 +41,7 @@ def cut_parquet(file: File, part_bytes: int) -> list[Cut]:
     """Cut a file into runs of row groups that hold about `part_bytes` once decoded."""
     with _open_parquet(file) as table:
         groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
+    check_expansion(file, sum(map(_declared_bytes, groups)), SAVE_AS_CSV)
     total_bytes = sum(group.total_byte_size for group in groups) or 1
     cuts = []
     start = rows_before = run_bytes = 0
@@ -120,3 +124,9 @@ def _column_bytes(group: Any, name: str) -> int:
     """Return the uncompressed size of one column in a row group."""
     chunks = (group.column(index) for index in range(group.num_columns))
     return sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema == name)
+
+
+def _declared_bytes(group: Any) -> int:
+    """Return the size of a row group once decoded, as far as the footer shows it."""
+    values = sum(group.column(index).num_values for index in range(group.num_columns))
+    return group.total_byte_size + ROW_BYTES * group.num_rows + _VALUE_BYTES * values

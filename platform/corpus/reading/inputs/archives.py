@@ -4,12 +4,14 @@ import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO, BinaryIO, Literal
 
 from cohlab.models.errors import UserError
 from cohlab.platform.corpus.reading.inputs.files import (
     File,
+    check_expansion,
     content_key,
     folder_files,
     open_content,
@@ -21,8 +23,6 @@ from cohlab.platform.store.usage import use
 
 Packing = Literal["zip", "tar", "single"]  # "single" is one compressed file
 
-MAX_EXPANSION = 200  # text shrinks about 4 times
-ALWAYS_UNPACKED_BYTES = 256 * 2**20
 _CHUNK_BYTES = 2**20
 
 
@@ -42,13 +42,10 @@ def unpack(file: File, packing: Packing) -> list[File]:
                     draft.mkdir()
                     _unpack_into(draft, file, packing)
                     seal(folder, draft)
-    return folder_files(folder, f"{file.name}/")
-
-
-def check_expansion(file: File, unpacked_bytes: int) -> None:
-    """Refuse a file that unpacks to far more than text would, before it fills the disk."""
-    if unpacked_bytes > max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * file.size):
-        raise UserError(f"{file.name} grows more than {MAX_EXPANSION} times. Unpack it first.")
+    members = folder_files(folder, f"{file.name}/")
+    # Members may be compressed in their turn. Together they must keep to the archive's limit.
+    growth_left = max(1, file.most_unpacked_bytes // max(1, sum(member.size for member in members)))
+    return [replace(member, share_of_archive=growth_left * member.size) for member in members]
 
 
 def _unpack_into(folder: Path, file: File, packing: Packing) -> None:

@@ -25,6 +25,10 @@ from cohlab.platform.store.storage import digest, home, read_json, write_json
 
 T = TypeVar("T")
 CACHE_FROM_BYTES = 2**20  # a smaller file is read about as fast as a cached result
+MAX_EXPANSION = 200  # text shrinks about 4 times
+ALWAYS_UNPACKED_BYTES = 2**20
+SAVE_AS_CSV = "Save it as CSV."  # what to do with a table that grows more
+_USUAL_EXPANSION = 25  # a file that stays below this is not measured
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class File:
     modified: int  # nanoseconds
     bucket: str | None = field(default=None, repr=False)  # its S3 URL, which may hold credentials
     encoding: str | None = None  # of its text, if `data.encoding` names another than UTF-8
+    share_of_archive: int | None = None  # if it came from an archive, its part of that one's `most_unpacked_bytes`
+
+    @property
+    def most_unpacked_bytes(self) -> int:
+        """The size to which it may grow when it is decompressed or decoded."""
+        by_itself = max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * self.size)
+        return by_itself if self.share_of_archive is None else min(by_itself, self.share_of_archive)
 
     def at(self, line: int) -> str:
         """Return how messages name a line of this file."""
@@ -148,6 +159,52 @@ def is_compressed(file: File) -> bool:
         return _codec(stream) is not None
 
 
+def check_expansion(file: File, unpacked_bytes: int, remedy: str = "Unpack it first.") -> None:
+    """Refuse a file that unpacks to far more than text would, before it takes the disk, the memory or hours."""
+    if unpacked_bytes > file.most_unpacked_bytes:
+        raise UserError(
+            f"{file.name} grows more than {MAX_EXPANSION} times when it is read, so it is mostly blank or repeated. "
+            f"{remedy}"
+        )
+
+
+class _Decompressed(io.RawIOBase):
+    """The content of a compressed file, within the limit of `check_expansion`.
+
+    Parsing takes far longer than decompressing. So as soon as the content grows unusually, all of it is measured.
+    """
+
+    def __init__(self, file: File, stored: BinaryIO, codec: Callable[[BinaryIO], Any]) -> None:
+        self.file = file
+        self.stored = stored
+        self.codec = codec
+        self.content = codec(stored)
+        self.size_so_far = 0
+        self.is_measured = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self.content.readinto(buffer)
+        self.size_so_far += count
+        if not self.is_measured:
+            usual_size = _USUAL_EXPANSION * self.stored.tell()
+            if self.size_so_far > min(usual_size, self.file.most_unpacked_bytes):
+                check_expansion(self.file, cached_result("content size", self.file, self._measure))
+                self.is_measured = True
+        return count
+
+    def _measure(self) -> int:
+        """Return the size of the whole content, or raise as soon as it is past the limit."""
+        size = 0
+        with open_stored(self.file) as stored, self.codec(stored) as content:
+            while chunk := content.read(2**20):
+                size += len(chunk)
+                check_expansion(self.file, size)
+        return size
+
+
 class _ByteRange(io.RawIOBase):
     """The next `size` bytes of a stream."""
 
@@ -172,9 +229,10 @@ def open_content(file: File, start: int = 0, stop: int | None = None) -> Iterato
         if stop is not None:
             stream.seek(start)
             yield io.BufferedReader(_ByteRange(stream, stop - start))
+        elif codec := _codec(stream):
+            yield io.BufferedReader(_Decompressed(file, stream, codec), 2**16)
         else:
-            codec = _codec(stream)
-            yield codec(stream) if codec else stream
+            yield stream
 
 
 def cached_result(purpose: str, file: File, compute: Callable[[], T]) -> T:

@@ -13,6 +13,8 @@ from cohlab.platform.corpus.reading.faults import MAX_RECORD_BYTES, MAX_SENTENCE
 from cohlab.platform.corpus.reading.inputs.files import File, open_content
 
 HEAD_CHARACTERS = 2**16
+MAX_BLANK_LINES = 2**20  # that are passed over; a spreadsheet has no more rows
+_BLANK_LINES_YIELDED = 25  # of a run; more than may stand above a table's header
 
 NumberedLine = tuple[int, str | Fault]
 
@@ -44,12 +46,21 @@ def head_text(file: File) -> str:
 
 
 def numbered_lines(stream: BinaryIO, file: File, lines_before: int = 0) -> Iterator[NumberedLine]:
-    """Yield each line with its number. A line that is too long or cannot be decoded is yielded as a `Fault`."""
+    """Yield each line with its number. A line that is too long or cannot be decoded is yielded as a `Fault`.
+
+    A long run of blank lines means no more than its start does, so the rest is passed over.
+    """
     with open_text(stream, file) as text:
         number = lines_before
+        blanks_in_a_row = passed_over = 0
         while line := text.readline(MAX_RECORD_BYTES + 1):
             number += 1
-            if len(line) > MAX_RECORD_BYTES:
+            blanks_in_a_row = blanks_in_a_row + 1 if line.isspace() else 0
+            if blanks_in_a_row > _BLANK_LINES_YIELDED and line.endswith("\n"):
+                passed_over += 1
+                if passed_over > MAX_BLANK_LINES:
+                    raise UserError(f"{file.at(number)}: over {MAX_BLANK_LINES:,} lines are blank. Remove them.")
+            elif len(line) > MAX_RECORD_BYTES:
                 yield number, too_large(file.at(number))
                 while line and not line.endswith("\n"):
                     line = text.readline(MAX_RECORD_BYTES)
