@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from cohlab.models.errors import UserError
 from cohlab.platform.config.command_settings import StoredSettings
 from cohlab.platform.config.requests import Request
-from cohlab.platform.housekeeping.stored_items import Item, size_of, stored_items
+from cohlab.platform.housekeeping.stored_items import RUNNING, Item, size_of, stored_items
 from cohlab.platform.reports.labels import first_names
 from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block, Section
@@ -104,9 +104,13 @@ def _removal(items: list[Item]) -> RemovalResult:
     kept = [item for item in items if users[item.name]]
     if not removed:
         others = f", and the other {len(kept) - 1} are in use too" if len(kept) > 1 else ""
-        raise UserError(f"Nothing was removed: {kept[0].name} is used by {_first_few(users[kept[0].name])}{others}.")
+        first, its_users = kept[0], users[kept[0].name]
+        raise UserError(
+            f"Nothing was removed: {first.name} is used by {_first_few(its_users)}{others}.{_hint(first, its_users)}"
+        )
     for item in kept:
-        logging.getLogger("cohlab").warning(f"{item.name} stays: it is used by {_first_few(users[item.name])}.")
+        reason = f"it is used by {_first_few(users[item.name])}.{_hint(item, users[item.name])}"
+        logging.getLogger("cohlab").warning(f"{item.name} stays: {reason}")
     freed = _total_size(removed)
     return RemovalResult(
         removed=[item.name for item in removed],
@@ -115,6 +119,13 @@ def _removal(items: list[Item]) -> RemovalResult:
         blocks=[f"Removed {len(removed):,} of {len(items):,}, which frees {decimal(freed)}."],
         records=[_record(item, users[item.name]) for item in items],
     )
+
+
+def _hint(item: Item, users: list[str]) -> str:
+    """Return the sentence that follows a refusal to remove the only copy of some texts."""
+    if not item.is_data or users == [RUNNING]:
+        return ""
+    return f" {item.name} cannot be made again; to lose it all the same, add force=true."
 
 
 def _record(item: Item, users: list[str]) -> dict[str, Any]:

@@ -140,7 +140,7 @@ class StoredSettings(Config):
     ) = option(None, "list all of one kind; by default the largest of each")
     remove: str | None = option(None, "names as listed, or patterns such as runs/*, with commas between")
     dry_run: bool = option(False, "list what remove= names; remove nothing")
-    force: bool = option(False, "disregard the studies of other homes and databases, such as a cluster's that is gone")
+    force: bool = option(False, "disregard the studies of other homes and databases, and remove texts' only copies")
 
 
 @dataclass(frozen=True, kw_only=True)

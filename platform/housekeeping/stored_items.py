@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cohlab.platform.corpus.integrity import corpus_flaws, tokens_flaws
 from cohlab.platform.corpus.shared_storage import StoredCorpus, remove_corpus, stored_corpora
+from cohlab.platform.housekeeping.only_copies import Dependents
 from cohlab.platform.search import database
 from cohlab.platform.search.stored_study import latest_trials
 from cohlab.platform.store.damage import Damaged, Flaw, broken_seal, flaws
@@ -35,6 +36,7 @@ class Item:
     delete: Callable[[], bool]  # returns False if it turns out to be in use
     used_as: Sequence[str | Path] = ()  # what the commands that read it give to `usage.use`
     needed_by: Callable[[], list[str]] = list  # returns the names of the stored things that need it now
+    is_data: bool = False  # it holds texts, and is needed only where it is their only copy
 
     @property
     def kind(self) -> str:
@@ -69,18 +71,19 @@ class Item:
 def stored_items(force: bool = False) -> list[Item]:
     """Return every item, in an order in which they can be removed: each comes before those that it needs.
 
-    With `force`, only the studies that are listed keep an outcome from being removed.
+    With `force`, only the studies that are listed keep an outcome from being removed, and texts are not kept at all.
     """
     outcomes = inventory.stored_outcomes()
-    studies, study_names = _studies(outcomes)
+    dependents = Dependents(disregarded=force)
+    studies, study_names = _studies(outcomes, dependents)
     return [
         *studies,
         *_outcomes(outcomes, study_names, force),
-        *_corpora(),
+        *_corpora(dependents),
         *_paths("tokenized/*", "a corpus's tokens, from which `prepare` starts", tokens_flaws),
         *_paths("files/*", "a copy of a file that a model reads; saved models hold their own"),
         *_paths("inputs/downloads/*", "a download", broken_seal),
-        *_paths("inputs/given/*", "texts that were given from Python", lambda path: broken_seal(path / "data")),
+        *_given_texts(dependents),
         *_paths("inputs/unpacked/*", "an unpacked archive", broken_seal),
         *(outbox for outbox in _paths("outbox/*", "writes that MLflow has yet to get") if outbox.size),
         *_paths("backups/*", "a copy from before an upgrade or a repair"),
@@ -97,8 +100,11 @@ def _with_damage(about: str, flawed: Sequence[Flaw]) -> str:
     return f"damaged ({flawed[0].brief}); {about}" if flawed else about
 
 
-def _studies(outcomes: list[StoredOutcome]) -> tuple[list[Item], dict[str, str]]:
-    """Return the studies, and the name of each one's item by the name under which it holds outcomes."""
+def _studies(outcomes: list[StoredOutcome], dependents: Dependents) -> tuple[list[Item], dict[str, str]]:
+    """Return the studies, and the name of each one's item by the name under which it holds outcomes.
+
+    Each study is among the `dependents` until it is deleted.
+    """
     items, names_by_holder = [], {}
     with database.reading() as studies:
         for study, folder in studies:
@@ -108,7 +114,8 @@ def _studies(outcomes: list[StoredOutcome]) -> tuple[list[Item], dict[str, str]]
             model = notes.get("identity", {}).get("model", "?")
             states = Counter(database.STATES.get(trial.state, "open") for trial in latest_trials(study).values())
             about = ", ".join([model, *(f"{count} {state}" for state, count in states.items())])
-            delete = partial(_delete_study, study.study_name, holder, outcomes)
+            dependents.add_study(study.study_name, notes)
+            delete = partial(_delete_study, study.study_name, holder, outcomes, dependents)
             items.append(Item(name, size_of(folder) if folder else None, about, delete, [name]))
     for study_name, folder, fault in database.unusable():
         name = f"studies/{study_name}"
@@ -116,7 +123,7 @@ def _studies(outcomes: list[StoredOutcome]) -> tuple[list[Item], dict[str, str]]
     return items, names_by_holder
 
 
-def _delete_study(name: str, holder: str, outcomes: list[StoredOutcome]) -> bool:
+def _delete_study(name: str, holder: str, outcomes: list[StoredOutcome], dependents: Dependents) -> bool:
     """Delete a study and its holds. Its outcomes stay, since the user did not name them."""
     try:
         with database.locked(name) as lock:
@@ -126,6 +133,7 @@ def _delete_study(name: str, holder: str, outcomes: list[StoredOutcome]) -> bool
             database.remove(name, lock)
     except database.StudyRunning:
         return False
+    dependents.remove_study(name)
     return True
 
 
@@ -169,7 +177,7 @@ def _delete_outcome(outcome: StoredOutcome) -> bool:
     return inventory.remove_outcome(outcome.folder) is not None
 
 
-def _corpora() -> Iterator[Item]:
+def _corpora(dependents: Dependents) -> Iterator[Item]:
     """Yield the prepared corpora. One item stands for a corpus in the shared storage and this machine's copy."""
     copies_by_key: dict[str, list[StoredCorpus]] = defaultdict(list)
     for root in dict.fromkeys((storage(), home())):
@@ -177,19 +185,28 @@ def _corpora() -> Iterator[Item]:
             copies_by_key[corpus.key].append(corpus)
     for key, copies in copies_by_key.items():
         flawed = [flaw for copy in copies for flaw in corpus_flaws(copy.folder)]
-        counts = {} if flawed else copies[0].manifest().get("documents", {})  # a newer format may have none
+        whole_copies = [copy for copy in copies if not flawed or not corpus_flaws(copy.folder)]
+        manifest = whole_copies[0].manifest() if whole_copies else {}
+        counts = manifest.get("documents", {})  # a newer format may have none
         yield Item(
             name=f"corpora/{copies[0].folder.name}",
             size=sum(copy.size for copy in copies),
             about=_with_damage(f"{sum(counts.values()):,} documents" if counts else "a prepared corpus", flawed),
             delete=partial(_delete_corpus, key),
             used_as=[home() / "corpora" / copy.folder.name for copy in copies],
+            needed_by=partial(dependents.needing_corpus, key, manifest) if whole_copies else list,
+            is_data=True,
         )
 
 
 def _delete_corpus(key: str) -> bool:
     remove_corpus(key)
     return True
+
+
+def _given_texts(dependents: Dependents) -> Iterator[Item]:
+    for item in _paths("inputs/given/*", "texts that were given from Python", lambda path: broken_seal(path / "data")):
+        yield replace(item, needed_by=partial(dependents.needing_given_texts, home() / item.name), is_data=True)
 
 
 def _damage_in_mlflow() -> Iterator[Item]:

@@ -141,7 +141,7 @@ def test_an_export_of_an_earlier_release_is_checked_by_its_file(run, sizes, tmp_
 
 def test_a_model_that_cannot_be_checked_is_refused_unless_told(released):
     run = released.run_id("train")
-    released.printed("stored", "remove=corpora/*")
+    released.printed("stored", "remove=corpora/*", "force=true")
     for words in (["evaluate", f"run={run}"], ["explain", f"run={run}"], ["compare", f"runs={run},{run}"]):
         assert "add unchecked=true" in released.refusal(*words, "data=new.jsonl")
     (scored,) = released.printed("evaluate", f"run={run}", "data=new.jsonl", "unchecked=true")

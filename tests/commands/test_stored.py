@@ -10,6 +10,7 @@ import pytest
 import toy
 
 from cohlab.platform.config.search_settings import SearchSettings
+from cohlab.platform.corpus import in_memory
 from cohlab.platform.execution.jobs import run_jobs
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.worker import run_job
@@ -141,3 +142,38 @@ def test_what_a_command_reads_or_trains_stays(stocked, jobs, stored, cli, home):
         reader.kill()
     training.close()
     assert len(stored(f"remove=corpora/toy-1,{name}")["removed"]) == 2
+
+
+def study_of(job, corpus, **data):
+    space, identity = Space.build(job.config, "tau", {}, {}), {"model": "cbow", "corpus": corpus}
+    with TrialHistory.open(STUDY, space, SearchSettings(), identity, data):
+        pass
+
+
+def test_texts_from_python_stay_while_a_study_has_no_other_copy(jobs, stored, cli, monkeypatch):
+    source, spare = in_memory.keep(["One. Two."]), in_memory.keep(["Three. Four."])
+    given, unneeded = (path.removeprefix("$COHLAB_HOME/").removesuffix("/data") for path in (source, spare))
+    study_of(jobs[0], "1", source=source)
+    assert listed(stored)[given]["used_by"] == [f"studies/{STUDY}"]
+    status, _, err = cli("stored", f"remove={given}")
+    assert (status, "cannot be made again" in err) == (2, True), err
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
+        assert "MLFLOW_TRACKING_URI" in cli("stored", f"remove={unneeded}")[2]
+    assert stored("remove=inputs/*")["removed"] == [unneeded]
+    assert stored("remove=inputs/*,studies/*")["removed"] == [f"studies/{STUDY}", given]
+
+
+def test_a_corpus_stays_while_it_is_the_only_copy_of_a_saved_models_texts(filled):
+    run, (folder,) = filled.run_id("train"), filled.path.glob("corpora/[!.]*")
+
+    def users():
+        return filled.printed("stored", "kind=corpora")[0]["items"][0]["used_by"]
+
+    assert users() == []
+    data_file = filled.path / "artifacts" / run / "artifacts" / "data.json"
+    data_file.write_text(data_file.read_text().replace("stories.jsonl", "gone.jsonl"))
+    assert users() == [f"the MLflow run {run}"]
+    assert "force=true" in filled.refusal("stored", "remove=corpora/*")
+    filled.printed("stored", "remove=corpora/*", "force=true")
+    assert not folder.exists()

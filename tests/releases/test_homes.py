@@ -70,7 +70,8 @@ def test_a_study_refuses_other_data_and_says_when_its_corpus_is_gone(released):
     words = released.expected["finished"]["words"]
     assert "data.limit was null and is now 50" in released.refusal(*words, "data.limit=50")
     assert "new.jsonl" in released.refusal(*(word.replace("stories.jsonl", "new.jsonl") for word in words))
-    released.printed("stored", "remove=corpora/*")
+    assert "studies/finished" in released.refusal("stored", "remove=corpora/*")
+    released.printed("stored", "remove=corpora/*", "force=true")
     assert "The corpus of the study 'finished' is gone" in released.refusal(*words)
 
 
@@ -119,5 +120,5 @@ def test_evaluate_takes_the_prepared_corpus_for_data_that_is_gone(released):
     assert (unseen["documents"], unseen["skipped_by_reason"]) == (35, {"seen in training": 165})
     assert "prepared corpus stand in" in released.notices
     assert work(released.path) == before
-    released.printed("stored", "remove=corpora/*")
+    released.printed("stored", "remove=corpora/*", "force=true")
     assert "Say where it is now with data=" in released.refusal("evaluate", run)
