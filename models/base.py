@@ -63,6 +63,8 @@ class Model(nn.Module, ABC, Generic[C]):
     fitting: ClassVar[Literal["gradient", "direct", "none"]] = "gradient"
     judges_only_order: ClassVar[bool] = True  # so a text of one sentence gets no score
     true_order_fields: ClassVar[frozenset[str]] = frozenset()  # only `loss` reads them, so ratings leave them unused
+    most_sentences: ClassVar[int | None] = None  # a longer document is refused, rather than scored or ordered
+    most_sentences_to_order: ClassVar[int | None] = None  # a lower limit, if ordering costs far more than scoring
 
     def __init__(self, config: C, lexicon: Lexicon) -> None:
         super().__init__()

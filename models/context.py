@@ -17,6 +17,8 @@ from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel,
 from cohlab.models.parts.layers import SequenceEncoder, head, take
 from cohlab.models.parts.regression import Regressor
 
+STEPS_AT_ONCE = 1 << 17  # of the paragraph LSTM; bounds the memory, except in training, which keeps every state
+
 
 @dataclass(frozen=True, kw_only=True)
 class ContextConfig(NeuralConfig):
@@ -72,4 +74,7 @@ class Context(Regressor[ContextConfig], NeuralModel[ContextConfig]):
         sizes = on_host(batch.sizes)
         lengths = sizes.repeat_interleave(sizes) + 1  # [S]
         rows = sequences[counted_cells(is_real, int(lengths.sum()))]
-        return self.reader(sentences, rows, to_device(lengths, batch.device))
+        lengths_by_chunk = lengths.split(len(lengths) if self.training else STEPS_AT_ONCE // sequences.shape[1])
+        rows_by_chunk = rows.split([int(chunk.sum()) for chunk in lengths_by_chunk])
+        chunks = zip(rows_by_chunk, lengths_by_chunk, strict=True)
+        return torch.cat([self.reader(sentences, steps, to_device(counts, batch.device)) for steps, counts in chunks])

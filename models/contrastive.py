@@ -72,6 +72,7 @@ class Contrastive(Model[ContrastiveConfig]):
     config_type = ContrastiveConfig
     metric = "discrimination"
     judges_only_order = False
+    most_sentences_to_order = 100  # ordering reads every pair of sentences as a text
     true_order_fields = frozenset({*DamageConfig.options(), "negatives", "hard_negatives", "sentence_weight"})
 
     @classmethod

@@ -66,6 +66,7 @@ class LanguageModel(Model[LanguageModelConfig]):
     config_type = LanguageModelConfig
     fitting = "none"
     judges_only_order = False
+    most_sentences_to_order = 100  # ordering reads every pair of sentences as a text
 
     @classmethod
     def reads(cls, config: LanguageModelConfig) -> Reads:

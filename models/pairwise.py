@@ -20,6 +20,8 @@ from cohlab.models.parts.devices import cells_of, on_host, to_device
 from cohlab.models.parts.encoders import EncoderName, NeuralConfig, NeuralModel, build_encoder
 from cohlab.models.parts.layers import head, take
 
+PAIRS_AT_ONCE = 1 << 16  # bounds the memory, except in training, which keeps every pair's activations
+
 
 @dataclass(frozen=True, kw_only=True)
 class PairwiseConfig(NeuralConfig, SearchConfig):
@@ -54,8 +56,10 @@ class Pairwise(NeuralModel[PairwiseConfig]):
         sentences = self.encoder(batch)  # [S, F]
         document, i, j = cells_of(pairs, batch.device)
         start = batch.starts[document]
-        hidden = take(self.first(sentences), start + i) + take(self.second(sentences), start + j)  # [pairs, H]
-        return self.head(hidden)
+        as_first, as_second = self.first(sentences), self.second(sentences)  # each [S, H]
+        chunk_size = max(1, len(start)) if self.training else PAIRS_AT_ONCE
+        chunks = zip((start + i).split(chunk_size), (start + j).split(chunk_size), strict=True)
+        return torch.cat([self.head(take(as_first, first) + take(as_second, second)) for first, second in chunks])
 
     def examples(self, batch: Batch, gold: Tensor) -> tuple[Tensor, Tensor]:
         """Return masks [D, N, N] of the positive and of the negative training pairs."""

@@ -109,6 +109,8 @@ S = TypeVar("S", bound=SetConfig)
 class SetModel(Model[S]):
     """A model that starts with `read`. Its step size rises briefly, then falls in a line to zero."""
 
+    most_sentences = 400  # each pair holds several vectors, so this many take about 400 MB
+
     def __init__(self, config: S, lexicon: Lexicon) -> None:
         super().__init__(config, lexicon)
         size, pair_size = config.hidden_size, config.pair_size

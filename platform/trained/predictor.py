@@ -22,6 +22,7 @@ from cohlab.platform.corpus.reading.separators import divided_at_eos
 from cohlab.platform.corpus.records import Record
 from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder_tests import evaluate_harder
+from cohlab.platform.evaluation.length_limits import check_lengths
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.tasks import checked_order, evaluate
 from cohlab.platform.store.damage import reading, require
@@ -147,6 +148,7 @@ class Predictor:
         first_row = 0
         for records in _in_chunks(texts):
             documents = self.featurizer.documents(records)
+            check_lengths(self.model, self.name, documents, ordering=not documents.are_judged)
             results = evaluate_chunk(self.model, documents[documents.sizes > 1], self.device)
             if len(results):
                 parts.append(Results(results.table.set_column(0, "row", [results.column("row") + first_row])))
@@ -186,6 +188,7 @@ class Predictor:
     @torch.no_grad()
     def _predict(self, documents: Documents, task: Literal["order", "score"]) -> dict[int, Any]:
         """Return each document's order or score, by its row. The network sees only shuffled sentences."""
+        check_lengths(self.model, self.name, documents, ordering=task == "order")
         predictions: dict[int, Any] = {}
         for indices in by_length(documents):
             batch, given_order = for_prediction(documents[indices], self.model.reads(self.model.config))

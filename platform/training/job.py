@@ -20,6 +20,8 @@ from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared_corpus import Corpus
+from cohlab.platform.corpus.records import SPLITS
+from cohlab.platform.evaluation.length_limits import check_lengths
 from cohlab.platform.evaluation.metrics import check_metric
 from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
@@ -216,6 +218,7 @@ class Job:
         if self.folds:
             self._check_folds(self.folds, counts["train"])
         model = self.build()
+        self._check_lengths(model)
         self.check_vectors()
         if self.corpus.judgements:
             check_judged_corpus(model, self.corpus, self.metric)
@@ -226,6 +229,13 @@ class Job:
             return
         if "vectors" in model_type(self.model, self.config).reads(self.config):
             check_without_vectors(self.build(), self.corpus)
+
+    def _check_lengths(self, model: Model[Any]) -> None:
+        """Refuse a document that the model would have to read whole, and cannot. Training cuts only unjudged ones."""
+        trains_on_judged_texts = self.corpus.judgements and not self.corpus.trains_on_other_texts
+        for split in SPLITS:
+            if split != "train" or self.folds or trains_on_judged_texts:
+                check_lengths(model, self.model, self.corpus.split(split), ordering=not self.corpus.judgements)
 
     def _check_folds(self, folds: int, train_documents: int) -> None:
         if folds > train_documents:

@@ -98,6 +98,7 @@ def test_a_glove_word_may_hold_spaces(tmp_path):
         ("a.bin", b"2 2\na " + bytes(8) + b"b \0", "declares 2 vectors but holds 1"),
         ("a.gz", gzip.compress(b"a 1 2\n" * 99, mtime=0)[:-9], "cut off"),
         ("a.bin", struct.pack("<12id", 100, 5, 5, 5, 5, 1, 2, 2, 2000, 3, 6, 100, 1e-4), r"fastText .* old .*\.vec"),
+        ("a.gz", gzip.compress(b"a 1 2" + b"\n" * 2**21, mtime=0), "mostly blank lines"),
         ("a.zip", b"PK\x03\x04", "zip archive"),
         ("a.pkl", pickle.dumps({"a": 1}), "gensim did not save"),
     ],
