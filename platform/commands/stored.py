@@ -125,7 +125,7 @@ def _hint(item: Item, users: list[str]) -> str:
     """Return the sentence that follows a refusal to remove the only copy of some texts."""
     if not item.is_data or users == [RUNNING]:
         return ""
-    return f" {item.name} cannot be made again; to lose it all the same, add force=true."
+    return " Its texts cannot be made again; to lose them all the same, add force=true."
 
 
 def _record(item: Item, users: list[str]) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def test_a_study_refuses_other_data_and_says_when_its_corpus_is_gone(released):
     words = released.expected["finished"]["words"]
     assert "data.limit was null and is now 50" in released.refusal(*words, "data.limit=50")
     assert "new.jsonl" in released.refusal(*(word.replace("stories.jsonl", "new.jsonl") for word in words))
-    assert "studies/finished" in released.refusal("stored", "remove=corpora/*")
+    assert "used by studies/finished" in released.cli("stored", "remove=corpora/*")[2]
     released.printed("stored", "remove=corpora/*", "force=true")
     assert "The corpus of the study 'finished' is gone" in released.refusal(*words)
 
