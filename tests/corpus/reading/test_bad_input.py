@@ -143,3 +143,8 @@ def test_a_refused_archive_leaves_nothing(read, home, member, content, cause):
     with pytest.raises(UserError, match=cause):
         read("a.zip", sink.getvalue())
     assert [path for path in (home / "inputs" / "unpacked").iterdir() if path.suffix != ".lock"] == []
+
+
+def test_half_a_pair_is_told_of_the_other_half(read):
+    with pytest.raises(UserError, match="give both `better` and `worse`"):
+        read("a.csv", "id,Worse\n1,It rained. We left.\n")

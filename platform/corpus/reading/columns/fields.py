@@ -157,8 +157,12 @@ def further_columns(names: Iterable[str], further: Iterable[str], where: str) ->
 
 def no_text(names: Iterable[str], text_field: str | None, where: str) -> Fault:
     """Return the fault of a row without a text column. It lists the columns that the row has."""
+    names = list(names)
     wanted = repr(text_field) if text_field else "abstract, text, summary or sentences"
-    return Fault(NO_TEXT, where, f"{_nothing_called(wanted, names)} Name one with data.text_field=NAME.")
+    detail = f"{_nothing_called(wanted, names)} Name one with data.text_field=NAME."
+    if not text_field and {"better", "worse"} & set(map(normalized_name, names)):
+        detail += " For pairs, give both `better` and `worse`."
+    return Fault(NO_TEXT, where, detail)
 
 
 def has_text_column(value: Any, text_field: str | None) -> bool:
