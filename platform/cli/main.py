@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -73,5 +74,7 @@ def _run_and_print(words: Sequence[str]) -> None:
     logger.propagate = False
     logger.setLevel(logging.INFO)
     stdout = sys.stdout
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(errors="backslashreplace")  # the locale's encoding may lack a character of a text
     with redirect_stdout(sys.stderr):  # whatever a library prints, stdout holds the result alone
         write(run_command(name, typed_keys, progress), stdout, as_json)

@@ -71,7 +71,7 @@ class Item:
 def stored_items(force: bool = False) -> list[Item]:
     """Return every item, in an order in which they can be removed: each comes before those that it needs.
 
-    With `force`, only the studies that are listed keep an outcome from being removed, and texts are not kept at all.
+    With `force`, only the studies that are listed keep an outcome from being removed, and none keeps its texts.
     """
     outcomes = inventory.stored_outcomes()
     dependents = Dependents(disregarded=force)
