@@ -64,6 +64,8 @@ class Model(nn.Module, ABC, Generic[C]):
     judges_only_order: ClassVar[bool] = True  # so a text of one sentence gets no score
     uses_gpu: ClassVar[bool] = True  # if not, it gets none by default: it computes on the host, as in NumPy
     true_order_fields: ClassVar[frozenset[str]] = frozenset()  # only `loss` reads them, so ratings leave them unused
+    most_sentences: ClassVar[int | None] = None  # a longer document is refused, rather than scored or ordered
+    most_sentences_to_order: ClassVar[int | None] = None  # a lower limit, if ordering costs far more than scoring
 
     def __init__(self, config: C, lexicon: Lexicon) -> None:
         super().__init__()
