@@ -63,6 +63,7 @@ CASES = {
     "context": Case("context"),
     "transformer+pretrained": Case("transformer", adds_pretrained=True),
     "transformer+together": Case("transformer", {"together": True}, adds_pretrained=True),
-    "contrastive+tuned": Case("contrastive", {"frozen_share": 0.0}),
+    "contrastive+pairs": Case("contrastive", {"reading": "pairs"}),
+    "contrastive+together": Case("contrastive", {"reading": "together", "frozen_share": 0.0}),
 }
 CASES |= {name: Case(name) for name in model_names() if name not in LEFT_OUT}
