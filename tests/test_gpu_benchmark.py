@@ -33,7 +33,7 @@ def test_every_check_passes_on_a_gpu(tmp_path):
 
 
 def test_it_needs_only_torch_numpy_and_pyarrow(tmp_path):
-    names = ["cbow", "transformer+pretrained", "transformer+together", "contrastive+tuned", "lm"]
+    names = ["cbow", "transformer+pretrained", "transformer+together", "contrastive+together", "lm"]
     line = [bare_host.create(tmp_path / "venv"), gpu.__file__, "--device", "cpu", "--small", "--models", *names]
     line += ["--json", tmp_path / "results.json", "--traces", tmp_path]
     done = subprocess.run(line, capture_output=True, text=True, env={"OMP_NUM_THREADS": "1", "HOME": str(tmp_path)})
