@@ -12,6 +12,7 @@ from typing import Any
 from cohlab.models.errors import UserError
 from cohlab.models.loading.file_contents import TrackedFile
 from cohlab.models.loading.file_hooks import tracked_path
+from cohlab.models.parts import heartbeat
 
 FOLDER_HASH = re.compile(r"[0-9a-f]{16}")  # a commit has 40 digits
 
@@ -117,6 +118,7 @@ def load_language_model(named: str) -> tuple[Any, Any]:
     return tokenizer, network
 
 
+@heartbeat.paused()
 def _load(named: str, auto_class: str) -> tuple[Any, Any, list[str]]:
     """Return the tokenizer, the network that this class of the library builds, and the weights that its files lack."""
     name, revision = _parts(named)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from cohlab.models.batch import Batch
 from cohlab.models.config import option
+from cohlab.models.parts import heartbeat
 from cohlab.models.parts.decoders import SearchConfig
 from cohlab.models.parts.documentwise import Floats, Ints
 from cohlab.models.parts.parses import productions
@@ -144,6 +145,7 @@ class Chain(nn.Module):
         labels = _clusters(counts, self.states, seed)  # each sentence's state
         self._estimate(counts, labels, ends)
         for _ in range(self.config.iterations):
+            heartbeat.beat()
             by_document = np.split(counts @ self.emissions.cpu().numpy(), ends[:-1])
             log_transitions = np.log(self.transitions.cpu().numpy())
             new_labels = np.concatenate([viterbi(log_emissions, log_transitions) for log_emissions in by_document])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import inf
-from time import monotonic
+from time import time
 from typing import Any
 
 from cohlab.platform.ablation.analysis import VariantResults, analyse, curves, score_tables, score_warnings
@@ -148,8 +148,8 @@ class Ablation:
     def train_first_round(self, update: Update) -> None:
         """Train every variant on the same seeds. This counts toward `time=`, but always ends: the table needs it."""
         trainings = self.trainings  # opens the MLflow runs, which is not part of `time=`
-        self._deadline = monotonic() + (self.settings.seconds or inf)
-        self.results = trainings.run(self.jobs_of_round(self.families), update)
+        self._deadline = time() + (self.settings.seconds or inf)
+        self.results = trainings.run(self.jobs_of_round(self.families), update, self._deadline, must_end=True)
 
     def add_seeds_until_settled(self, update: Update) -> None:
         """Give the open comparisons more seeds, round by round, until none would gain by them or the time is up."""

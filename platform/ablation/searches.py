@@ -8,7 +8,7 @@ from cohlab.platform.ablation.design import Design, Variant
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.model_yaml import fields_written_by_user, space_entries
 from cohlab.platform.config.search_settings import SearchSettings
-from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.config.training_settings import WatchedSettings
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.runtime.runtime import Runtime, objective, unused_fields
@@ -46,7 +46,7 @@ def variant_space(variant: Variant, metric: str, space_file: str | None, fixed_f
 def variant_search(name: str, job: Job, space: Space, data: TrainingData, settings: AblationSettings) -> Search:
     """Describe one variant's search. Its study is named by its content, so a repeated command finds it again."""
     study = f"search for {name} {digest([job.key, space.describe(), settings.trials])[:8]}"
-    keys: dict[str, Any] = {key: getattr(settings, key) for key in (*TrainSettings.options(), "trials", "space")}
+    keys: dict[str, Any] = {key: getattr(settings, key) for key in (*WatchedSettings.options(), "trials", "space")}
     keys |= {"model": job.model, "study": study, "gain": False}
     return Search(template=job, space=space, settings=SearchSettings(**keys), data=data.settings)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from math import inf
-from time import monotonic
+from time import time
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from cohlab.platform.config.progress import Update
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.execution.jobs import Watch, run_jobs
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.stalls.notes import Stopped
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
@@ -64,11 +65,16 @@ class Trainings:
         """The number of trainings so far. Outcomes that were already stored do not count."""
         return len(self._trained_keys)
 
-    def run(self, variant_jobs: Sequence[Sequence[Job]], update: Update, deadline: float = inf) -> list[VariantResults]:
+    def run(
+        self, variant_jobs: Sequence[Sequence[Job]], update: Update, deadline: float = inf, must_end: bool = False
+    ) -> list[VariantResults]:
         """Run each variant's jobs in parallel, and return its results.
 
-        Raise `OutOfTime` if there is work left after the `deadline`. Stored outcomes are read even then.
+        Raise `OutOfTime` if there is work left after the `deadline`, in seconds since 1970. Stored outcomes are read
+        even then. If the jobs `must_end`, the deadline only shortens the wait for one that hangs.
         """
+        resources = self._resources.until(deadline, not must_end) if deadline < inf else self._resources
+        stop_at = inf if must_end else deadline
         variants_of: dict[Job, list[int]] = defaultdict(list)  # two variants may have the same job
         for variant, jobs in enumerate(variant_jobs):
             for job in jobs:
@@ -76,14 +82,16 @@ class Trainings:
         new_jobs = [job for job in variants_of if job not in self._outcomes]
 
         def check_deadline(*_: object) -> None:
-            if monotonic() > deadline and not all(self._is_stored(job) for job in new_jobs):
+            if time() > stop_at and not all(self._is_stored(job) for job in new_jobs):
                 raise OutOfTime
 
         check_deadline()
         for job in variants_of.keys() & self._outcomes.keys():
             self._log(job, variants_of[job])
-        with closing(self._run_jobs(new_jobs, check_deadline if deadline < inf else None)) as ended:
+        with closing(self._run_jobs(new_jobs, resources, check_deadline if stop_at < inf else None)) as ended:
             for job, outcome in ended:
+                if isinstance(outcome.failure, Stopped):
+                    check_deadline()
                 self._outcomes[job] = outcome
                 self._results[job] = outcome.error or self._judged_results(outcome.job)
                 self._log(job, variants_of[job])
@@ -94,11 +102,13 @@ class Trainings:
             for name, jobs in zip(self._names, variant_jobs, strict=True)
         ]
 
-    def _run_jobs(self, jobs: Sequence[Job], watch: Watch | None) -> Generator[tuple[Job, Outcome], None, None]:
+    def _run_jobs(
+        self, jobs: Sequence[Job], resources: Resources, watch: Watch | None
+    ) -> Generator[tuple[Job, Outcome], None, None]:
         """Yield each job with the outcome of its `scored_job`, or with its own if its cross-validation failed."""
         cross_validations = [job for job in jobs if scored_job(job, self._part) != job]
         failed = set()
-        for outcome in run_jobs(cross_validations, self._resources, [], watch=watch):
+        for outcome in run_jobs(cross_validations, resources, [], watch=watch):
             self._count(outcome)
             if outcome.error:
                 failed.add(outcome.job)
@@ -108,7 +118,7 @@ class Trainings:
         for job in jobs:
             if job not in failed:
                 waiting_for[scored_job(job, self._part)].append(job)
-        for outcome in run_jobs(list(waiting_for), self._resources, [self._part], watch=watch):
+        for outcome in run_jobs(list(waiting_for), resources, [self._part], watch=watch):
             self._count(outcome)
             for job in waiting_for[outcome.job]:
                 yield job, outcome

@@ -6,6 +6,7 @@ from typing import Any
 
 from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.progress import Progress
+from cohlab.platform.execution.exits import refusing_exit
 
 
 def run_command(name: str, keys: Mapping[str, Any], progress: Progress) -> Any:
@@ -19,4 +20,5 @@ def run_command(name: str, keys: Mapping[str, Any], progress: Progress) -> Any:
 
     open_home(best_effort=name == "stored")  # which is the way to make room on a full disk
     command = resolve_name(f"{__name__}.{name}:{name}")
-    return command(request)
+    with refusing_exit():
+        return command(request)

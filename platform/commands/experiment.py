@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from cohlab.platform.config.experiment_settings import ExperimentSettings
 from cohlab.platform.config.requests import Request
-from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.config.training_settings import WatchedSettings
 from cohlab.platform.experiments.experiment import Experiment
 from cohlab.platform.experiments.experiment_file import ExperimentFile
 from cohlab.platform.experiments.output_folder import OutputFolder
@@ -59,7 +59,9 @@ def experiment(request: Request[ExperimentSettings]) -> ExperimentResult | DryRu
     file = ExperimentFile.read(str(settings.file))
     folder = checked_folder(settings.out or f"{file.name}-results")
 
-    resource_keys = TrainSettings(workers=file.protocol.workers, cpus=settings.cpus, gpus=settings.gpus)
+    resource_keys = WatchedSettings(
+        workers=file.protocol.workers, cpus=settings.cpus, gpus=settings.gpus, trial_timeout=settings.trial_timeout
+    )
     with Runtime.open(Request(resource_keys, progress=request.progress)) as runtime:
         experiment = Experiment(file, runtime)  # the corpora, and a cell for each system on each
         if settings.dry_run:

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from cohlab.models.config import Option, option
 from cohlab.models.errors import UserError
-from cohlab.platform.config.search_settings import WITHIN, parse_duration
-from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.config.durations import parse_duration
+from cohlab.platform.config.search_settings import WITHIN
+from cohlab.platform.config.training_settings import WatchedSettings
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
 DEFAULT_MAX_SEEDS = 30
@@ -24,7 +25,7 @@ class _NumberOrAuto(Option):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AblationSettings(TrainSettings):
+class AblationSettings(WatchedSettings):
     model: str = option("dcm", "the model's name, or several to compare, as cnn,context")
     design: Literal["leave_one_out", "factorial"] = option("leave_one_out", "how factors are combined")
     factors: str | None = option(None, "use only these factors of the model's YAML, as similarity,dropout")
@@ -63,7 +64,7 @@ class AblationSettings(TrainSettings):
     @property
     def seconds(self) -> float | None:
         """The limit of `time=`, in seconds."""
-        return parse_duration(self.time)
+        return parse_duration("time", self.time)
 
     @property
     def judged_split(self) -> Literal["dev", "test"]:
@@ -88,7 +89,7 @@ class AblationSettings(TrainSettings):
                 "Leave split= out, to judge on test."
             )
         if self.seeds == "auto":
-            parse_duration(self.time)  # refuses a malformed time=
+            parse_duration("time", self.time)  # refuses a malformed time=
         elif self.max_seeds or self.time:
             raise UserError(f"max_seeds= and time= limit seeds=auto. Add that, in place of seeds={self.seeds}.")
         elif self.seeds < 2:

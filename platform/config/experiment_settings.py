@@ -5,7 +5,9 @@ from typing import Literal
 
 from cohlab.models.config import Config, option
 from cohlab.models.errors import UserError
+from cohlab.platform.config.durations import parse_duration
 from cohlab.platform.config.search_settings import DEFAULT_TRIALS, WITHIN
+from cohlab.platform.config.training_settings import TRIAL_TIMEOUT
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
 
@@ -18,9 +20,11 @@ class ExperimentSettings(Config):
     dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
     cpus: int | None = option(None, "cores for each worker; by default one", low=1)
     gpus: float | None = option(None, "GPUs for each worker; by default one if the model can use it", low=0)
+    trial_timeout: str | None = option(None, TRIAL_TIMEOUT)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        parse_duration("trial_timeout", self.trial_timeout)  # refuses a malformed one
         if not self.file:
             raise UserError("file= is needed: a YAML file of corpora and systems, as in docs/experiment.md.")
 

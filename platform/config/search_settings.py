@@ -1,32 +1,21 @@
 """The keys of a search."""
 
-import re
 import sys
 from dataclasses import dataclass
 from typing import Literal
 
 from cohlab.models.config import option
 from cohlab.models.errors import UserError
-from cohlab.platform.config.training_settings import TrainSettings
+from cohlab.platform.config.durations import parse_duration
+from cohlab.platform.config.training_settings import WatchedSettings
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
 DEFAULT_TRIALS = 24
 WITHIN = "a difference that is surely smaller than this is negligible"
-UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-
-
-def parse_duration(text: str | None) -> float | None:
-    """Return the seconds in a value of `time=`, or None if there is none."""
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d+\.?\d*) *([a-z]*)", text.strip().lower())
-    if not match or match[2] not in UNITS or not float(match[1]):
-        raise UserError(f"time must be a duration such as 90s, 10m or 2h; got '{text}'.")
-    return float(match[1]) * UNITS[match[2]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchSettings(TrainSettings):
+class SearchSettings(WatchedSettings):
     study: str | None = option(None, "a name; the same name resumes or extends the study")
     trials: int | None = option(None, "trials in all; 24 unless time or plateau is given", low=1, high=1_000_000)
     time: str | None = option(None, "stop the search after this long, as 90s, 10m or 2h")
@@ -59,7 +48,7 @@ class SearchSettings(TrainSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        parse_duration(self.time)  # refuses a malformed time=
+        parse_duration("time", self.time)  # refuses a malformed time=
         if self.folds == 1:
             raise UserError("folds must be at least 2, or 0 to choose by dev; got 1.")
         if self.max_cost is not None and not self.cost:
@@ -68,7 +57,7 @@ class SearchSettings(TrainSettings):
     @property
     def seconds(self) -> float | None:
         """The limit of `time=`, in seconds."""
-        return parse_duration(self.time)
+        return parse_duration("time", self.time)
 
     @property
     def is_open_ended(self) -> bool:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cohlab.models.config import Config, option
+from cohlab.platform.config.durations import parse_duration
 from cohlab.platform.config.metric_names import Metric
 
 Precision = Literal["fp32", "bf16"]
+TRIAL_TIMEOUT = "fail a job that ends no batch for this long, as 90s or 10m; by default its peers set the limit"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,3 +30,19 @@ class TrainSettings(Config):
     precision: Precision | None = option(
         None, "of the training steps; by default bf16 for a built-in model on GPUs that have it, else fp32"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchedSettings(TrainSettings):
+    """The keys of a command with many jobs, of which one that hangs must not hold up the others."""
+
+    trial_timeout: str | None = option(None, TRIAL_TIMEOUT)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_duration("trial_timeout", self.trial_timeout)  # refuses a malformed one
+
+    @property
+    def timeout_seconds(self) -> float | None:
+        """The limit of `trial_timeout=`, in seconds."""
+        return parse_duration("trial_timeout", self.trial_timeout)

@@ -19,6 +19,7 @@ from torch import Tensor
 from cohlab.models.base import Model, Reads
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
+from cohlab.models.parts import heartbeat
 from cohlab.models.parts.devices import scoring, to_device
 from cohlab.models.parts.ensemble import members_of
 from cohlab.platform.corpus.documents import TEXT_SCHEMA, Documents
@@ -93,6 +94,7 @@ def answer(
     model: Model[Any], question: Question, device: torch.device, metrics: Collection[str] = METRICS, encoded: Any = None
 ) -> Results:
     """Return the results of the tasks that `metrics` need. A caller that has the batch `encoded` may pass that."""
+    heartbeat.beat()
     model.eval()
     if question.documents.are_judged:
         return Results(pa.table(question.labels | {"score": _scores_as_given(model, question, device)}))

@@ -21,6 +21,7 @@ from cohlab.platform.execution import gpus
 from cohlab.platform.execution.rendezvous import RayNetworkConfig
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
+from cohlab.platform.execution.stalls.watchdog import watched_evaluation, watched_training
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory, naming_a_broken_disk
 from cohlab.platform.store.s3 import S3Path
 from cohlab.platform.store.storage import write_bytes
@@ -66,7 +67,13 @@ def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], epo
     with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
         trainer = TorchTrainer(
             _worker,
-            train_loop_config={"job": job, "threads": resources.cpus, "parts": parts, "gpus": resources.gpus},
+            train_loop_config={
+                "job": job,
+                "threads": resources.cpus,
+                "parts": parts,
+                "gpus": resources.gpus,
+                "limits": resources.limits,
+            },
             torch_config=RayNetworkConfig(),
             scaling_config=train.ScalingConfig(
                 num_workers=resources.workers,
@@ -113,10 +120,10 @@ def _worker(settings: dict[str, Any]) -> None:
     torch.set_num_threads(settings["threads"])
     device = gpus.checked(get_device()) if settings["gpus"] else get_device()
     group = WorkerGroup(device, context.get_world_rank(), context.get_world_size())
-    for _ in outcomes.train_here(job, group):
+    for _ in watched_training(job, group, settings["limits"]):
         sees_stop_file = group.rank == 0 and (job.folder / "stop").exists()
         if group.gather(sees_stop_file)[0]:  # all follow rank 0
             return
     if group.rank == 0:
         for part in settings["parts"]:
-            outcomes.results(job, part, group.device)  # while this worker still has its GPU
+            watched_evaluation(job, part, group.device, settings["limits"])  # while this worker still has its GPU

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from cohlab.platform.execution import gpus
+from cohlab.platform.execution import gpus, growth
 from cohlab.platform.execution.gpu_sharing import Sharing
 from cohlab.platform.execution.resources import Capacity, Resources
 from cohlab.platform.execution.retries import first_line, gave_up
@@ -26,9 +26,10 @@ class _Process:
     def ready(self) -> None:
         """Do nothing. The caller learns from the answer that the actor has started."""
 
-    def run(self, work: Callable[[Job], Any], job: Job) -> tuple[Any, float | None]:
-        """Return the result of `work`, and the largest share of the GPU's memory that it held."""
-        return work(job), gpus.peak_share()
+    def run(self, work: Callable[[Job], Any], job: Job) -> tuple[Any, float | None, bool]:
+        """Return the result of `work`, the largest share of the GPU's memory that it held, and if this has grown."""
+        memory = growth.of_this_process()
+        return work(job), gpus.peak_share(), memory.is_excessive()
 
     def release(self) -> None:
         gpus.release()
@@ -116,7 +117,9 @@ class WarmWorkers:
             return None
         worker.actor.release.remote()
         if not isinstance(answer, Exception):
-            result, memory_share = answer
+            result, memory_share, has_grown = answer
+            if has_grown:
+                self._end(worker)
             self.sharing.measured(memory_share)
             return assigned.job, result
         if gpus.spoils_the_process(answer):

@@ -7,6 +7,7 @@ import torch
 
 from cohlab.platform.execution.placement import place
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.stalls.watchdog import watched
 from cohlab.platform.training import costs
 from cohlab.platform.training.job import Job
 
@@ -26,4 +27,4 @@ def measure_cost(job: Job, cost: str, resources: Resources) -> float:
 
 
 def _measure_here(cost: str, resources: Resources, job: Job) -> float:
-    return costs.measure(job, cost, resources.claim())
+    return watched(job, cost, resources.limits, partial(costs.measure, job, cost, resources.claim()))

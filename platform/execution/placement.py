@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import ray
 
-from cohlab.platform.execution import nodes
+from cohlab.platform.execution import growth, nodes
 from cohlab.platform.execution.gpu_workers import WarmWorkers
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Capacity, Resources
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 POLL_SECONDS = 1.0
 TASKS_PER_SLOT = 3  # spare tasks keep every core busy while the caller deals with an outcome
+MAX_CALLS = 2**31 - 1  # of one worker, after which Ray replaces it
 
 
 def capacity() -> Capacity:
@@ -69,10 +70,21 @@ def _task(work: Callable[..., object], resources: Resources) -> Any:
     cpus = resources.cpus if resources.workers == 1 else 0
     remote: Any = ray.remote(
         num_cpus=cpus,
+        max_calls=MAX_CALLS,
         max_retries=resources.restarts,
         scheduling_strategy="DEFAULT",  # not in the placement group of a trial that calls, which may hold no core
     )
-    return remote(lambda job: work(job)).options(name="cohlab-job")
+    return remote(lambda job: _work_and_retire_if_grown(work, job)).options(name="cohlab-job")
+
+
+def _work_and_retire_if_grown(work: Callable[[Job], T], job: Job) -> T:
+    """Run a task. If that leaves its worker grown, have Ray end the worker once it has delivered the result."""
+    memory = growth.of_this_process()
+    try:
+        return work(job)
+    finally:
+        if memory.is_excessive():  # Ray does so only after `max_calls` tasks, and its count of them is private
+            ray._private.worker.global_worker.function_actor_manager.get_task_counter = lambda function: MAX_CALLS
 
 
 def _result(task: Any, resources: Resources) -> Any:

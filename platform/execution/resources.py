@@ -11,6 +11,7 @@ from cohlab.platform.execution import gpus as devices
 from cohlab.platform.execution.machine import cores, on_cluster
 from cohlab.platform.execution.retries import CLUSTER_RESTARTS, RESTARTS
 from cohlab.platform.execution.session import ray_session
+from cohlab.platform.execution.stalls.limits import Limits
 from cohlab.platform.store.gpu_access import may_use_gpus
 from cohlab.platform.training.job import Job
 
@@ -44,6 +45,7 @@ class Resources:
     gpus_are_default: bool = field(default=False, compare=False)  # so a model that has no use for them gets none
     # The GPU takes one process, and a driver that had trained on it would keep it from the workers until its own end.
     bars_driver: bool = field(default=False, compare=False)
+    limits: Limits | None = field(default=None, compare=False)  # on its time; with None it is not watched
 
     @property
     def device(self) -> torch.device:
@@ -64,6 +66,11 @@ class Resources:
         if self.gpus and self.gpus_are_default and not any(job.uses_gpu for job in jobs):
             return replace(self, gpus=0, shares=False, bars_driver=False)
         return self
+
+    def until(self, deadline: float, ends_at_deadline: bool) -> "Resources":
+        """Return these resources with a deadline among their `Limits`."""
+        limits = replace(self.limits or Limits(), deadline=deadline, ends_at_deadline=ends_at_deadline)
+        return replace(self, limits=limits)
 
     def with_workers(self, count: int) -> "Resources":
         """Return these resources for `count` workers. Several workers take a whole GPU each."""

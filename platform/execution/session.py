@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from cohlab.models.errors import UserError
 from cohlab.platform.execution.machine import cores
+from cohlab.platform.execution.ray_notices import send_notices_to_stderr
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.gpu_access import may_use_gpus
 
@@ -37,6 +38,7 @@ def ray_session() -> Iterator[None]:
     """Have Ray running within the block. If it already runs, it is used and left running."""
     import ray
 
+    send_notices_to_stderr()
     with ExitStack() as stack:
         if not ray.is_initialized():
             handler = signal.getsignal(signal.SIGTERM)

@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.stalls.watchdog import watched_evaluation, watched_training
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.workers import WorkerGroup
@@ -43,7 +44,8 @@ def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bo
 
 
 def _train_alone(job: Job, resources: Resources) -> outcomes.Epochs:
-    return outcomes.train_here(job, WorkerGroup(resources.claim(), gpu_share=resources.gpus))
+    group = WorkerGroup(resources.claim(), gpu_share=resources.gpus)
+    return watched_training(job, group, resources.limits)
 
 
 def _ray_is_running() -> bool:
@@ -53,4 +55,4 @@ def _ray_is_running() -> bool:
 def _evaluate(resources: Resources, parts: Parts, job: Job) -> None:
     torch.set_num_threads(resources.cpus)
     for part in outcomes.missing(job, parts):
-        outcomes.results(job, part, resources.claim())
+        watched_evaluation(job, part, resources.claim(), resources.limits)

@@ -173,7 +173,8 @@ def _tune_keys(
     budget = {name: getattr(protocol, name) for name in ("seed", "sampler", "finalists", "lag", "workers")}
     budget |= {"metric": metric, "trials": protocol.trials or None, "seeds": SEARCH_SEEDS, "gain": False}
     budget |= dict.fromkeys(("study", "time", "plateau", "target", "start_from"))  # which no preset may set either
-    return corpus.keys | system.keys | budget | {"cpus": shared.settings.cpus, "gpus": shared.settings.gpus}
+    of_command = {name: shared.settings.values().get(name) for name in ("cpus", "gpus", "trial_timeout")}
+    return corpus.keys | system.keys | budget | of_command
 
 
 def _named(search: Search) -> Search:

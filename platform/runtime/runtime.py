@@ -11,7 +11,7 @@ from cohlab.models.errors import UserError
 from cohlab.models.loading.registry import checked_name, model_names, model_type, plugin_of
 from cohlab.platform.config.grammar import single_values
 from cohlab.platform.config.requests import Request
-from cohlab.platform.config.training_settings import Precision, TrainSettings
+from cohlab.platform.config.training_settings import Precision, TrainSettings, WatchedSettings
 from cohlab.platform.corpus.judgements import judgement_kind
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.reading import locate
@@ -21,6 +21,7 @@ from cohlab.platform.execution.gpus import require_cuda
 from cohlab.platform.execution.preparing import with_parses
 from cohlab.platform.execution.resources import Resources, available, plan
 from cohlab.platform.execution.session import keeping_ray
+from cohlab.platform.execution.stalls.limits import Limits
 from cohlab.platform.runtime.training_data import TrainingData
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.trained.base_model import base_job
@@ -165,4 +166,6 @@ def plan_resources(settings: TrainSettings, single_job: bool) -> Resources:
     forgoes_gpu = settings.gpus is None and settings.model in model_names() and not model_type(settings.model).uses_gpu
     if resources.gpus and not capacity.cluster and not forgoes_gpu:
         require_cuda()  # fail before the corpus is prepared
+    if isinstance(settings, WatchedSettings):
+        return replace(resources, limits=Limits(settings.timeout_seconds))
     return resources

@@ -1,12 +1,15 @@
 """Follow each of a study's trials from its start to its end, with its MLflow run, its weights and the progress."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from time import monotonic
+from time import monotonic, time
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.progress import Update
 from cohlab.platform.execution.machine import on_cluster
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.stalls.notes import TIME_WAS_UP, tells_of_a_stall
 from cohlab.platform.search.pruner import Ending, Report
 from cohlab.platform.search.retention import WeightRetention
 from cohlab.platform.search.search import Search
@@ -16,6 +19,8 @@ from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
 from cohlab.platform.training.repair import repair
+
+logger = logging.getLogger("cohlab")
 
 RUNNING_TRIALS_SHOWN = 4
 
@@ -94,13 +99,21 @@ class RunningTrials:
             return job
         return None
 
+    def within_time(self, tune_id: str, resources: Resources) -> Resources:
+        """Return a started trial's resources with the end of `time=`, which the default trial alone may outlast."""
+        limit = self.search.settings.seconds
+        if not limit or self._start_time is None:
+            return resources
+        deadline = time() + limit - (monotonic() - self._start_time)
+        return resources.until(deadline, not self.history.is_default(self._on_actors[tune_id].trial))
+
     def report(self, tune_id: str, epochs: Sequence[Epoch]) -> bool:
         """Record a trial's epochs, and return whether it should go on."""
         started = self._on_actors[tune_id]
         self._tell_pruner(started, epochs)
         if self._goes_on(started) and self._time_is_up() and not self.history.is_default(started.trial):
             self._ran_out_of_time = True
-            self.history.pruner.cut_short(started.trial, "the time was up")
+            self.history.pruner.cut_short(started.trial, TIME_WAS_UP)
         self._close_decided_trials()
         if not self._goes_on(started):
             del self._on_actors[tune_id]
@@ -111,6 +124,13 @@ class RunningTrials:
         if started := self._on_actors.pop(tune_id, None):  # else `report` has stopped it
             started.scores = scores
             self._tell_pruner(started, epochs, Ending("complete" if error is None else "failed", error))
+            self._close_decided_trials()
+
+    def cut_short(self, tune_id: str, reason: str) -> None:
+        """Record that a trial was stopped within an epoch, since the time was up."""
+        self._ran_out_of_time = True
+        if (started := self._on_actors.pop(tune_id, None)) and self._goes_on(started):
+            self.history.pruner.cut_short(started.trial, reason)
             self._close_decided_trials()
 
     def retry(self, tune_id: str) -> None:
@@ -182,6 +202,8 @@ class RunningTrials:
             run.log_metrics({goal.cost: trial.cost})
         run.end(ending.state, ending.reason)
         self.history.finish(trial, ending.state, ending.reason)
+        if tells_of_a_stall(ending.reason):
+            logger.warning(f"Trial {trial.number} of '{self.history.name}' failed: {ending.reason}.")
         if goal.can_win(trial):
             self._weights.rank(started.job, goal.rank(trial))
 

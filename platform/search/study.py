@@ -18,6 +18,7 @@ from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.report import over_seeds
 from cohlab.platform.execution.jobs import train_bases
 from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.stalls.notes import deserves_another_try, tells_of_a_stall
 from cohlab.platform.runtime.final_model import FinalModel, job_after_folds, train_final_model
 from cohlab.platform.search.edges import Edge, edges
 from cohlab.platform.search.gain import Comparison, measure_gain
@@ -198,8 +199,8 @@ class Study:
         """
         sides = {"winner": winner.job}
         failures = []
-        try:  # after a cross-validation, the default gets its epochs as the winner did
-            default = job_after_folds(self.search.default_job, self.resources, self._seeds_to_choose_epochs())
+        try:
+            default = self._default_after_folds()
         except StorageFailed:
             raise
         except RunFailed as error:
@@ -248,6 +249,22 @@ class Study:
             cost = self.search.goal.cost
             logger.info(f"{len(trials)} trials have no {cost} yet, so they run again, from what is stored.")
             self.history.reopen(trials)
+        if trials := self._stalled_under_a_shorter_timeout():
+            logger.info(f"{len(trials)} trials failed under a shorter trial_timeout=, so those run again.")
+            self.history.reopen(trials)
+
+    def _stalled_under_a_shorter_timeout(self) -> list[TrialRecord]:
+        timeout = self.search.settings.timeout_seconds
+        stalled = [trial for trial in self.trials if tells_of_a_stall(trial.reason)]
+        return [trial for trial in stalled if deserves_another_try(self.search.trial_job(trial.params), timeout)]
+
+    def _default_after_folds(self) -> Job:
+        """Return the default's job, with its epochs chosen as the winner's were. Raise `RunFailed` if it has hung."""
+        default = self.search.default_job
+        for trial in self.trials:
+            if trial.job_key == default.key and tells_of_a_stall(trial.reason):  # it would on every fresh seed too
+                raise RunFailed(f"The default, {trial.name}, failed: {trial.reason}.")
+        return job_after_folds(default, self.resources, self._seeds_to_choose_epochs())
 
     def _keep_weights_of_best_trials(self) -> None:
         search, weights = self.search, self._weights

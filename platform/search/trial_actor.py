@@ -4,10 +4,12 @@ import os
 from itertools import islice
 from typing import Any
 
+import ray
 from ray import tune
 
-from cohlab.platform.execution import gpus
+from cohlab.platform.execution import gpus, growth
 from cohlab.platform.execution.measuring import measure_cost
+from cohlab.platform.execution.stalls.notes import CutShort
 from cohlab.platform.execution.worker import run_job
 from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import costs, outcomes
@@ -21,6 +23,7 @@ class TrialActor(tune.Trainable):
     - `gpu_share`: the largest share of a GPU's memory that the trial has held.
     - `scores`: in the last step, the dev metrics and any `cost`. They are pairs, since Tune would flatten a dict.
     - `error`, and whether the trial `lacked_memory`: in place of the scores.
+    - `cut_short`: why the trial was stopped within an epoch, in place of the scores.
     - `storage_error`: no fault of the trial's, so it stops the search.
     """
 
@@ -42,6 +45,7 @@ class TrialActor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         """Take up a trial. Nothing is trained before the first step."""
+        self.has_grown = growth.of_this_process().is_excessive()
         self.job = config["job"]
         self.resources = config["resources"]
         self.cost = config["cost"]
@@ -52,6 +56,8 @@ class TrialActor(tune.Trainable):
         """Train one more epoch. If that ends the training, or it is stored, score the trial as well."""
         if self.gpu_is_unusable:
             os._exit(1)  # Tune restarts this trial in a new process; after a death in `reset_config` it would not
+        if self.has_grown:
+            ray.actor.exit_actor()  # likewise
         epochs: list[Epoch] = []
         try:
             with naming_a_broken_disk():
@@ -64,6 +70,8 @@ class TrialActor(tune.Trainable):
                     scores["cost"] = measure_cost(self.job, self.cost, self.resources)
         except StorageFailed as error:
             return {"epochs": epochs, "storage_error": str(error), "done": True}
+        except CutShort as error:
+            return {"epochs": epochs, "cut_short": str(error), "done": True}
         except Exception as error:  # reported rather than raised, so that the actor lives on
             self.gpu_is_unusable = gpus.spoils_the_process(error)
             failure = {"error": outcomes.reason(error), "lacked_memory": gpus.lacked_memory(error)}

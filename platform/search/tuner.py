@@ -120,7 +120,7 @@ class _Searcher(Searcher):
             if job := study.start(trial_id):
                 self.study_of[trial_id] = study
                 self.live[trial_id] = resources
-                return {"job": job, "resources": resources, "cost": study.search.goal.cost}
+                return {"job": job, "resources": study.within_time(trial_id, resources), "cost": study.search.goal.cost}
         return None if self.has_more else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -206,6 +206,8 @@ class _Callback(tune.Callback):
         study = self.searcher.study_of[trial.trial_id]
         if result.get("lacked_memory") and self.gpu_sharing.ran_out(trial.config["resources"]):
             study.retry(trial.trial_id)
+        elif "cut_short" in result:
+            study.cut_short(trial.trial_id, result["cut_short"])
         elif result["done"]:
             study.end(trial.trial_id, result["epochs"], dict(result.get("scores", ())), result.get("error"))
 

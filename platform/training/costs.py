@@ -10,6 +10,7 @@ from time import perf_counter, thread_time
 
 import torch
 
+from cohlab.models.parts import heartbeat
 from cohlab.models.parts.devices import scoring
 from cohlab.platform.evaluation.tasks import checked_order, questions
 from cohlab.platform.training import outcomes
@@ -70,6 +71,7 @@ def _order_ms(job: Job, device: torch.device) -> float:
 
     def order_all() -> None:
         for batch in batches:
+            heartbeat.beat()
             checked_order(model, batch, model.encode(batch))
 
     return 1000 * _seconds_of(order_all, device) / len(documents)

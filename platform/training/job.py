@@ -15,7 +15,7 @@ from cohlab.models.loading import plugins
 from cohlab.models.loading.file_contents import TrackedFile
 from cohlab.models.loading.model_files import ModelFiles
 from cohlab.models.loading.registry import model_type, plugin_of
-from cohlab.models.parts import hub
+from cohlab.models.parts import heartbeat, hub
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
@@ -58,12 +58,14 @@ class Job:
     @property
     def corpus(self) -> Corpus:
         """This node's copy of the corpus."""
-        return Corpus(on_this_node(self.corpus_path, self.root))
+        with heartbeat.paused():
+            return Corpus(on_this_node(self.corpus_path, self.root))
 
     @property
     def test_corpus(self) -> Corpus:
         """This node's copy of the corpus on whose test split the job is scored."""
-        return Corpus(on_this_node(self.test_corpus_path or self.corpus_path, self.root))
+        with heartbeat.paused():
+            return Corpus(on_this_node(self.test_corpus_path or self.corpus_path, self.root))
 
     @property
     def key(self) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 from cohlab.models.base import GradientConfig, Model
 from cohlab.models.batch import Batch
 from cohlab.models.errors import UserError
+from cohlab.models.parts import heartbeat
 from cohlab.models.parts.devices import seeded, to_device, wide
 from cohlab.platform.config.training_settings import Precision
 from cohlab.platform.corpus.documents import Documents
@@ -56,6 +57,7 @@ class Learner:
     def _examples(self) -> Iterator[tuple[Batch, Tensor]]:
         order = np.random.default_rng(self.seed).permutation(len(self.train))
         for step, indices in enumerate(np.array_split(order, ceil(len(order) / DIRECT_BATCH_SIZE))):
+            heartbeat.beat()
             batch, gold = for_training(self.train[indices], self.reads, self.seed, step)
             yield batch.to(self.workers.device), to_device(gold, self.workers.device)
 
@@ -166,6 +168,7 @@ class GradientLearner(Learner):
 
     def step(self, step: int, example: Example | None = None) -> Tensor:
         """Take one step of the optimizer, update the weight average, and return this worker's share of the loss."""
+        heartbeat.beat()
         loss = self.backward(step, example)
         pace = self.model.pace((step + 0.5) / (self.steps_per_epoch * self.config.epochs))
         for group, size in zip(self.optimizer.param_groups, self.groups, strict=True):

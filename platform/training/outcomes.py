@@ -25,6 +25,7 @@ from torch import Tensor
 
 from cohlab.models.batch import scramble
 from cohlab.models.errors import UserError
+from cohlab.models.parts import heartbeat
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.integrity import INITIAL
 from cohlab.platform.evaluation.metrics import Results
@@ -175,10 +176,12 @@ def train_here(job: Job, group: WorkerGroup) -> Epochs:
         yield epoch
 
 
+@heartbeat.paused()
 def _write_history(job: Job, loop: Loop) -> None:
     write_json(job.folder / HISTORY, [asdict(epoch) for epoch in loop.history])
 
 
+@heartbeat.paused()
 def _store_trained(job: Job, loop: Loop, stored_epochs: list[Epoch]) -> None:
     """Store the history and the best weights of a loop that has finished."""
     # On a GPU a second training can end elsewhere, and then the results of the first are not those of these weights.
@@ -205,6 +208,7 @@ def _remove(job: Job, pattern: str) -> None:
             (job.folder / file.name).unlink(missing_ok=True)
 
 
+@heartbeat.paused()
 def save(value: Any, path: Location) -> None:
     """Write tensors to a file, whole or not at all."""
     buffer = BytesIO()
@@ -212,6 +216,7 @@ def save(value: Any, path: Location) -> None:
     write_bytes(path, buffer.getvalue())
 
 
+@heartbeat.paused()
 def _load(job: Job, path: Location) -> Any:
     with _reading(job, path):
         return torch.load(BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
@@ -242,7 +247,8 @@ def results(job: Job, part: Part, device: torch.device | None = None) -> Results
     if not path.exists():
         buffer = BytesIO()
         pq.write_table(_evaluate(job, part, device or torch.device("cpu")).table, buffer)
-        write_bytes(path, buffer.getvalue())
+        with heartbeat.paused():
+            write_bytes(path, buffer.getvalue())
     with _reading(job, path):
         return Results(pq.ParquetFile(pa.BufferReader(path.read_bytes())).read())
 

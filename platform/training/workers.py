@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from cohlab.models.parts import heartbeat
+
 T = TypeVar("T")
 
 
@@ -30,6 +32,7 @@ class WorkerGroup:
         """The GPUs that the workers have in all."""
         return self.count * self.gpu_share if self.device.type == "cuda" else 0
 
+    @heartbeat.paused()
     def wrap(self, model: nn.Module) -> nn.Module:
         """Return the model, wrapped so that the workers' gradients are averaged."""
         if self.count == 1:
@@ -43,12 +46,14 @@ class WorkerGroup:
         """Return the sum of every worker's `value`."""
         if self.count > 1:
             value = value.clone()
-            distributed.all_reduce(value)
+            with heartbeat.paused():
+                distributed.all_reduce(value)
         return value
 
     def gather(self, value: T) -> list[T]:
         """Return every worker's `value`, by rank."""
         values = [value] * self.count
         if self.count > 1:
-            distributed.all_gather_object(values, value)
+            with heartbeat.paused():
+                distributed.all_gather_object(values, value)
         return values

@@ -1,0 +1,84 @@
+"""Why a job was stopped. It is noted in the job's folder, where a restarted worker or a later command finds it."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
+from typing import Self
+
+from cohlab.platform.execution.stalls.limits import Limits
+from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.storage import Location, entries, read_json, write_json
+from cohlab.platform.training.job import Job
+
+NO_PROGRESS = "it made no progress"
+TIME_WAS_UP = "the time was up"
+
+
+class Stopped(RunFailed):
+    """The watchdog has stopped a job."""
+
+
+class Stalled(Stopped):
+    """A job made no progress for too long."""
+
+
+class CutShort(Stopped):
+    """A job was still at work when the time was up."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """That a job was stopped in one of its tasks, and where it stood."""
+
+    place: str
+    stood_seconds: float | None  # None if it was cut short
+    deadline: float | None = None  # if `time=` had a part in it; then only jobs with the same limits heed the note
+    ends_at_deadline: bool = False
+
+    @classmethod
+    def read(cls, path: Location) -> Self | None:
+        """Return the note at `path`, or None if there is none that can be read."""
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            return cls(**read_json(path))
+        return None
+
+    def write(self, path: Location) -> None:
+        """Store the note."""
+        write_json(path, asdict(self))
+
+    @property
+    def error(self) -> Stopped:
+        """The job's failure."""
+        if self.stood_seconds is None:
+            return CutShort(f"{TIME_WAS_UP}, at {self.place}")
+        return Stalled(
+            f"{NO_PROGRESS} for {self.stood_seconds:g} s, at {self.place}; "
+            "if it is only slow, a longer trial_timeout= tries it again"
+        )
+
+    def is_outlasted_by(self, timeout: float | None) -> bool:
+        """Return whether the user now allows a longer standstill than the one that was seen."""
+        return self.stood_seconds is not None and (timeout or 0) > self.stood_seconds
+
+    def holds_under(self, limits: Limits) -> bool:
+        """Return whether a job with these limits should fail at once, rather than try again."""
+        if self.deadline is None:
+            return not self.is_outlasted_by(limits.timeout)
+        return (self.deadline, self.ends_at_deadline) == (limits.deadline, limits.ends_at_deadline)
+
+
+def note_path(job: Job, task: str) -> Location:
+    """Return where the note of a task lies."""
+    return job.folder / f"stopped-{task}.json"
+
+
+def tells_of_a_stall(reason: str | None) -> bool:
+    """Return whether the stored reason of a failure is that of `Stalled`."""
+    return reason is not None and reason.startswith(NO_PROGRESS)
+
+
+def deserves_another_try(job: Job, timeout: float | None) -> bool:
+    """Return whether the job has stalled, and this `trial_timeout=` would give it longer."""
+    names = [file.name for file in entries(job.folder) if fnmatchcase(file.name, note_path(job, "*").name)]
+    notes = (Note.read(job.folder / name) for name in names)
+    return any(note and note.is_outlasted_by(timeout) for note in notes)

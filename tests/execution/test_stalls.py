@@ -1,0 +1,289 @@
+"""Jobs that hang, exit or leak fail alone, and slow ones do not."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import inf
+
+import pytest
+import ray
+import toy
+
+from cohlab.models.errors import UserError
+from cohlab.platform.ablation.trainings import OutOfTime, Trainings
+from cohlab.platform.config.ablation_settings import AblationSettings
+from cohlab.platform.config.experiment_settings import ExperimentSettings
+from cohlab.platform.config.grammar import Choice
+from cohlab.platform.config.search_settings import SearchSettings
+from cohlab.platform.execution import growth
+from cohlab.platform.execution.exits import refusing_exit
+from cohlab.platform.execution.machine import cores
+from cohlab.platform.execution.placement import place
+from cohlab.platform.execution.resources import Resources
+from cohlab.platform.execution.stalls import limits, watchdog
+from cohlab.platform.execution.stalls.limits import Limits
+from cohlab.platform.runtime.runtime import plan_resources
+from cohlab.platform.search.search import Search
+from cohlab.platform.search.space import Space
+from cohlab.platform.search.study_group import StudyGroup
+from cohlab.platform.tracking.tracker import Tracker
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.job import Job
+
+pytestmark = pytest.mark.usefixtures("home")
+
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # Ray's workers cannot import a test
+
+
+def sleeps():
+    time.sleep(3600)
+
+
+def spins():
+    while True:
+        with suppress(Exception):
+            sum(range(10_000))
+
+
+def dawdles():
+    time.sleep(0.2)
+
+
+def exits():
+    sys.exit(0)
+
+
+def leaks():
+    if not hasattr(os, "leaked"):
+        os.leaked = b"x" * (growth.ALLOWED_BYTES + (100 << 20))
+
+
+@dataclass(frozen=True)
+class Troubled(Job):
+    """Before each call of `method`, its model calls the function that `troubles` pairs with its hidden size."""
+
+    troubles: tuple = ()
+    method: str = "loss"
+
+    def build(self, config=None):
+        model = super().build(config)
+        if trouble := dict(self.troubles).get(self.config.hidden_size):
+            method = getattr(model, self.method)
+            setattr(model, self.method, lambda *arguments: trouble() or method(*arguments))
+        return model
+
+
+def troubled(corpus, troubles, method="loss", **fields):
+    config = toy.config("cbow", **{"hidden_size": 8, "epochs": 1} | fields)
+    return Troubled("cbow", config, corpus, "tau", troubles=tuple(troubles.items()), method=method)
+
+
+def error_of(job, **allowed):
+    return toy.complete(job, Resources(limits=Limits(**allowed)), ["dev"]).error
+
+
+@pytest.mark.parametrize(("trouble", "method"), [(sleeps, "loss"), (spins, "order")])
+def test_a_job_that_hangs_fails_with_its_place_until_it_is_given_longer(toy_corpus, trouble, method):
+    job = troubled(toy_corpus, {8: trouble}, method)
+    error = error_of(job, timeout=1)
+    assert error.startswith("it made no progress for 1 s, at ")
+    assert f"in {trouble.__name__}" in error.partition("test_stalls.py, line ")[2]
+
+    mended = replace(job, troubles=())  # its key is the same, so only the note can fail it
+    assert error_of(mended, timeout=1) == error_of(mended) == error
+    assert error_of(mended, timeout=60) is None
+    assert not list(job.folder.glob("stopped-*"))
+
+
+def test_an_epoch_may_take_far_longer_than_the_timeout(toy_corpus):
+    job = troubled(toy_corpus, {8: dawdles}, batch_size=4, epoch_steps=15)
+    assert error_of(job, timeout=1) is None
+    assert outcomes.history(job)[0].seconds >= 3  # its sleeps alone
+
+
+def test_by_default_a_job_may_stand_still_as_long_as_its_peers_allow(toy_corpus, monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_SECONDS", 0.5)
+    peer = troubled(toy_corpus, {})
+    toy.complete(peer, Resources(), [])
+
+    def give_peer_an_epoch_of(seconds):
+        history = peer.folder / "history.json"
+        history.write_text(json.dumps([json.loads(history.read_text())[0] | {"seconds": seconds}]))
+
+    give_peer_an_epoch_of(0.1)
+    assert "no progress for 1 s" in error_of(troubled(toy_corpus, {9: sleeps}, hidden_size=9))
+    give_peer_an_epoch_of(60)
+    assert error_of(troubled(toy_corpus, {10: lambda: time.sleep(3)}, hidden_size=10, epoch_steps=1)) is None
+    assert limits.longest_peer_epoch(toy.job("linear", toy_corpus)) is None  # another model is no peer
+
+
+@pytest.mark.parametrize(
+    ("model", "peer_epoch", "is_computing", "is_late", "seconds"),
+    [
+        ("cbow", None, False, False, 120),
+        ("cbow", 1, True, False, 600),
+        ("cbow", 1, True, True, 60),
+        ("cbow", 500, False, True, 5000),
+        ("cbow", None, True, False, 3600),
+        ("linear", None, True, False, inf),
+        ("linear", None, True, True, 600),
+    ],
+)
+def test_the_default_limits_are_those_of_the_manual(toy_corpus, model, peer_epoch, is_computing, is_late, seconds):
+    assert Limits().longest_standstill(toy.job(model, toy_corpus), peer_epoch, is_computing, is_late) == seconds
+
+
+def test_an_ablation_keeps_its_time_though_a_job_hangs(toy_corpus, monkeypatch):
+    monkeypatch.setattr(watchdog, "GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(limits, "LATE_SECONDS", 1)
+    job = troubled(toy_corpus, {8: sleeps})
+    with Tracker.session() as tracker:
+        trainings = Trainings(["hung"], [tracker.open("hung", kind="variant")], "crossed", Resources(), None)
+        trainings.run([[job]], lambda *shown: None, time.time(), must_end=True)
+        with pytest.raises(OutOfTime):
+            trainings.run([[replace(job, seed=1)]], lambda *shown: None, time.time() + 1)
+    (run,) = tracker.client.search_runs([tracker.experiment], "run_name = 'hung / seed 0'")
+    assert run.data.tags["reason"].startswith("it made no progress for 1 s")
+    assert error_of(replace(job, troubles=())) is None  # what one command's time= decided does not bind the next
+
+
+STUCK_WORKERS = """
+import ctypes, os, signal, sys, time
+from pathlib import Path
+from cohlab.platform.execution.stalls import watchdog
+from cohlab.platform.execution.stalls.limits import Limits
+from cohlab.platform.testing import toy
+
+def holds_the_interpreter():
+    ctypes.PyDLL(None).sleep(3600)
+
+def ignores_signals():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [watchdog.SIGNAL])
+    time.sleep(3600)
+
+job = toy.job("cbow", Path(sys.argv[1]))
+job.folder.mkdir(parents=True)
+watchdog.RESPONSE_SECONDS = 0.5
+for work, margin in ((holds_the_interpreter, 1), (ignores_signals, 600)):
+    watchdog.FREEZE_MARGIN_SECONDS = margin
+    for deaths in range(3):  # as Ray restarts a job
+        if not os.fork():
+            try:
+                watchdog.watched(job, work.__name__, Limits(timeout=0.5, driver="another"), work)
+            except Exception as error:
+                print(deaths, error, flush=True)
+                os._exit(0)
+        if os.wait()[1] == 0:
+            break
+"""
+
+
+def test_a_worker_that_cannot_be_interrupted_ends_and_its_successor_says_why(toy_corpus, home):
+    done = subprocess.run(
+        [sys.executable, "-c", STUCK_WORKERS, toy_corpus], capture_output=True, text=True, timeout=600, check=True
+    )
+    assert [line.partition(";")[0] for line in done.stdout.splitlines()] == [
+        "2 it made no progress for 0.5 s, at <string>, line 9, in holds_the_interpreter",
+        "1 it made no progress for 0.5 s, at <string>, line 13, in ignores_signals",
+    ]
+    assert not list(home.glob("runs/*/frozen-*"))
+
+
+def run_trials(job, sizes, left_open=0, cpus=1, **keys):
+    """Return the study's ended trials by hidden size."""
+    settings = SearchSettings(study="troubled", pruner="none", cpus=cpus, gpus=0, **keys)
+    search = Search(job, Space.build(job.config, job.metric, {}, {"hidden_size": Choice(sizes)}), settings)
+    with Tracker.session() as tracker:
+        resources = plan_resources(settings, single_job=False)
+        with StudyGroup.open([search], resources, tracker) as group:
+            for _ in range(left_open):
+                group.only_study().history.next_trial()
+        with StudyGroup.open([search], resources, tracker) as group:
+            group.run_trials()
+            return {trial.params["hidden_size"]: trial for trial in group.only_study().trials}
+
+
+def test_trials_that_leak_hang_or_exit_do_not_harm_the_others(toy_corpus, local_ray):
+    def needs_a_fresh_worker():
+        assert not hasattr(os, "leaked")
+
+    job = troubled(toy_corpus, {8: leaks, 9: sleeps, 10: exits, 11: needs_a_fresh_worker})
+    trials = run_trials(job, (8, 9, 10, 11), cpus=cores(), trial_timeout="3s")  # one actor at a time
+    assert [trials[size].state for size in (8, 9, 10, 11)] == ["complete", "failed", "failed", "complete"]
+    assert trials[9].reason.startswith("it made no progress for 3 s, at test_stalls.py, line ")
+    assert trials[10].reason.startswith("sys.exit(0) was called at test_stalls.py, line ")
+
+    mended = replace(job, troubles=())
+    assert run_trials(mended, (8, 9, 10, 11))[9].state == "failed"
+    assert run_trials(mended, (8, 9, 10, 11), trial_timeout="1m")[9].state == "complete"
+
+
+def test_time_holds_for_a_study_that_goes_on_with_a_hung_and_an_endless_trial(toy_corpus, local_ray):
+    job = troubled(toy_corpus, {9: sleeps}, epoch_steps=1)
+    endless = replace(job, troubles=((9, sleeps), (10, beats_for_ever)))
+    trials = run_trials(endless, (8, 9, 10), left_open=3, time="0.01s")
+    assert trials[8].state == "complete"  # the default
+    assert trials[9].state != "complete"  # it fails, unless a loaded machine left it little time to stand still
+    assert (trials[10].state, trials[10].reason.partition(", at ")[0]) == ("pruned", "the time was up")
+
+
+def beats_for_ever():
+    from cohlab.models.parts import heartbeat
+
+    while True:
+        heartbeat.beat()
+        time.sleep(0.1)
+
+
+def test_only_a_worker_that_has_grown_is_replaced(local_ray):
+    def work(name):
+        was_fresh = not hasattr(os, "leaked")
+        if name == "leaking":
+            leaks()
+        return was_fresh, os.getpid()
+
+    resources = Resources(cpus=cores(), restarts=0)  # so the worker's end must cost no job a try
+    ended = dict(place(work, ["first", "leaking", "next"], resources))
+    assert [was_fresh for was_fresh, _ in ended.values()] == [True] * 3
+    assert ended["next"][1] != ended["leaking"][1]
+    assert not growth.Growth().is_excessive()
+
+
+def test_rays_notice_of_a_dead_worker_goes_to_stderr(local_ray, capsys):
+    with pytest.raises(ray.exceptions.WorkerCrashedError):
+        ray.get(ray.remote(max_retries=0)(lambda: os._exit(1)).remote())
+    out = err = ""
+    deadline = time.monotonic() + 120
+    while "A worker died" not in out + err and time.monotonic() < deadline:
+        time.sleep(0.1)
+        captured = capsys.readouterr()
+        out, err = out + captured.out, err + captured.err
+    assert (out, "A worker died" in err) == ("", True)
+
+
+def test_a_model_that_exits_fails_the_command(cli, monkeypatch, toy_corpus):
+    assert error_of(troubled(toy_corpus, {8: exits})).startswith("sys.exit(0) was called at test_stalls.py, line ")
+    monkeypatch.setattr("cohlab.platform.commands.train.train", lambda request: exits())  # as a model's __init__ may
+    status, out, err = cli("train")
+    assert (status, out) == (1, "")
+    assert err.startswith("error: sys.exit(0) was called at test_stalls.py, line ")
+
+
+def test_an_exit_on_a_signal_is_not_taken_for_the_models():
+    before = signal.signal(signal.SIGUSR2, lambda number, frame: exits())
+    try:
+        with pytest.raises(SystemExit), refusing_exit():
+            signal.raise_signal(signal.SIGUSR2)
+    finally:
+        signal.signal(signal.SIGUSR2, before)
+
+
+@pytest.mark.parametrize("settings", [SearchSettings, AblationSettings, ExperimentSettings])
+def test_a_malformed_timeout_is_refused(settings):
+    with pytest.raises(UserError, match="trial_timeout must be a duration"):
+        settings(trial_timeout="soon")
