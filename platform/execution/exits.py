@@ -1,7 +1,7 @@
 """Keep a model's `sys.exit` from ending a worker or the command, which would look like a crash or a success."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from traceback import extract_tb, walk_tb
 from typing import TypeVar
@@ -20,9 +20,14 @@ def refusing_exit() -> Iterator[None]:
     except SystemExit as error:
         if _is_on_a_signal(error):
             raise
-        raise RunFailed(
-            f"sys.exit({error.code!r}) was called at {place_of(extract_tb(error.__traceback__))}"
-        ) from error
+        place = place_of(extract_tb(error.__traceback__))
+        raise RunFailed(f"sys.exit({error.code!r}) was called at {place}; a model must not end Python") from error
+
+
+def refusing_exit_in(stream: Iterable[T]) -> Iterator[T]:
+    """Yield the items of a stream that runs a model as it is read, after its command has returned."""
+    with refusing_exit():
+        yield from stream
 
 
 def _is_on_a_signal(error: SystemExit) -> bool:

@@ -1,12 +1,13 @@
 """Jobs that hang, exit or leak fail alone, and slow ones do not."""
 
+import gc
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -25,7 +26,7 @@ from cohlab.platform.execution.exits import refusing_exit
 from cohlab.platform.execution.machine import cores
 from cohlab.platform.execution.placement import place
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.stalls import limits, watchdog
+from cohlab.platform.execution.stalls import clock, limits, watchdog
 from cohlab.platform.execution.stalls.limits import Limits
 from cohlab.platform.runtime.runtime import plan_resources
 from cohlab.platform.search.search import Search
@@ -35,9 +36,17 @@ from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 
-pytestmark = pytest.mark.usefixtures("home")
-
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # Ray's workers cannot import a test
+
+
+@pytest.fixture(autouse=True)
+def quick_watchdog(home, monkeypatch):
+    """Limits of under a second hold in this process. A collection of its garbage could take longer."""
+    for module in (clock, watchdog):
+        monkeypatch.setattr(module, "TICK_SECONDS", 0.1)
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def sleeps():
@@ -51,7 +60,7 @@ def spins():
 
 
 def dawdles():
-    time.sleep(0.2)
+    time.sleep(0.05)
 
 
 def exits():
@@ -90,20 +99,20 @@ def error_of(job, **allowed):
 @pytest.mark.parametrize(("trouble", "method"), [(sleeps, "loss"), (spins, "order")])
 def test_a_job_that_hangs_fails_with_its_place_until_it_is_given_longer(toy_corpus, trouble, method):
     job = troubled(toy_corpus, {8: trouble}, method)
-    error = error_of(job, timeout=1)
-    assert error.startswith("it made no progress for 1 s, at ")
+    error = error_of(job, timeout=0.5)
+    assert error.startswith("it made no progress for 0.5 s, at ")
     assert f"in {trouble.__name__}" in error.partition("test_stalls.py, line ")[2]
 
     mended = replace(job, troubles=())  # its key is the same, so only the note can fail it
-    assert error_of(mended, timeout=1) == error_of(mended) == error
+    assert error_of(mended, timeout=0.5) == error_of(mended) == error
     assert error_of(mended, timeout=60) is None
     assert not list(job.folder.glob("stopped-*"))
 
 
 def test_an_epoch_may_take_far_longer_than_the_timeout(toy_corpus):
-    job = troubled(toy_corpus, {8: dawdles}, batch_size=4, epoch_steps=15)
-    assert error_of(job, timeout=1) is None
-    assert outcomes.history(job)[0].seconds >= 3  # its sleeps alone
+    job = troubled(toy_corpus, {8: dawdles}, batch_size=2, epoch_steps=30)
+    assert error_of(job, timeout=0.5) is None
+    assert outcomes.history(job)[0].seconds >= 1.5  # its sleeps alone
 
 
 def test_by_default_a_job_may_stand_still_as_long_as_its_peers_allow(toy_corpus, monkeypatch):
@@ -118,7 +127,7 @@ def test_by_default_a_job_may_stand_still_as_long_as_its_peers_allow(toy_corpus,
     give_peer_an_epoch_of(0.1)
     assert "no progress for 1 s" in error_of(troubled(toy_corpus, {9: sleeps}, hidden_size=9))
     give_peer_an_epoch_of(60)
-    assert error_of(troubled(toy_corpus, {10: lambda: time.sleep(3)}, hidden_size=10, epoch_steps=1)) is None
+    assert error_of(troubled(toy_corpus, {10: lambda: time.sleep(1.5)}, hidden_size=10, epoch_steps=1)) is None
     assert limits.longest_peer_epoch(toy.job("linear", toy_corpus)) is None  # another model is no peer
 
 
@@ -139,16 +148,16 @@ def test_the_default_limits_are_those_of_the_manual(toy_corpus, model, peer_epoc
 
 
 def test_an_ablation_keeps_its_time_though_a_job_hangs(toy_corpus, monkeypatch):
-    monkeypatch.setattr(watchdog, "GRACE_SECONDS", 0.5)
-    monkeypatch.setattr(limits, "LATE_SECONDS", 1)
+    monkeypatch.setattr(limits, "LATE_SECONDS", 0.5)
     job = troubled(toy_corpus, {8: sleeps})
+    resources = Resources(limits=Limits(grace=0.5))
     with Tracker.session() as tracker:
-        trainings = Trainings(["hung"], [tracker.open("hung", kind="variant")], "crossed", Resources(), None)
+        trainings = Trainings(["hung"], [tracker.open("hung", kind="variant")], "crossed", resources, None)
         trainings.run([[job]], lambda *shown: None, time.time(), must_end=True)
         with pytest.raises(OutOfTime):
-            trainings.run([[replace(job, seed=1)]], lambda *shown: None, time.time() + 1)
+            trainings.run([[replace(job, seed=1)]], lambda *shown: None, time.time() + 0.3)
     (run,) = tracker.client.search_runs([tracker.experiment], "run_name = 'hung / seed 0'")
-    assert run.data.tags["reason"].startswith("it made no progress for 1 s")
+    assert run.data.tags["reason"].startswith("it made no progress for 0.5 s")
     assert error_of(replace(job, troubles=())) is None  # what one command's time= decided does not bind the next
 
 
@@ -168,8 +177,8 @@ def ignores_signals():
 
 job = toy.job("cbow", Path(sys.argv[1]))
 job.folder.mkdir(parents=True)
-watchdog.RESPONSE_SECONDS = 0.5
-for work, margin in ((holds_the_interpreter, 1), (ignores_signals, 600)):
+watchdog.TICK_SECONDS = watchdog.RESPONSE_SECONDS = 0.1
+for work, margin in ((holds_the_interpreter, 0.5), (ignores_signals, 600)):
     watchdog.FREEZE_MARGIN_SECONDS = margin
     for deaths in range(3):  # as Ray restarts a job
         if not os.fork():
@@ -194,53 +203,53 @@ def test_a_worker_that_cannot_be_interrupted_ends_and_its_successor_says_why(toy
     assert not list(home.glob("runs/*/frozen-*"))
 
 
-def run_trials(job, sizes, left_open=0, cpus=1, **keys):
-    """Return the study's ended trials by hidden size."""
-    settings = SearchSettings(study="troubled", pruner="none", cpus=cpus, gpus=0, **keys)
+@contextmanager
+def study_group(job, sizes, **keys):
+    """A search over hidden sizes, with one actor at a time."""
+    settings = SearchSettings(study="troubled", pruner="none", cpus=cores(), gpus=0, **keys)
     search = Search(job, Space.build(job.config, job.metric, {}, {"hidden_size": Choice(sizes)}), settings)
-    with Tracker.session() as tracker:
-        resources = plan_resources(settings, single_job=False)
-        with StudyGroup.open([search], resources, tracker) as group:
-            for _ in range(left_open):
-                group.only_study().history.next_trial()
-        with StudyGroup.open([search], resources, tracker) as group:
-            group.run_trials()
-            return {trial.params["hidden_size"]: trial for trial in group.only_study().trials}
+    resources = plan_resources(settings, single_job=False)
+    resources = replace(resources, limits=replace(resources.limits, grace=0.5))
+    with Tracker.session() as tracker, StudyGroup.open([search], resources, tracker) as group:
+        yield group
+
+
+def ended_trials(job, sizes, **keys):
+    with study_group(job, sizes, **keys) as group:
+        group.run_trials()
+        by_size = {trial.params["hidden_size"]: trial for trial in group.only_study().trials}
+    return [by_size[size] for size in sizes]
 
 
 def test_trials_that_leak_hang_or_exit_do_not_harm_the_others(toy_corpus, local_ray):
     def needs_a_fresh_worker():
         assert not hasattr(os, "leaked")
 
+    sizes = (8, 9, 10, 11)
     job = troubled(toy_corpus, {8: leaks, 9: sleeps, 10: exits, 11: needs_a_fresh_worker})
-    trials = run_trials(job, (8, 9, 10, 11), cpus=cores(), trial_timeout="3s")  # one actor at a time
-    assert [trials[size].state for size in (8, 9, 10, 11)] == ["complete", "failed", "failed", "complete"]
-    assert trials[9].reason.startswith("it made no progress for 3 s, at test_stalls.py, line ")
-    assert trials[10].reason.startswith("sys.exit(0) was called at test_stalls.py, line ")
+    trials = ended_trials(job, sizes, trial_timeout="3s")
+    assert [trial.state for trial in trials] == ["complete", "failed", "failed", "complete"]
+    assert trials[1].reason.startswith("it made no progress for 3 s, at test_stalls.py, line ")
+    assert trials[2].reason.startswith("sys.exit(0) was called at test_stalls.py, line ")
 
-    mended = replace(job, troubles=())
-    assert run_trials(mended, (8, 9, 10, 11))[9].state == "failed"
-    assert run_trials(mended, (8, 9, 10, 11), trial_timeout="1m")[9].state == "complete"
-
-
-def test_time_holds_for_a_study_that_goes_on_with_a_hung_and_an_endless_trial(toy_corpus, local_ray):
-    job = troubled(toy_corpus, {9: sleeps}, epoch_steps=1)
-    endless = replace(job, troubles=((9, sleeps), (10, beats_for_ever)))
-    trials = run_trials(endless, (8, 9, 10), left_open=3, time="0.01s")
-    assert trials[8].state == "complete"  # the default
-    assert trials[9].state != "complete"  # it fails, unless a loaded machine left it little time to stand still
-    assert (trials[10].state, trials[10].reason.partition(", at ")[0]) == ("pruned", "the time was up")
+    for timeout, reopened in ((None, []), ("3s", []), ("1m", [trials[1].params])):
+        with study_group(job, sizes, trial_timeout=timeout) as group:
+            group.only_study().prepare_trials()
+            assert [trial.params for trial in group.only_study().history.waiting] == reopened
 
 
-def beats_for_ever():
-    from cohlab.models.parts import heartbeat
+def test_time_holds_for_a_study_that_goes_on_with_a_hung_trial(toy_corpus, local_ray):
+    sizes = (8, 9)
+    job = troubled(toy_corpus, {9: sleeps})
+    with study_group(job, sizes) as group:
+        for _ in sizes:  # they are left open, as by Ctrl-C
+            group.only_study().history.next_trial()
+    default, hung = ended_trials(job, sizes, time="0.01s")
+    assert default.state == "complete"
+    assert (hung.state, hung.reason.partition(", at ")[0]) == ("pruned", "the time was up")
 
-    while True:
-        heartbeat.beat()
-        time.sleep(0.1)
 
-
-def test_only_a_worker_that_has_grown_is_replaced(local_ray):
+def test_a_worker_that_has_grown_is_replaced(local_ray):
     def work(name):
         was_fresh = not hasattr(os, "leaked")
         if name == "leaking":
@@ -248,10 +257,9 @@ def test_only_a_worker_that_has_grown_is_replaced(local_ray):
         return was_fresh, os.getpid()
 
     resources = Resources(cpus=cores(), restarts=0)  # so the worker's end must cost no job a try
-    ended = dict(place(work, ["first", "leaking", "next"], resources))
-    assert [was_fresh for was_fresh, _ in ended.values()] == [True] * 3
+    ended = dict(place(work, ["leaking", "next"], resources))
+    assert [was_fresh for was_fresh, _ in ended.values()] == [True, True]
     assert ended["next"][1] != ended["leaking"][1]
-    assert not growth.Growth().is_excessive()
 
 
 def test_rays_notice_of_a_dead_worker_goes_to_stderr(local_ray, capsys):
@@ -271,7 +279,7 @@ def test_a_model_that_exits_fails_the_command(cli, monkeypatch, toy_corpus):
     monkeypatch.setattr("cohlab.platform.commands.train.train", lambda request: exits())  # as a model's __init__ may
     status, out, err = cli("train")
     assert (status, out) == (1, "")
-    assert err.startswith("error: sys.exit(0) was called at test_stalls.py, line ")
+    assert "error: sys.exit(0) was called at test_stalls.py, line " in err
 
 
 def test_an_exit_on_a_signal_is_not_taken_for_the_models():

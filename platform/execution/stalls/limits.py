@@ -28,6 +28,7 @@ class Limits:
     timeout: float | None = None  # `trial_timeout=`
     deadline: float | None = None  # the end of `time=`, in seconds since 1970
     ends_at_deadline: bool = False  # else a job that makes progress may finish, since the result needs it
+    grace: float = 15  # seconds for an epoch to end after the deadline
     driver: str = field(default_factory=lambda: _THIS_PROCESS)
 
     @property

@@ -36,8 +36,7 @@ T = TypeVar("T")
 SIGNAL = signal.SIGURG  # ignored by default, so one that comes too late does no harm
 RESPONSE_SECONDS = 5  # for a job to give way before its worker is ended
 FREEZE_MARGIN_SECONDS = 20  # since the alarm counts by the clock, however loaded the machine is
-GRACE_SECONDS = 15  # for an epoch to end once the time is up
-SUSPECT_SECONDS = 10  # a job that has stood still for this long by then has failed, rather than been cut short
+SUSPECT_SECONDS = 10  # a job that has stood still for this long at the end of its time has failed
 PEER_SECONDS = 60  # between two readings of the peers' epochs
 
 
@@ -81,7 +80,7 @@ class _Watchdog:
         self.is_working = False
         self.has_ended = threading.Event()
         self.deadline = limits.deadline or inf
-        self.cut_at = max(self.deadline, time()) + GRACE_SECONDS if limits.ends_at_deadline else inf
+        self.cut_at = max(self.deadline, time()) + limits.grace if limits.ends_at_deadline else inf
         self._peer_epoch: float | None = None
         self._peers_read_at = -inf
 
