@@ -21,7 +21,7 @@ from cohlab.platform.execution import gpus
 from cohlab.platform.execution.rendezvous import RayNetworkConfig
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
-from cohlab.platform.execution.stalls.watchdog import watched_evaluation, watched_training
+from cohlab.platform.execution.stalls.watching import watched_evaluation, watched_training
 from cohlab.platform.store.failure import RunFailed, is_out_of_memory, naming_a_broken_disk
 from cohlab.platform.store.s3 import S3Path
 from cohlab.platform.store.storage import write_bytes

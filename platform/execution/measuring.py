@@ -7,7 +7,7 @@ import torch
 
 from cohlab.platform.execution.placement import place
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.stalls.watchdog import watched
+from cohlab.platform.execution.stalls.watching import watched
 from cohlab.platform.training import costs
 from cohlab.platform.training.job import Job
 

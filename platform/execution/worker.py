@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.stalls.watchdog import watched_evaluation, watched_training
+from cohlab.platform.execution.stalls.watching import watched_evaluation, watched_training
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.workers import WorkerGroup

@@ -147,6 +147,12 @@ def test_the_default_limits_are_those_of_the_manual(toy_corpus, model, peer_epoc
     assert Limits().longest_standstill(toy.job(model, toy_corpus), peer_epoch, is_computing, is_late) == seconds
 
 
+def test_a_slow_epoch_is_cut_short_once_the_time_is_up(toy_corpus):
+    job = troubled(toy_corpus, {8: dawdles}, batch_size=1)
+    assert error_of(job, deadline=time.time(), ends_at_deadline=True, grace=0.2).startswith("the time was up, at ")
+    assert error_of(replace(job, troubles=())) is None
+
+
 def test_an_ablation_keeps_its_time_though_a_job_hangs(toy_corpus, monkeypatch):
     monkeypatch.setattr(limits, "LATE_SECONDS", 0.5)
     job = troubled(toy_corpus, {8: sleeps})
@@ -183,7 +189,7 @@ for work, margin in ((holds_the_interpreter, 0.5), (ignores_signals, 600)):
     for deaths in range(3):  # as Ray restarts a job
         if not os.fork():
             try:
-                watchdog.watched(job, work.__name__, Limits(timeout=0.5, driver="another"), work)
+                watchdog.Watchdog(job, work.__name__, Limits(timeout=0.5, driver="another"), 0).run(work)
             except Exception as error:
                 print(deaths, error, flush=True)
                 os._exit(0)

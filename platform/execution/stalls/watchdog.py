@@ -10,26 +10,21 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from math import ceil, inf
 from time import monotonic, time
 from traceback import extract_stack
 from types import FrameType
 from typing import TypeVar
 
-import torch
-
 from cohlab.models.parts import heartbeat
 from cohlab.platform.execution.code_places import place_of
-from cohlab.platform.execution.exits import refusing_exit
 from cohlab.platform.execution.stalls.clock import TICK_SECONDS, Standstill
 from cohlab.platform.execution.stalls.freeze_alarm import FreezeAlarm
 from cohlab.platform.execution.stalls.limits import PEER_EPOCHS, Limits, longest_peer_epoch
 from cohlab.platform.execution.stalls.notes import Note, note_path
 from cohlab.platform.store.failure import StorageFailed
-from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
-from cohlab.platform.training.workers import WorkerGroup
 
 T = TypeVar("T")
 
@@ -40,33 +35,11 @@ SUSPECT_SECONDS = 10  # a job that has stood still for this long at the end of i
 PEER_SECONDS = 60  # between two readings of the peers' epochs
 
 
-def watched(job: Job, task: str, limits: Limits | None, work: Callable[[], T], rank: int = 0) -> T:
-    """Return what `work` returns. Raise `Stopped` if it breaks the `limits`, or did in an earlier try at this `task`.
-
-    `work` runs the job's model, so a `sys.exit` in it is a failure of the job, with or without limits.
-    """
-    with refusing_exit():
-        return _Watchdog(job, task, limits, rank).run(work) if limits else work()
-
-
-def watched_training(job: Job, group: WorkerGroup, limits: Limits | None) -> outcomes.Epochs:
-    """Train in this process, and yield each epoch. The caller may take any time between two."""
-    with closing(outcomes.train_here(job, group)) as epochs:
-        while epoch := watched(job, "training", limits, lambda: next(epochs, None), group.rank):
-            yield epoch
-
-
-def watched_evaluation(job: Job, part: outcomes.Part, device: torch.device, limits: Limits | None) -> None:
-    """Store a trained job's results of this part."""
-    task = outcomes.results_path(job, part).name.removesuffix(".parquet")  # another decoding may not hang
-    watched(job, task, limits, lambda: outcomes.results(job, part, device))
-
-
 class _Interrupt(BaseException):
     """Unwinds a job's thread. An `Exception` might be caught by the model."""
 
 
-class _Watchdog:
+class Watchdog:
     """Watches one piece of a job's work, in the thread that made it."""
 
     def __init__(self, job: Job, task: str, limits: Limits, rank: int) -> None:
@@ -85,6 +58,7 @@ class _Watchdog:
         self._peers_read_at = -inf
 
     def run(self, work: Callable[[], T]) -> T:
+        """Return what `work` returns, or raise `Stopped`."""
         self._heed_earlier_tries()
         with self._watching():
             try:

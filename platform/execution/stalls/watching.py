@@ -1,0 +1,41 @@
+"""Run the pieces of a job's work under the watchdog."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
+
+import torch
+
+from cohlab.platform.execution.exits import refusing_exit
+from cohlab.platform.execution.stalls.limits import Limits
+from cohlab.platform.training import outcomes
+from cohlab.platform.training.job import Job
+from cohlab.platform.training.workers import WorkerGroup
+
+T = TypeVar("T")
+
+
+def watched(job: Job, task: str, limits: Limits | None, work: Callable[[], T], rank: int = 0) -> T:
+    """Return what `work` returns. Raise `Stopped` if it breaks the `limits`, or did in an earlier try at this `task`.
+
+    `work` runs the job's model, so a `sys.exit` in it is a failure of the job, with or without limits.
+    """
+    with refusing_exit():
+        if limits is None:
+            return work()
+        from cohlab.platform.execution.stalls.watchdog import Watchdog  # it needs psutil, which a bare host may lack
+
+        return Watchdog(job, task, limits, rank).run(work)
+
+
+def watched_training(job: Job, group: WorkerGroup, limits: Limits | None) -> outcomes.Epochs:
+    """Train in this process, and yield each epoch. The caller may take any time between two."""
+    with closing(outcomes.train_here(job, group)) as epochs:
+        while epoch := watched(job, "training", limits, lambda: next(epochs, None), group.rank):
+            yield epoch
+
+
+def watched_evaluation(job: Job, part: outcomes.Part, device: torch.device, limits: Limits | None) -> None:
+    """Store a trained job's results of this part."""
+    task = outcomes.results_path(job, part).name.removesuffix(".parquet")  # another decoding may not hang
+    watched(job, task, limits, lambda: outcomes.results(job, part, device))
