@@ -14,7 +14,7 @@ from cohlab.platform.config.progress import Update
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.execution.jobs import Watch, run_jobs
 from cohlab.platform.execution.resources import Resources
-from cohlab.platform.execution.stalls.notes import Stopped
+from cohlab.platform.store.failure import Stopped
 from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job

@@ -22,6 +22,7 @@ from cohlab.platform.execution.preparing import with_parses
 from cohlab.platform.execution.resources import Resources, available, plan
 from cohlab.platform.execution.session import keeping_ray
 from cohlab.platform.execution.stalls.limits import Limits
+from cohlab.platform.execution.stalls.watching import watching_the_driver
 from cohlab.platform.runtime.training_data import TrainingData
 from cohlab.platform.tracking.tracker import Tracker
 from cohlab.platform.trained.base_model import base_job
@@ -60,7 +61,10 @@ class Runtime(Generic[Settings]):
         A `single_job` gets all of this machine's cores by default. Jobs that run side by side get one each.
         """
         with keeping_ray(), ExitStack() as cleanup:
-            yield cls(request, single_job, cleanup)
+            runtime = cls(request, single_job, cleanup)
+            if limits := runtime.resources.limits:
+                cleanup.enter_context(watching_the_driver(limits.within(getattr(request.settings, "seconds", None))))
+            yield runtime
 
     def for_request(self, request: Request[Other]) -> "Runtime[Other]":
         """Return a runtime for another model or corpus in the same command. Use this one's tracker for both."""

@@ -9,9 +9,8 @@ from ray import tune
 
 from cohlab.platform.execution import gpus, growth
 from cohlab.platform.execution.measuring import measure_cost
-from cohlab.platform.execution.stalls.notes import CutShort
 from cohlab.platform.execution.worker import run_job
-from cohlab.platform.store.failure import StorageFailed, naming_a_broken_disk
+from cohlab.platform.store.failure import CutShort, StorageFailed, naming_a_broken_disk
 from cohlab.platform.training import costs, outcomes
 from cohlab.platform.training.loop import Epoch
 

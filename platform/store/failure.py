@@ -16,6 +16,18 @@ class StorageFailed(RunFailed):
     """A disk is full, or the shared storage does not answer. No configuration is to blame, and all would meet it."""
 
 
+class Stopped(RunFailed):
+    """The watchdog has stopped a job."""
+
+
+class Stalled(Stopped):
+    """A job made no progress for too long."""
+
+
+class CutShort(Stopped):
+    """A job was still at work when the time was up."""
+
+
 @contextmanager
 def naming_a_broken_disk() -> Iterator[None]:
     """Turn a disk's errors into `StorageFailed`. A stale or read-only mount would otherwise fail trial after trial."""

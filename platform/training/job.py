@@ -1,6 +1,7 @@
 """A job is one configuration, seed and corpus. Its key names the folder where its outcome is kept."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,15 +22,17 @@ from cohlab.platform.corpus.cache import on_this_node
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.evaluation.metrics import check_metric
+from cohlab.platform.store.failure import Stalled
 from cohlab.platform.store.file_copies import keep
 from cohlab.platform.store.storage import Location, digest, storage
 from cohlab.platform.training.code_keys import CodeKey, code_key
+from cohlab.platform.training.driver_watch import run_on_driver
 from cohlab.platform.training.judged_checks import check_judged_corpus
 from cohlab.platform.training.rehearsal import check_without_vectors, files_opened
 
 FORMAT = 1
 # Only the driver can find these out, so a pickled job takes them along.
-_FOUND_ON_THE_DRIVER = ("code_key", "revisions", "files", "encoder_folders")
+_FOUND_ON_THE_DRIVER = ("code_key", "revisions", "_rehearsal", "encoder_folders")
 
 
 @dataclass(frozen=True)
@@ -114,9 +117,22 @@ class Job:
 
     @cached_property
     def files(self) -> ModelFiles:
-        """The files that a user's model opens with this config."""
+        """The files that a user's model opens with this config. None are known if it has hung."""
+        return ModelFiles() if isinstance(self._rehearsal, str) else self._rehearsal
+
+    @cached_property
+    def _rehearsal(self) -> ModelFiles | str:
+        """The files that the model opened on a few documents, or else how it hung."""
         plugin = plugin_of(self.model, self.config)
-        return files_opened(plugin, self.config, self.corpus, self._lexicon) if plugin else ModelFiles()
+        try:
+            return files_opened(plugin, self.config, self.corpus, self._lexicon) if plugin else ModelFiles()
+        except Stalled as error:
+            return str(error)
+
+    def raise_if_hung(self) -> None:
+        """Raise `Stalled` if the model hung while its files were sought. Only this job is to fail for that."""
+        if isinstance(self._rehearsal, str):
+            raise Stalled(self._rehearsal)
 
     @cached_property
     def revisions(self) -> dict[str, str]:
@@ -222,6 +238,11 @@ class Job:
             raise UserError("epochs=0 would leave the model untrained. It is only for init=, whose model it keeps.")
         if self.folds:
             self._check_folds(self.folds, counts["train"])
+        with suppress(Stalled):  # its training will fail, and the other jobs go on
+            self.raise_if_hung()
+            run_on_driver(plugin_of(self.model, self.config), self.config, self.corpus, "check", self._check_model)
+
+    def _check_model(self) -> None:
         model = self.build()
         self.check_vectors()
         if self.corpus.judgements:

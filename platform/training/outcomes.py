@@ -157,6 +157,7 @@ def _sample(documents: Documents, count: int) -> Documents:
 def train_here(job: Job, group: WorkerGroup) -> Epochs:
     """Train in this process, from the checkpoint if there is one."""
     torch.set_flush_denormal(True)  # Adam's moments of rare words decay into denormals, which are slow
+    job.raise_if_hung()
     job.check_vectors()
     loop = build_loop(job, group)
     checkpoint = job.folder / CHECKPOINT

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,12 @@ from cohlab.models.loading import file_clues, plugins
 from cohlab.models.loading.file_view import UntrackableFile
 from cohlab.models.loading.model_files import Anchors, ModelFiles
 from cohlab.models.loading.plugins import Plugin
+from cohlab.models.parts import heartbeat
 from cohlab.platform.corpus.documents import Documents
 from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.evaluation.batches import for_training
 from cohlab.platform.store.file_copies import keep
+from cohlab.platform.training.driver_watch import run_on_driver
 
 DOCUMENTS_TO_FIT = 256  # a closed form or EM may fail on fewer
 DOCUMENTS_TO_SCORE = 4
@@ -33,7 +36,8 @@ def files_opened(plugin: Plugin, config: Config, corpus: Corpus, lexicon: Callab
         return plugin.files
     key = (plugin, tuple(config.values().items()), corpus.fingerprint, Anchors.now(plugin.path.parent))
     if key not in plugins.rehearsed:
-        plugins.rehearsed[key] = _find_files(plugin, config, corpus, lexicon)
+        find_files = partial(_find_files, plugin, config, corpus, lexicon)
+        plugins.rehearsed[key] = run_on_driver(plugin, config, corpus, "files", find_files)
     for file in plugins.rehearsed[key].opened:
         keep(file)
     return plugins.rehearsed[key]
@@ -92,6 +96,7 @@ def _exercise(model: Model[Any], train: Documents) -> list[BaseException]:
 @contextmanager
 def _collecting(errors: list[BaseException]) -> Iterator[None]:
     """Note an error and go on. Training reports a real fault, and this one may come from there being few documents."""
+    heartbeat.beat()
     try:
         yield
     except UntrackableFile:

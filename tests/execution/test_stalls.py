@@ -16,10 +16,12 @@ import ray
 import toy
 
 from cohlab.models.errors import UserError
+from cohlab.models.loading import plugins
 from cohlab.platform.ablation.trainings import OutOfTime, Trainings
 from cohlab.platform.config.ablation_settings import AblationSettings
 from cohlab.platform.config.experiment_settings import ExperimentSettings
 from cohlab.platform.config.grammar import Choice
+from cohlab.platform.config.requests import Request
 from cohlab.platform.config.search_settings import SearchSettings
 from cohlab.platform.execution import growth
 from cohlab.platform.execution.exits import refusing_exit
@@ -28,7 +30,7 @@ from cohlab.platform.execution.placement import place
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.stalls import clock, limits, watchdog
 from cohlab.platform.execution.stalls.limits import Limits
-from cohlab.platform.runtime.runtime import plan_resources
+from cohlab.platform.runtime.runtime import Runtime, plan_resources
 from cohlab.platform.search.search import Search
 from cohlab.platform.search.space import Space
 from cohlab.platform.search.study_group import StudyGroup
@@ -167,6 +169,46 @@ def test_an_ablation_keeps_its_time_though_a_job_hangs(toy_corpus, monkeypatch):
     assert error_of(replace(job, troubles=())) is None  # what one command's time= decided does not bind the next
 
 
+OWN_MODEL = """
+import time
+from dataclasses import dataclass
+from cohlab.models.base import GradientConfig
+from cohlab.models.config import option
+from cohlab.models.parts.regression import Regressor
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(GradientConfig):
+    hangs: bool = option(False, "whether it does")
+
+class Own(Regressor):
+    config_type = Settings
+
+    def __init__(self, config, lexicon):
+        super().__init__(config, lexicon)
+        if config.hangs:
+            WAIT
+
+    def encode(self, batch):
+        raise NotImplementedError
+"""
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(3600)", "time.sleep(3600) or open('words.txt')"])
+def test_a_model_that_hangs_where_the_driver_tries_it_fails_only_its_job(toy_corpus, tmp_path, wait):
+    path = tmp_path / "own.py"
+    path.write_text(OWN_MODEL.replace("WAIT", wait))
+    keys = []
+    for _ in range(2):
+        plugins.forget()
+        with Runtime.open(Request(SearchSettings(gpus=0, trial_timeout="0.5s"))) as runtime:
+            job = toy.job(str(path), toy_corpus, hangs=True)
+            job.check()
+            error = toy.complete(job, runtime.resources, ["dev"]).error
+        assert error.startswith("it made no progress for 0.5 s, at own.py, line 18, in __init__")
+        keys.append(job.key)
+    assert keys[0] == keys[1]
+
+
 STUCK_WORKERS = """
 import ctypes, os, signal, sys, time
 from pathlib import Path
@@ -189,7 +231,7 @@ for work, margin in ((holds_the_interpreter, 0.5), (ignores_signals, 600)):
     for deaths in range(3):  # as Ray restarts a job
         if not os.fork():
             try:
-                watchdog.Watchdog(job, work.__name__, Limits(timeout=0.5, driver="another"), 0).run(work)
+                watchdog.Watchdog(job, job.folder / work.__name__, Limits(timeout=0.5, driver="another")).run(work)
             except Exception as error:
                 print(deaths, error, flush=True)
                 os._exit(0)

@@ -1,8 +1,9 @@
 """How long a job may go without progress, and by when it must end."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil, inf
+from typing import Self
 from uuid import uuid4
 
 from cohlab.models.base import GradientConfig
@@ -36,6 +37,12 @@ class Limits:
         """Whether this is the user's own process, which unlike a worker must never be ended."""
         return self.driver == _THIS_PROCESS
 
+    def within(self, seconds: float | None) -> Self:
+        """Return limits that do not let one standstill far outlast a `time=` of these seconds."""
+        if self.timeout or not seconds or seconds > COMPUTING_SECONDS:
+            return self
+        return replace(self, timeout=max(seconds, LATE_SECONDS))
+
     def least_standstill(self, is_computing: bool, is_late: bool) -> float:
         """Return the seconds that any job may stand still, whatever its peers take."""
         if self.timeout:
@@ -44,10 +51,10 @@ class Limits:
             return LATE_SECONDS
         return COMPUTING_SECONDS if is_computing else WAITING_SECONDS
 
-    def longest_standstill(self, job: Job, peer_epoch: float | None, is_computing: bool, is_late: bool) -> float:
+    def longest_standstill(self, job: Job | None, peer_epoch: float | None, is_computing: bool, is_late: bool) -> float:
         """Return the seconds after which a job counts as hung. `peer_epoch` is what `longest_peer_epoch` gives."""
         least = self.least_standstill(is_computing, is_late)
-        if self.timeout:
+        if self.timeout or not job:  # without a job, the model is only tried on a few documents
             return least
         if peer_epoch is not None:
             return max(least, ceil(PEER_EPOCHS * peer_epoch))

@@ -6,24 +6,12 @@ from fnmatch import fnmatchcase
 from typing import Self
 
 from cohlab.platform.execution.stalls.limits import Limits
-from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.failure import CutShort, Stalled, Stopped
 from cohlab.platform.store.storage import Location, entries, read_json, write_json
 from cohlab.platform.training.job import Job
 
 NO_PROGRESS = "it made no progress"
 TIME_WAS_UP = "the time was up"
-
-
-class Stopped(RunFailed):
-    """The watchdog has stopped a job."""
-
-
-class Stalled(Stopped):
-    """A job made no progress for too long."""
-
-
-class CutShort(Stopped):
-    """A job was still at work when the time was up."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +55,9 @@ class Note:
         return (self.deadline, self.ends_at_deadline) == (limits.deadline, limits.ends_at_deadline)
 
 
-def note_path(job: Job, task: str) -> Location:
-    """Return where the note of a task lies."""
-    return job.folder / f"stopped-{task}.json"
+def note_path(folder: Location, task: str) -> Location:
+    """Return where the note of a task lies, in the folder of its job."""
+    return folder / f"stopped-{task}.json"
 
 
 def tells_of_a_stall(reason: str | None) -> bool:
@@ -78,7 +66,8 @@ def tells_of_a_stall(reason: str | None) -> bool:
 
 
 def deserves_another_try(job: Job, timeout: float | None) -> bool:
-    """Return whether the job has stalled, and this `trial_timeout=` would give it longer."""
-    names = [file.name for file in entries(job.folder) if fnmatchcase(file.name, note_path(job, "*").name)]
+    """Return whether this `trial_timeout=` would give a job that has stalled longer than it had."""
+    names = [file.name for file in entries(job.folder) if fnmatchcase(file.name, note_path(job.folder, "*").name)]
     notes = (Note.read(job.folder / name) for name in names)
-    return any(note and note.is_outlasted_by(timeout) for note in notes)
+    # One that stalled in the driver has no note here. Its own decides, when it is tried again.
+    return timeout is not None and all(note.is_outlasted_by(timeout) for note in notes if note)

@@ -22,8 +22,9 @@ from cohlab.platform.execution.code_places import place_of
 from cohlab.platform.execution.stalls.clock import TICK_SECONDS, Standstill
 from cohlab.platform.execution.stalls.freeze_alarm import FreezeAlarm
 from cohlab.platform.execution.stalls.limits import PEER_EPOCHS, Limits, longest_peer_epoch
-from cohlab.platform.execution.stalls.notes import Note, note_path
+from cohlab.platform.execution.stalls.notes import Note
 from cohlab.platform.store.failure import StorageFailed
+from cohlab.platform.store.storage import Location, digest
 from cohlab.platform.training.job import Job
 
 T = TypeVar("T")
@@ -40,14 +41,16 @@ class _Interrupt(BaseException):
 
 
 class Watchdog:
-    """Watches one piece of a job's work, in the thread that made it."""
+    """Watches one piece of work, in the thread that made it. There is no `job` yet while the driver tries a model."""
 
-    def __init__(self, job: Job, task: str, limits: Limits, rank: int) -> None:
+    def __init__(self, job: Job | None, note_path: Location, limits: Limits, rank: int = 0) -> None:
         self.job = job
         self.limits = limits
-        self.note_path = note_path(job, task)
+        self.note_path = note_path
         self.note: Note | None = None  # once it is decided to stop the job
-        self.alarm = None if limits.is_on_driver else FreezeAlarm(job, f"{task}-{rank}-{limits.timeout}")
+        self.alarm = None
+        if job and not limits.is_on_driver:
+            self.alarm = FreezeAlarm(job, digest([note_path.name, rank, limits.timeout]))
         self.pulse = heartbeat.Pulse()
         self.thread = threading.current_thread()
         self.is_working = False
@@ -154,7 +157,7 @@ class Watchdog:
         return self.limits.longest_standstill(self.job, peer_epoch, is_computing, is_late)
 
     def _longest_peer_epoch(self) -> float | None:
-        if monotonic() - self._peers_read_at > PEER_SECONDS:
+        if self.job and monotonic() - self._peers_read_at > PEER_SECONDS:
             with suppress(OSError, StorageFailed):  # the job's own next write will report it
                 self._peer_epoch = longest_peer_epoch(self.job)
             self._peers_read_at = monotonic()
