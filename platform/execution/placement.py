@@ -84,7 +84,8 @@ def _work_and_retire_if_grown(work: Callable[[Job], T], job: Job) -> T:
         return work(job)
     finally:
         if memory.is_excessive():  # Ray does so only after `max_calls` tasks, and its count of them is private
-            ray._private.worker.global_worker.function_actor_manager.get_task_counter = lambda function: MAX_CALLS
+            functions: Any = ray._private.worker.global_worker.function_actor_manager
+            functions.get_task_counter = lambda function: MAX_CALLS
 
 
 def _result(task: Any, resources: Resources) -> Any:
