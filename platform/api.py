@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 from cohlab.models.errors import UserError
 from cohlab.models.loading import plugins
+from cohlab.platform.cli.caller_state import preserving_caller_state, unwinding_on_sigterm
 from cohlab.platform.commands import run_command
 from cohlab.platform.config.commands import COMMANDS, Command
 from cohlab.platform.config.keywords import as_keys, as_plain_data, describe_keywords
+from cohlab.platform.execution.interrupts import finishing_imports
 from cohlab.platform.store.failure import RunFailed
 
 if TYPE_CHECKING:
@@ -70,7 +72,8 @@ _IMPORTED_ON_USE = {  # their modules take seconds to import
 def __getattr__(name: str) -> Any:
     if name not in _IMPORTED_ON_USE:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(import_module(_IMPORTED_ON_USE[name]), name)
+    with finishing_imports():
+        return getattr(import_module(_IMPORTED_ON_USE[name]), name)
 
 
 def prepare(data: Any = None, **keys: Any) -> "PrepareResult":
@@ -148,9 +151,7 @@ def load(run_id: Any = None, *, model: Any = None, **changes: Any) -> "Predictor
     """
     if (run_id is None) == (model is None):
         raise UserError("Give either a run, or model= for a model that needs no training.")
-    from cohlab.platform.cli.caller_state import preserving_caller_state
-
-    with _one_call_at_a_time(), preserving_caller_state("cohlab.platform.trained.trained_model"):
+    with _as_one_call(), preserving_caller_state("cohlab.platform.trained.trained_model"):
         from cohlab.platform.trained.trained_model import ModelWithoutRun, TrainedModel
 
         fields = as_plain_data(changes)
@@ -161,14 +162,14 @@ def load(run_id: Any = None, *, model: Any = None, **changes: Any) -> "Predictor
 
 
 @contextmanager
-def _one_call_at_a_time() -> Iterator[None]:
-    """Keep other threads' calls out, since each call borrows settings of the whole process."""
-    with _LOCK:
+def _as_one_call() -> Iterator[None]:
+    """Make the block safe to interrupt. Other threads' calls wait, since each borrows settings of the whole process."""
+    with _LOCK, unwinding_on_sigterm(), finishing_imports():
         plugins.forget()  # a model's files may have been edited since the last call
         yield
 
 
-@_one_call_at_a_time()
+@_as_one_call()
 def _call(name: str, /, **keywords: Any) -> Any:
     """Turn Python's keywords into the keys of the command `name`, and run it."""
     command = COMMANDS[name]
@@ -194,7 +195,6 @@ def _add_python_spelling(error: UserError) -> None:
 
 def _run(command: Command, keys: dict[str, Any], texts: dict[str, Any]) -> Any:
     """Run a command. `texts` holds the keys whose values are lists or tables of texts in place of paths."""
-    from cohlab.platform.cli.caller_state import preserving_caller_state
     from cohlab.platform.cli.progress import progress
     from cohlab.platform.reports.results import Lines
 

@@ -9,10 +9,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib import import_module
-from typing import Any, TextIO, cast
+from typing import Any, NoReturn, TextIO, cast
 
-from cohlab.platform.cli.progress import StderrHandler
-from cohlab.platform.execution.session import keeping_ray
+from cohlab.platform.execution.session import end_kept_ray, keeping_ray
 from cohlab.platform.store import usage
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)  # those for which Ray or Tune set handlers
@@ -50,6 +49,33 @@ def preserving_caller_state(module: str) -> Iterator[None]:
             stack.enter_context(autologging.disable_autologging())  # it would log cohlab's fits to the caller's run
         stack.enter_context(keeping_ray(for_good=is_main_thread))
         yield
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM has come to a program that has no handler for it."""
+
+
+def _raise_terminated(number: int, frame: object) -> NoReturn:
+    raise _Terminated
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """Where SIGTERM would end the program on the spot, have it first stop the block as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, _raise_terminated)
+    try:
+        yield
+    except _Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        end_kept_ray()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+        raise SystemExit(128 + signal.SIGTERM) from None  # a container's first process outlives that signal
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _DivertedStdout:
@@ -113,6 +139,8 @@ def _restoring_loggers() -> Iterator[None]:
 @contextmanager
 def _logging_to_stderr() -> Iterator[None]:
     """Send cohlab's messages to stderr, unless the caller has given the logger `cohlab` a handler."""
+    from cohlab.platform.cli.progress import StderrHandler  # no library loads before the first call
+
     logger = logging.getLogger("cohlab")
     with _restoring_loggers():
         if not logger.handlers:

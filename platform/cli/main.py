@@ -15,6 +15,7 @@ from cohlab.platform.cli.help import FORMAT, command_help, overview
 from cohlab.platform.commands import run_command
 from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.requests import parse_value, split_arguments
+from cohlab.platform.execution.interrupts import finishing_imports
 from cohlab.platform.store.failure import RunFailed
 
 
@@ -25,7 +26,8 @@ def main(name: str | None = None) -> None:
     gc.set_threshold(50_000)  # importing the libraries otherwise spends a quarter of its time collecting
     atexit.register(gc.freeze)  # and a last collection at exit takes seconds
     try:
-        _run_and_print(words)
+        with finishing_imports():
+            _run_and_print(words)
     except UserError as error:
         _exit(2, f"error: {error}")
     except RunFailed as error:

@@ -1,5 +1,6 @@
 """Start a loopback-only Ray, or join the cluster that `RAY_ADDRESS` names. Ray is imported only then."""
 
+import atexit
 import logging
 import os
 import signal
@@ -8,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
 from cohlab.models.errors import UserError
+from cohlab.platform.execution import local_node
+from cohlab.platform.execution.interrupts import uninterrupted
 from cohlab.platform.execution.machine import cores
 from cohlab.platform.store.failure import RunFailed
 
@@ -17,13 +20,15 @@ MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHO
 
 # One stack for each open `keeping_ray` block. The outermost shuts down a Ray that is started within it.
 _keepers: list[ExitStack] = []
+_kept_for_good = ExitStack()
+atexit.register(_kept_for_good.close)
 
 
 @contextmanager
 def keeping_ray(for_good: bool = False) -> Iterator[None]:
     """Keep a Ray that is started within the block running until the block ends, or with `for_good` the process."""
     with ExitStack() as stack:
-        _keepers.append(ExitStack() if for_good else stack)  # a stack that is never closed leaves Ray running
+        _keepers.append(_kept_for_good if for_good else stack)
         try:
             yield
         finally:
@@ -37,38 +42,60 @@ def ray_session() -> Iterator[None]:
 
     with ExitStack() as stack:
         if not ray.is_initialized():
-            handler = signal.getsignal(signal.SIGTERM)
-            _connect()
-            if callable(handler):  # Ray's own would print a stack and exit 15
-                with suppress(ValueError):  # only the main thread can set one, so Ray has not either
-                    signal.signal(signal.SIGTERM, handler)
-            owner = _keepers[0] if _keepers else stack
-            owner.callback(ray.shutdown)
+            with ExitStack() as started:  # a start that fails or is interrupted is undone at once
+                if address := os.environ.get("RAY_ADDRESS"):
+                    _join(address, started)
+                else:
+                    _start(started)
+                owner = _keepers[0] if _keepers else stack
+                owner.push(started.pop_all())
         yield
 
 
-def _connect() -> None:
-    """Join the cluster at `RAY_ADDRESS`, or else start a local Ray."""
+def end_kept_ray() -> None:
+    """Shut down a Ray that is kept for good, as Python's exit would."""
+    _kept_for_good.close()
+
+
+def _join(address: str, cleanup: ExitStack) -> None:
+    """Connect to the cluster at `address`, until `cleanup` closes."""
     import ray
 
-    if address := os.environ.get("RAY_ADDRESS"):
-        if "://" in address:
-            raise UserError(
-                "cohlab runs on a node of its cluster, with RAY_ADDRESS=auto or HOST:PORT. "
-                "From elsewhere, send the command with `ray exec` or `ray job submit`."
-            )
-        try:
+    if "://" in address:
+        raise UserError(
+            "cohlab runs on a node of its cluster, with RAY_ADDRESS=auto or HOST:PORT. "
+            "From elsewhere, send the command with `ray exec` or `ray job submit`."
+        )
+    cleanup.callback(ray.shutdown)
+    try:
+        with _keeping_sigterm_handler():
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-            raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from error
-        return None
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from error
+
+
+def _start(cleanup: ExitStack) -> None:
+    """Start a local Ray, which runs until `cleanup` closes."""
     for _ in range(START_ATTEMPTS):
         try:
-            return _start_local()
+            with uninterrupted("Ray has started"), _keeping_sigterm_handler():
+                cleanup.enter_context(local_node.running(_start_local))
+            return
         except Exception as error:
             if not is_slow_start(error):
                 raise
     raise RunFailed(f"Ray did not start in {START_ATTEMPTS} tries; this machine may be overloaded. Try again.")
+
+
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """Keep SIGTERM's handler from `ray.init`, whose own would print a stack and exit 15."""
+    handler = signal.getsignal(signal.SIGTERM)
+    with patch("ray._private.utils.set_sigterm_handler"):
+        yield
+    if handler is not None:  # Ray's compiled part has set one too
+        with suppress(ValueError):  # only the main thread can
+            signal.signal(signal.SIGTERM, handler)
 
 
 def is_slow_start(error: Exception) -> bool:

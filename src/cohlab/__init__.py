@@ -46,7 +46,10 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in (*__all__, "models", "platform"):
             raise AttributeError(f"module 'cohlab' has no attribute '{name}'")
-        api = import_module("cohlab.platform.api")
+        from cohlab.platform.execution.interrupts import finishing_imports
+
+        with finishing_imports():
+            api = import_module("cohlab.platform.api")
         return getattr(api, name) if name in __all__ else import_module(f"cohlab.{name}")
 
     def __dir__() -> list[str]:
