@@ -95,6 +95,8 @@ def serve(head_ip: str | None) -> None:
         try:
             _start_ray([*role, f"--temp-dir={ray_folder}"])
             address = (ray_folder / "ray_current_cluster").read_text().strip()
+            if head_ip:  # the command needs the head until it has stopped, and then the input ends
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
             print(f"{READY}{address} {private_folder}", flush=True)
             sys.stdin.read()
         finally:

@@ -20,7 +20,7 @@ from cohlab.platform.explanation.aggregates import FEWEST_TEXTS
 from cohlab.platform.explanation.page import interval, signed
 from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block, Section
-from cohlab.platform.store.storage import atomically
+from cohlab.platform.store.outside_drafts import atomically_outside
 from cohlab.platform.trained.dataset import Dataset
 from cohlab.platform.trained.held_out_documents import HeldOutDocuments
 from cohlab.platform.trained.texts import read_texts
@@ -86,7 +86,7 @@ def explain(request: Request[ExplainSettings]) -> ExplainResult:
         run=settings.run,
         method=method,
     )
-    with atomically(target) as draft:
+    with atomically_outside(target) as draft:
         draft.write_text(html, encoding="utf-8", errors="backslashreplace")  # a file's name need not be Unicode
     return _result(settings, method, explanation, texts, target)
 

@@ -12,6 +12,8 @@ from cohlab.platform.reports.results import Result
 from cohlab.platform.reports.tables import Block
 from cohlab.platform.runtime.final_model import FinalModel, train_final_model
 from cohlab.platform.runtime.runtime import Runtime, make_job
+from cohlab.platform.tracking.repeats import repeat_key
+from cohlab.platform.tracking.tracker import Run
 from cohlab.platform.trained.exported_config import ExportedConfig
 from cohlab.platform.training.ensembles import EnsembleJob
 from cohlab.platform.training.job import Job
@@ -42,11 +44,17 @@ def train(request: Request[TrainCommandSettings]) -> TrainResult:
         version_warnings = exported.check(job.corpus, runtime.data.settings) if exported else []
         if settings.ensemble > 1:
             job = EnsembleJob.of(job, settings.ensemble)
-        open_run = runtime.tracker.open_job
+        tracker = runtime.tracker
+        also_logged = [job.key, runtime.data.settings]  # with folds, `job` gives the dev scores but not the model
+
+        def open_run(final_job: Job) -> Run:
+            return tracker.open_job(final_job, repeat_key(final_job, also_logged))
+
         with runtime.progress("epoch") as update:
             model = train_final_model(
                 job, runtime.resources, runtime.data.settings, open_run, partial(_show_epoch, update)
             )
+        model.run.set_alias(repeat_key(model.job, also_logged))
         return _result(model, settings.folds, version_warnings)
 
 

@@ -9,13 +9,13 @@ from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS, Split
 from cohlab.platform.corpus.stored_corpus import prepared_records
 from cohlab.platform.evaluation.questions import texts_to_order, texts_to_score
-from cohlab.platform.store.storage import atomically
+from cohlab.platform.store.outside_drafts import atomically_outside
 
 
 def export_corpus(corpus: Corpus, folder: Path) -> None:
     """Write each split as it is given, and the test documents as questions to order and to score."""
     test_documents = list(prepared_records(corpus, "test"))
-    with atomically(folder) as draft:
+    with atomically_outside(folder) as draft:
         (draft / "splits").mkdir(parents=True)
         for split in SPLITS:
             _write_lines(draft / "splits" / f"{split}.jsonl", _as_given(corpus, split))

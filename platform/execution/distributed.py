@@ -18,6 +18,7 @@ from ray.train.torch import TorchTrainer, get_device
 from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution import gpus
+from cohlab.platform.execution.job_output import printing_to_file
 from cohlab.platform.execution.rendezvous import RayNetworkConfig
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
@@ -65,7 +66,7 @@ def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], epo
         worker_resources["GPU"] = 1
     with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
         trainer = TorchTrainer(
-            _worker,
+            _worker_keeping_output,
             train_loop_config={"job": job, "threads": resources.cpus, "parts": parts, "gpus": resources.gpus},
             torch_config=RayNetworkConfig(),
             scaling_config=train.ScalingConfig(
@@ -106,6 +107,11 @@ def _fit_in_background(trainer: TorchTrainer) -> Future[object]:
 
 
 @naming_a_broken_disk()
+def _worker_keeping_output(settings: dict[str, Any]) -> None:
+    with printing_to_file(settings["job"]):
+        _worker(settings)
+
+
 def _worker(settings: dict[str, Any]) -> None:
     """Train on one worker. Rank 0 then evaluates."""
     job = settings["job"]

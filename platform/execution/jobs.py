@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 from functools import partial
 
 from cohlab.platform.evaluation.tasks import Diverged
+from cohlab.platform.execution.job_output import tell_of_output
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.session import ray_session
@@ -74,6 +75,8 @@ def run_jobs(
             if isinstance(result, StorageFailed):
                 raise result
             failure = result if isinstance(result, Exception) else None
+            if failure:
+                tell_of_output(job, f"A job of {job.model} with seed {job.seed}")
             yield Outcome(job, outcomes.history(job), failure, reused=not result)
 
 

@@ -113,7 +113,31 @@ def node_settings() -> Iterator[None]:
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage statistics
     # are off. Only this private method starts it, and `patch.object` raises if Ray moves the name.
     variables = MALLOC_SETTINGS | HIDING_GPUS | dict(os.environ)
-    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"):
+    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"), _gcs_outliving_sigterm():
+        yield
+
+
+@contextmanager
+def _gcs_outliving_sigterm() -> Iterator[None]:
+    """Have a GCS, the server of Ray's state, ignore SIGTERM if it starts within the block.
+
+    Slurm sends that signal to every process of a job. A driver that then called a dead GCS would wait for a minute,
+    and be ended by Ray with its MLflow runs still open.
+    """
+    from ray._private.node import Node
+
+    start_gcs_server = Node.start_gcs_server
+
+    def start_with_sigterm_blocked(node: Node) -> None:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # which a child inherits
+        try:
+            start_gcs_server(node)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        (gcs,) = node.all_processes["gcs_server"]
+        gcs.process.terminate = gcs.process.kill  # or `ray.shutdown` would wait for it first
+
+    with patch.object(Node, "start_gcs_server", start_with_sigterm_blocked):
         yield
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from cohlab.platform.execution.job_output import keeping_output
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
@@ -15,6 +16,7 @@ from cohlab.platform.training.workers import WorkerGroup
 Parts = Sequence[outcomes.Part]
 
 
+@keeping_output
 def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bool = False) -> outcomes.Epochs:
     """Train a job and yield each epoch. Then store the results of `parts`, and the `weights` if asked for.
 

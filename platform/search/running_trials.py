@@ -6,6 +6,7 @@ from time import monotonic
 
 from cohlab.models.errors import UserError
 from cohlab.platform.config.progress import Update
+from cohlab.platform.execution.job_output import tell_of_output
 from cohlab.platform.execution.machine import on_cluster
 from cohlab.platform.search.pruner import Ending, Report
 from cohlab.platform.search.retention import WeightRetention
@@ -110,6 +111,8 @@ class RunningTrials:
         """Record that a trial's job is complete, or has an `error`. `scores` are the dev metrics, and any `cost`."""
         if started := self._on_actors.pop(tune_id, None):  # else `report` has stopped it
             started.scores = scores
+            if error is not None:
+                tell_of_output(started.job, f"Trial {started.trial.number}")
             self._tell_pruner(started, epochs, Ending("complete" if error is None else "failed", error))
             self._close_decided_trials()
 

@@ -18,7 +18,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from cohlab.platform.store.storage import digest
 from cohlab.platform.tracking import drivers, logged_models, page_links
 from cohlab.platform.tracking.paging import all_pages
-from cohlab.platform.tracking.writes import OVERVIEW, TAG_LENGTH, Address, Refused, Write
+from cohlab.platform.tracking.writes import ALIAS, OVERVIEW, TAG_LENGTH, Address, Refused, Write
 
 # MLflow has no status for a pruned run; the tag `state` tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
@@ -80,7 +80,7 @@ class Delivery:
     def id_of(self, address: Address) -> str:
         """Return MLflow's id of a run that has been opened."""
         key = self._key(address)
-        if key not in self._ids and not self._find(key):
+        if key not in self._ids and not self._find(address):
             raise Refused("its run has been deleted.")
         return self._ids[key]
 
@@ -88,12 +88,13 @@ class Delivery:
         *parent, last = address
         return digest(digest([self.id_of(parent), *last]) if parent else last)
 
-    def _find(self, key: str) -> Run | None:
-        runs = self.client.search_runs([self.experiment], f"tags.`cohlab.key` = '{key}'")
-        if not runs:
-            return None
-        self._ids[key] = runs[0].info.run_id
-        return runs[0]
+    def _find(self, address: Address) -> Run | None:
+        key = self._key(address)
+        for tag in ["cohlab.key"] if address[:-1] else ["cohlab.key", ALIAS]:
+            if runs := self.client.search_runs([self.experiment], f"tags.`{tag}` = '{key}'"):
+                self._ids[key] = runs[0].info.run_id
+                return runs[0]
+        return None
 
     def _remember(self, run: Run) -> _KnownRun:
         info = run.info
@@ -122,6 +123,8 @@ class Delivery:
         reason = tag_sets.pop().get("reason") if last.ends else None
         ending = last.ends
         if ending == "interrupted" and run.status != "RUNNING":  # it was complete before this command opened it
+            ending = None
+        if ending == "failed" and ALIAS in run.tags:  # a repeat that fails takes nothing from the first result
             ending = None
         tags: dict[str, str] = {}
         for tag_set in tag_sets:
@@ -182,7 +185,7 @@ class Delivery:
         key, parent = self._key(address), address[:-1]
         tags = tags | {"state": "running", "cohlab.opened": str(write.milliseconds / 1000)}
         is_surely_new = parent and self.id_of(parent) in self._created and key not in self._ids
-        existing = None if is_surely_new else self._find(key)
+        existing = None if is_surely_new else self._find(address)
         if existing:
             self._reopen(existing, tags, write.milliseconds)
             return

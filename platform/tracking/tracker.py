@@ -22,7 +22,7 @@ from cohlab.platform.store.storage import digest, write_json
 from cohlab.platform.store.versions import versions
 from cohlab.platform.tracking.page_links import REPORT
 from cohlab.platform.tracking.provenance import training_versions
-from cohlab.platform.tracking.writes import OVERVIEW, TAG_LENGTH, Address, Refused, Write
+from cohlab.platform.tracking.writes import ALIAS, OVERVIEW, TAG_LENGTH, Address, Refused, Write
 from cohlab.platform.training import outcomes
 from cohlab.platform.training.job import Job
 from cohlab.platform.training.loop import Epoch
@@ -94,10 +94,10 @@ class Tracker:
         """Open a new run, or again the one that was opened with this `key`."""
         return self._open([key or uuid4().hex], name, kind, parent)
 
-    def open_job(self, job: Job) -> "Run":
-        """Open a new run for a job that stands alone."""
+    def open_job(self, job: Job, alias: str | None = None) -> "Run":
+        """Open a new run for a job that stands alone, or again the run that has this `alias`."""
         seeds = f"ensemble of {len(job.identity['members'])}" if "members" in job.identity else f"seed {job.seed}"
-        return self._open([uuid4().hex], f"{job.model} on {job.corpus.name}, {seeds}", "run", None, job)
+        return self._open([alias or uuid4().hex], f"{job.model} on {job.corpus.name}, {seeds}", "run", None, job)
 
     def _open(self, address: Address, name: str, kind: str, parent: "Run | None", job: Job | None = None) -> "Run":
         from cohlab.platform.tracking.drivers import driver_tags
@@ -280,6 +280,11 @@ class Run:
     def point_to(self, winner: "Run") -> None:
         """Let this run's id stand for `winner`'s model."""
         self._write(links={"winner": winner.address})
+
+    def set_alias(self, alias: str | None) -> None:
+        """Have `Tracker.open_job` give this complete run for `alias`, which was not known when the run opened."""
+        if alias:
+            self.set_tags({ALIAS: digest(alias)})
 
     def name_best(self, best: "Run") -> None:
         """Name the run that did best. If it holds a model, the list of results shows that."""

@@ -8,6 +8,7 @@ from typing import Any
 
 TAG_LENGTH = 5000  # what every MLflow store keeps
 OVERVIEW = "mlflow.note.content"  # the tag whose Markdown MLflow shows on a run's first page
+ALIAS = "cohlab.alias"  # the tag with the hash of a second address, of a run that has no parent
 POINTS_AT_ONCE = 500  # MLflow takes 1,000 points, parameters and tags at a time, and a batch must arrive whole
 
 # Names a run before MLflow has given it an id: a key, then what tells each child from its siblings.

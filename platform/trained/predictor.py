@@ -26,6 +26,7 @@ from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder_tests import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.tasks import checked_order, evaluate
+from cohlab.platform.execution.interrupts import finishing_imports
 from cohlab.platform.store.damage import reading, require
 from cohlab.platform.store.gpu_access import may_use_gpus
 from cohlab.platform.store.storage import copy_from, read_json, write_json
@@ -114,6 +115,7 @@ class Predictor:
         self.model.to(device)
         return device
 
+    @finishing_imports()
     def order(self, texts: Iterable[Text | Record]) -> list[Ordering]:
         """Return the predicted order of each text's sentences."""
         return list(self.stream_orders(texts))
@@ -124,6 +126,7 @@ class Predictor:
     @overload
     def score(self, texts: Iterable[Text | Record], by: Literal["sentence"]) -> list[ScoreBySentence]: ...
 
+    @finishing_imports()
     def score(self, texts: Iterable[Text | Record], by: str = "text") -> Sequence[Score]:
         """Return how coherent each text is as given. `by="sentence"` adds the fit of each sentence."""
         if by not in ("text", "sentence"):
@@ -142,6 +145,7 @@ class Predictor:
     def _judges_only_order(self) -> bool:
         return members_of(self.model)[0].judges_only_order
 
+    @finishing_imports()
     def evaluate(self, texts: Iterable[Text | Record], harder: bool = False) -> Results:
         """Return the results of both tasks on texts in their true order. Those of under two sentences are left out.
 

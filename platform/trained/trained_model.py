@@ -24,8 +24,9 @@ from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.store.damage import Damaged, reading
 from cohlab.platform.store.migrations.corpora import is_uncleaned
 from cohlab.platform.store.migrations.models import upgraded_job_record
+from cohlab.platform.store.outside_drafts import atomically_outside
 from cohlab.platform.store.relocation import followed_sources
-from cohlab.platform.store.storage import atomically, read_json
+from cohlab.platform.store.storage import read_json
 from cohlab.platform.tracking.run_files import MODEL_FOLDER, RunFiles, files_of_model_run
 from cohlab.platform.trained import exported_folder
 from cohlab.platform.trained.exported_folder import CONFIG
@@ -195,7 +196,7 @@ class TrainedModel:
         if target == Path.cwd() or (self.folder and target.is_relative_to(self.folder.resolve())):
             raise UserError(f"{target} is in use. Give to= a new folder, outside the one that is exported.")
         warnings = self.corpus_warnings()
-        with atomically(target) as draft:
+        with atomically_outside(target) as draft:
             with self._saved_folder() as saved:
                 shutil.copytree(saved, draft)
             if not self.folder:  # an exported folder is complete already
