@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
 from cohlab.models.errors import UserError
@@ -113,32 +113,33 @@ def node_settings() -> Iterator[None]:
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage statistics
     # are off. Only this private method starts it, and `patch.object` raises if Ray moves the name.
     variables = MALLOC_SETTINGS | HIDING_GPUS | dict(os.environ)
-    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"), _gcs_outliving_sigterm():
+    with (
+        patch.dict(os.environ, variables),
+        patch.object(Node, "start_api_server"),
+        # Slurm sends SIGTERM to every process of a job. A driver that then called a dead GCS, which holds Ray's state,
+        # would wait for a minute and be ended with its MLflow runs open. The monitor would print a stack to the user.
+        _ignoring_sigterm("gcs_server"),
+        _ignoring_sigterm("monitor"),
+    ):
         yield
 
 
-@contextmanager
-def _gcs_outliving_sigterm() -> Iterator[None]:
-    """Have a GCS, the server of Ray's state, ignore SIGTERM if it starts within the block.
-
-    Slurm sends that signal to every process of a job. A driver that then called a dead GCS would wait for a minute,
-    and be ended by Ray with its MLflow runs still open.
-    """
+def _ignoring_sigterm(process_type: str) -> AbstractContextManager[object]:
+    """Have Ray's process of this type ignore SIGTERM, if it starts within the block."""
     from ray._private.node import Node
 
-    start_gcs_server = Node.start_gcs_server
+    start = getattr(Node, f"start_{process_type}")
 
     def start_with_sigterm_blocked(node: Node) -> None:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # which a child inherits
         try:
-            start_gcs_server(node)
+            start(node)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        (gcs,) = node.all_processes["gcs_server"]
-        gcs.process.terminate = gcs.process.kill  # or `ray.shutdown` would wait for it first
+        (started,) = node.all_processes[process_type]
+        started.process.terminate = started.process.kill  # or `ray.shutdown` would first wait for it
 
-    with patch.object(Node, "start_gcs_server", start_with_sigterm_blocked):
-        yield
+    return patch.object(Node, f"start_{process_type}", start_with_sigterm_blocked)
 
 
 def _start_local() -> None:
