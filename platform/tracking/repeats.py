@@ -20,5 +20,6 @@ def repeat_key(job: Job, also_logged: Any) -> str | None:
     weights = [file for file in entries(job.folder) if file.name == WEIGHTS]
     if not weights:
         return None
-    described = [job.identity, job.config.values(), job.corpus.name, job.corpus.warnings, job.corpus.lineage]
-    return digest([described, weights, own_wheel().path, versions(), also_logged])
+    model = [job.identity, job.model, job.config.values(), weights]
+    corpus = [job.corpus.name, job.corpus.warnings, job.corpus.lineage, job.test_corpus.fingerprint]
+    return digest([model, corpus, own_wheel().path, versions(), also_logged])

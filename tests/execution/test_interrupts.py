@@ -37,9 +37,13 @@ def library(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("seconds_after", [0, FOR_EVER])
 def test_ctrl_c_takes_effect_once_the_import_has_ended(library, seconds_after):
-    with pytest.raises(KeyboardInterrupt), finishing_imports():
+    @finishing_imports()
+    def call():
         library(f"{PRESS * 2}whole = True")
         sleep(seconds_after)
+
+    with pytest.raises(KeyboardInterrupt):
+        call()
     assert sys.modules["slow_library"].whole
 
 
@@ -66,21 +70,31 @@ def test_a_users_model_file_is_interrupted_at_once(tmp_path):
 
 def test_an_uninterrupted_block_ends_first():
     steps = []
-    with pytest.raises(KeyboardInterrupt), finishing_imports():
+
+    @finishing_imports()
+    def call():
         with uninterrupted("it has ended"):
             signal.raise_signal(signal.SIGINT)
             steps.append("within")
         steps.append("after")
+
+    with pytest.raises(KeyboardInterrupt):
+        call()
     assert steps == ["within"]
 
 
 def test_a_signal_that_comes_twice_does_not_cut_the_cleanup_short(monkeypatch):
     monkeypatch.setattr(interrupts, "ECHO_SECONDS", FOR_EVER)
     steps = []
-    with pytest.raises(KeyboardInterrupt), finishing_imports():
+
+    @finishing_imports()
+    def call():
         try:
             signal.raise_signal(signal.SIGINT)
         finally:
             signal.raise_signal(signal.SIGINT)
             steps.append("cleaned up")
+
+    with pytest.raises(KeyboardInterrupt):
+        call()
     assert steps == ["cleaned up"]

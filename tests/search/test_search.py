@@ -1,6 +1,7 @@
 """Real Ray Tune, Optuna and MLflow, on the toy corpus."""
 
 import errno
+import logging
 import os
 import signal
 from dataclasses import replace
@@ -96,15 +97,18 @@ def test_after_folds_the_winner_trains_on_all_of_train(toy_corpus):
     assert final.test["metrics"]["tau"] > 0.5
 
 
-def test_a_trial_that_runs_out_of_memory_fails_alone(toy_corpus, home):
+def test_a_trial_that_runs_out_of_memory_fails_alone(toy_corpus, home, monkeypatch):
     class Greedy(Job):
         def build(self, config=None):
+            print(f"building {self.config.hidden_size}")
             if self.config.hidden_size == 10:
                 torch.empty(2**58, dtype=torch.uint8)  # more than any machine can map
             if self.config.hidden_size == 12:
                 os.kill(os.getpid(), signal.SIGKILL)  # as the kernel ends a process whose memory it cannot back
             return super().build(config)
 
+    warnings = []
+    monkeypatch.setattr(logging.getLogger("cohlab"), "warning", warnings.append)
     job = Greedy("cbow", toy.config("cbow", hidden_size=8, epochs=1), toy_corpus, "tau")
     study, _, children = tune(job, {"hidden_size": (8, 10, 12, 14)}, trials=4, pruner="none")
     assert study.history.counts() == {"complete": 2, "pruned": 0, "failed": 2}
@@ -112,6 +116,11 @@ def test_a_trial_that_runs_out_of_memory_fails_alone(toy_corpus, home):
     assert reasons.keys() == {"10", "12"}
     assert reasons["10"].startswith("it ran out of memory")
     assert reasons["12"].startswith("its process died 3 times, as when memory runs out: The actor died")
+
+    outputs = {path.read_text().splitlines()[0]: path for path in home.glob("runs/*/output-*.txt")}
+    assert outputs.keys() == {"building 10", "building 12"}  # nothing is kept of a trial that succeeds
+    assert "torch.empty(2**58" in outputs["building 10"].read_text()
+    assert all(f"failed. Its output is in {path}" in "\n".join(warnings) for path in outputs.values())
 
 
 def test_a_cuda_error_does_not_spoil_the_next_trial(toy_corpus, home):

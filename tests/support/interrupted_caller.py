@@ -39,7 +39,7 @@ def processes():
 
 
 class TerminatingStderr:
-    """Once a trial has ended, SIGTERM comes to every process as from Slurm, and again to the group as from `timeout`."""
+    """After one trial, SIGTERM comes to every process as from Slurm, and again to the group as from `timeout`."""
 
     sent = False
 
