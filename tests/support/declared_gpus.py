@@ -50,7 +50,7 @@ def _job(folder, name):
         raise torch.OutOfMemoryError("CUDA out of memory")
     if name == "dying" and tries == 1:
         os._exit(1)
-    return {"gpus": part, "process": os.getpid(), "tries": tries}
+    return {"gpus": part, "process": os.getpid(), "tries": tries, "sees": os.environ["CUDA_VISIBLE_DEVICES"]}
 
 
 def jobs(folder):
@@ -58,12 +58,13 @@ def jobs(folder):
 
     from cohlab.platform.execution.placement import place
 
+    hidden = ray.get(ray.remote(lambda: os.environ.get("CUDA_VISIBLE_DEVICES")).remote())
     ended = place(partial(_job, Path(folder)), JOBS, Resources(gpus=1, shares=True))
     found = {name: str(each) if isinstance(each, Exception) else each for name, each in ended}
     deadline = time.monotonic() + 20
     while ray.available_resources().get("GPU") != 1 and time.monotonic() < deadline:
         time.sleep(0.1)
-    return found | {"free GPUs": ray.available_resources().get("GPU")}
+    return found | {"free GPUs": ray.available_resources().get("GPU"), "sees without a GPU": hidden}
 
 
 @dataclass(frozen=True)
@@ -100,17 +101,22 @@ def search(corpus, folder):
     plain = toy.job("cbow", Path(corpus), epochs=2)
     job = Hungry(**{each.name: getattr(plain, each.name) for each in fields(plain)}, notes=Path(folder))
     counts, parts = _tune(job, OnCores(gpus=1, shares=True), (24, 25, 99)), {}
+    single = replace(job, config=replace(job.config, hidden_size=26))
+    list(run_jobs([single], OnCores(gpus=1, bars_driver=True), []))
     for _, size, part in sorted(each.name.split() for each in Path(folder).glob("part *")):
         parts.setdefault(size, []).append(float(part))
     return {"counts": counts, "parts": parts}
 
 
 def unusable(corpus):
+    from cohlab.platform.execution.measuring import measure_cost
+
     job, said = toy.job("cbow", Path(corpus), epochs=1), []
     for work in (
         lambda: list(run_jobs([job, replace(job, seed=1)], Resources(cpus=2, gpus=1), ["dev"])),
         lambda: _tune(job, Resources(cpus=2, gpus=1), (24, 25)),
         lambda: list(run_jobs([replace(job, workers=2)], Resources(workers=2, gpus=1), ["dev"])),
+        lambda: measure_cost(replace(job, workers=2), "order_ms", Resources(workers=2, gpus=1)),
     ):
         try:
             said.append(f"It went on: {work()}")
