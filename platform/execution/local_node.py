@@ -33,7 +33,7 @@ def running(init: Callable[[], None]) -> Iterator[None]:
 def _starting_processes() -> Iterator[None]:
     """Give each process that Ray starts within the block a process group of its own, and end all if the block fails.
 
-    A SIGTERM to the command's group then reaches only the driver, which still needs Ray to stop in order.
+    A SIGTERM to the command's group then reaches only the driver, as Ctrl-C does, and no worker seems to have died.
     """
     import ray
 

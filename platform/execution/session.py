@@ -5,13 +5,14 @@ import logging
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
 from cohlab.models.errors import UserError
 from cohlab.platform.execution import local_node
 from cohlab.platform.execution.interrupts import uninterrupted
 from cohlab.platform.execution.machine import cores
+from cohlab.platform.execution.sigterm_shield import shielding_from_sigterm
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.gpu_access import may_use_gpus
 
@@ -113,33 +114,8 @@ def node_settings() -> Iterator[None]:
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage statistics
     # are off. Only this private method starts it, and `patch.object` raises if Ray moves the name.
     variables = MALLOC_SETTINGS | HIDING_GPUS | dict(os.environ)
-    with (
-        patch.dict(os.environ, variables),
-        patch.object(Node, "start_api_server"),
-        # Slurm sends SIGTERM to every process of a job. A driver that then called a dead GCS, which holds Ray's state,
-        # would wait for a minute and be ended with its MLflow runs open. The monitor would print a stack to the user.
-        _ignoring_sigterm("gcs_server"),
-        _ignoring_sigterm("monitor"),
-    ):
+    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"), shielding_from_sigterm():
         yield
-
-
-def _ignoring_sigterm(process_type: str) -> AbstractContextManager[object]:
-    """Have Ray's process of this type ignore SIGTERM, if it starts within the block."""
-    from ray._private.node import Node
-
-    start = getattr(Node, f"start_{process_type}")
-
-    def start_with_sigterm_blocked(node: Node) -> None:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # which a child inherits
-        try:
-            start(node)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        (started,) = node.all_processes[process_type]
-        started.process.terminate = started.process.kill  # or `ray.shutdown` would first wait for it
-
-    return patch.object(Node, f"start_{process_type}", start_with_sigterm_blocked)
 
 
 def _start_local() -> None:

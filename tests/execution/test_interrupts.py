@@ -1,11 +1,15 @@
 """Which interrupts wait, and for how long. tests/cli/test_interrupted_calls.py has the real libraries."""
 
+import os
+import re
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
 from time import sleep
 
 import pytest
+import ray
 
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.execution import interrupts
@@ -98,3 +102,14 @@ def test_a_signal_that_comes_twice_does_not_cut_the_cleanup_short(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         call()
     assert steps == ["cleaned up"]
+
+
+def test_sigterm_is_blocked_in_the_raylet_and_not_in_its_workers(local_ray):
+    def blocked_here_and_in_parent():
+        masks = []
+        for pid in (os.getpid(), os.getppid()):
+            (mask,) = re.findall(r"SigBlk:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
+            masks.append(bool(int(mask, 16) >> (signal.SIGTERM - 1) & 1))
+        return masks
+
+    assert ray.get(ray.remote(blocked_here_and_in_parent).remote()) == [False, True]
