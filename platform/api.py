@@ -18,8 +18,8 @@ from cohlab.platform.cli.caller_state import preserving_caller_state, unwinding_
 from cohlab.platform.commands import run_command
 from cohlab.platform.config.commands import COMMANDS, Command
 from cohlab.platform.config.keywords import as_keys, as_plain_data, describe_keywords
-from cohlab.platform.execution.interrupts import finishing_imports
 from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.interrupts import finishing_imports
 
 if TYPE_CHECKING:
     from cohlab.platform.commands.ablate import AblateResult

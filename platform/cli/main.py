@@ -15,8 +15,8 @@ from cohlab.platform.cli.help import FORMAT, command_help, overview
 from cohlab.platform.commands import run_command
 from cohlab.platform.config.commands import COMMANDS
 from cohlab.platform.config.requests import parse_value, split_arguments
-from cohlab.platform.execution.interrupts import finishing_imports
 from cohlab.platform.store.failure import RunFailed
+from cohlab.platform.store.interrupts import finishing_imports
 
 
 def main(name: str | None = None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from cohlab.platform.execution.interrupts import uninterrupted
+from cohlab.platform.store.interrupts import uninterrupted
 
 
 @contextmanager

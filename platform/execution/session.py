@@ -10,11 +10,11 @@ from unittest.mock import patch
 
 from cohlab.models.errors import UserError
 from cohlab.platform.execution import local_node
-from cohlab.platform.execution.interrupts import uninterrupted
 from cohlab.platform.execution.machine import cores
 from cohlab.platform.execution.sigterm_shield import shielding_from_sigterm
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.gpu_access import may_use_gpus
+from cohlab.platform.store.interrupts import uninterrupted
 
 START_ATTEMPTS = 3
 # Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.

@@ -26,9 +26,9 @@ from cohlab.platform.evaluation.batches import by_length, for_prediction
 from cohlab.platform.evaluation.harder_tests import evaluate_harder
 from cohlab.platform.evaluation.metrics import Results
 from cohlab.platform.evaluation.tasks import checked_order, evaluate
-from cohlab.platform.execution.interrupts import finishing_imports
 from cohlab.platform.store.damage import reading, require
 from cohlab.platform.store.gpu_access import may_use_gpus
+from cohlab.platform.store.interrupts import finishing_imports
 from cohlab.platform.store.storage import copy_from, read_json, write_json
 from cohlab.platform.trained.model_description import DESCRIPTION, FORMAT, read_description
 from cohlab.platform.trained.seen_documents import write_seen_documents

@@ -50,7 +50,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in (*__all__, "models", "platform"):
             raise AttributeError(f"module 'cohlab' has no attribute '{name}'")
-        from cohlab.platform.execution.interrupts import finishing_imports
+        from cohlab.platform.store.interrupts import finishing_imports
 
         with finishing_imports():
             api = import_module("cohlab.platform.api")

@@ -20,7 +20,7 @@ from cohlab.models.loading.file_hooks import VIEW
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 POLL_SECONDS = 0.02
 NOTICE_SECONDS = 1  # of waiting, after which the user is told
-LONGEST_WAIT_SECONDS = 60  # after which the step counts as hung, and is interrupted after all
+PATIENCE_SECONDS = 30  # of waiting, after which a further signal means that the step hangs, and waits for nothing
 ECHO_SECONDS = 1  # within which a second signal is the same request: `timeout` signals its command, then the group
 
 
@@ -79,6 +79,7 @@ class _Gate:
         self._until = until
         self._waiting_since: dict[int, float] = {}  # by signal
         self._passed_at: dict[int, float] = {}
+        self._sent_again: set[int] = set()  # by the watcher, and not yet received
         self._ended = threading.Event()
         self._watcher: threading.Thread | None = None
 
@@ -87,7 +88,9 @@ class _Gate:
         if monotonic() - self._passed_at.get(number, -inf) < ECHO_SECONDS:
             return
         since = self._waiting_since.setdefault(number, monotonic())
-        if self._is_due(since, frame):
+        user_insists = number not in self._sent_again and monotonic() - since > PATIENCE_SECONDS
+        self._sent_again.discard(number)
+        if user_insists or not self._must_wait(frame):
             self._pass_on(number, frame)
         elif not self._watcher:
             self._watcher = threading.Thread(target=self._watch, name="interrupts", daemon=True)
@@ -104,9 +107,6 @@ class _Gate:
         for number in list(self._waiting_since):
             self._pass_on(number, sys._getframe())
 
-    def _is_due(self, since: float, frame: FrameType | None) -> bool:
-        return not self._must_wait(frame) or monotonic() - since > LONGEST_WAIT_SECONDS
-
     def _pass_on(self, number: int, frame: FrameType | None) -> None:
         self._passed_at[number] = monotonic()
         self._waiting_since.pop(number, None)
@@ -118,7 +118,8 @@ class _Gate:
         has_told = False
         while not self._ended.wait(POLL_SECONDS):
             for number, since in self._waiting_since.copy().items():
-                if self._is_due(since, sys._current_frames()[main_thread]):
+                if not self._must_wait(sys._current_frames()[main_thread]):
+                    self._sent_again.add(number)
                     signal.pthread_kill(main_thread, number)
                 elif not has_told and monotonic() - since > NOTICE_SECONDS:
                     logging.getLogger("cohlab").warning(f"Stopping as soon as {self._until}.")

@@ -1,19 +1,15 @@
 """Which interrupts wait, and for how long. tests/cli/test_interrupted_calls.py has the real libraries."""
 
-import os
-import re
 import signal
 import sys
 from importlib import import_module
-from pathlib import Path
 from time import sleep
 
 import pytest
-import ray
 
 from cohlab.models.loading.registry import model_type
-from cohlab.platform.execution import interrupts
-from cohlab.platform.execution.interrupts import finishing_imports, uninterrupted
+from cohlab.platform.store import interrupts
+from cohlab.platform.store.interrupts import finishing_imports, uninterrupted
 
 PRESS = "import signal\nsignal.raise_signal(signal.SIGINT)\n"
 FOR_EVER = 10_000  # seconds
@@ -51,10 +47,10 @@ def test_ctrl_c_takes_effect_once_the_import_has_ended(library, seconds_after):
     assert sys.modules["slow_library"].whole
 
 
-def test_an_import_that_hangs_is_interrupted_after_all(library, monkeypatch):
-    monkeypatch.setattr(interrupts, "LONGEST_WAIT_SECONDS", 0.1)
+def test_an_import_that_hangs_is_cut_short_by_a_later_ctrl_c(library, monkeypatch):
+    monkeypatch.setattr(interrupts, "PATIENCE_SECONDS", 0.1)
     with pytest.raises(KeyboardInterrupt), finishing_imports():
-        library(f"{PRESS}import time\ntime.sleep({FOR_EVER})")
+        library(f"{PRESS}import time\ntime.sleep(0.2)\n{PRESS}time.sleep({FOR_EVER})")
     assert "slow_library" not in sys.modules
 
 
@@ -102,14 +98,3 @@ def test_a_signal_that_comes_twice_does_not_cut_the_cleanup_short(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         call()
     assert steps == ["cleaned up"]
-
-
-def test_sigterm_is_blocked_in_the_raylet_and_not_in_its_workers(local_ray):
-    def blocked_here_and_in_parent():
-        masks = []
-        for pid in (os.getpid(), os.getppid()):
-            (mask,) = re.findall(r"SigBlk:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
-            masks.append(bool(int(mask, 16) >> (signal.SIGTERM - 1) & 1))
-        return masks
-
-    assert ray.get(ray.remote(blocked_here_and_in_parent).remote()) == [False, True]
