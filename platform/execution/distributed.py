@@ -66,7 +66,7 @@ def _attempt(job: Job, resources: Resources, parts: Sequence[outcomes.Part], epo
         worker_resources["GPU"] = 1
     with TemporaryDirectory(prefix="cohlab-train-") as scratch:  # Ray Train's own notes; checkpoints are not here
         trainer = TorchTrainer(
-            _worker_keeping_output,
+            _worker,
             train_loop_config={"job": job, "threads": resources.cpus, "parts": parts, "gpus": resources.gpus},
             torch_config=RayNetworkConfig(),
             scaling_config=train.ScalingConfig(
@@ -107,12 +107,12 @@ def _fit_in_background(trainer: TorchTrainer) -> Future[object]:
 
 
 @naming_a_broken_disk()
-def _worker_keeping_output(settings: dict[str, Any]) -> None:
-    with printing_to_file(settings["job"]):
-        _worker(settings)
-
-
 def _worker(settings: dict[str, Any]) -> None:
+    with printing_to_file(settings["job"]):
+        _train_and_evaluate(settings)
+
+
+def _train_and_evaluate(settings: dict[str, Any]) -> None:
     """Train on one worker. Rank 0 then evaluates."""
     job = settings["job"]
     context = train.get_context()

@@ -9,9 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
 from cohlab.models.errors import UserError
-from cohlab.platform.execution import local_node
+from cohlab.platform.execution import local_node, sigterm_shield
 from cohlab.platform.execution.machine import cores
-from cohlab.platform.execution.sigterm_shield import shielding_from_sigterm
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.gpu_access import may_use_gpus
 from cohlab.platform.store.interrupts import uninterrupted
@@ -114,7 +113,7 @@ def node_settings() -> Iterator[None]:
     # The dashboard process asks the cloud metadata addresses which cloud this is, even when it and usage statistics
     # are off. Only this private method starts it, and `patch.object` raises if Ray moves the name.
     variables = MALLOC_SETTINGS | HIDING_GPUS | dict(os.environ)
-    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"), shielding_from_sigterm():
+    with patch.dict(os.environ, variables), patch.object(Node, "start_api_server"), sigterm_shield.shielding():
         yield
 
 

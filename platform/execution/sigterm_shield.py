@@ -17,15 +17,15 @@ WORKER_SCRIPT = Path(__file__).with_name("unshielded_worker.py")
 
 
 @contextmanager
-def shielding_from_sigterm() -> Iterator[None]:
+def shielding() -> Iterator[None]:
     """Shield a node that starts within the block. Ray has no setting for it, and `patch` raises if a name moves."""
     with ExitStack() as stack:
         for process_type in SHIELDED:
-            stack.enter_context(_shielding(process_type))
+            stack.enter_context(_shielding_one(process_type))
         yield
 
 
-def _shielding(process_type: str) -> AbstractContextManager[object]:
+def _shielding_one(process_type: str) -> AbstractContextManager[object]:
     from ray._private.node import Node
 
     start = getattr(Node, f"start_{process_type}")
