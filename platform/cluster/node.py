@@ -19,7 +19,8 @@ import psutil
 
 from cohlab.models.errors import UserError
 from cohlab.platform.cluster.check import check, promised_gpus
-from cohlab.platform.execution.session import START_ATTEMPTS, is_slow_start, node_settings
+from cohlab.platform.execution.local_node import is_slow_start
+from cohlab.platform.execution.session import START_ATTEMPTS, node_settings
 
 READY = "ready "
 # Of the temporary folder's path. Ray's sockets add about 85 characters to it, and a socket's path has 107 at most.

@@ -84,7 +84,7 @@ def _start(cleanup: ExitStack) -> None:
                 cleanup.enter_context(local_node.running(_start_local))
             return
         except Exception as error:
-            if not is_slow_start(error):
+            if not local_node.is_slow_start(error):
                 raise
     raise RunFailed(f"Ray did not start in {START_ATTEMPTS} tries; this machine may be overloaded. Try again.")
 
@@ -98,11 +98,6 @@ def _keeping_sigterm_handler() -> Iterator[None]:
     if handler is not None:  # Ray's compiled part has set one too
         with suppress(ValueError):  # only the main thread can
             signal.signal(signal.SIGTERM, handler)
-
-
-def is_slow_start(error: Exception) -> bool:
-    """Return whether Ray timed out while starting. It has no exception class for that, and no setting for the time."""
-    return "timed out during startup" in str(error)
 
 
 @contextmanager

@@ -48,6 +48,7 @@ def _kill_with_descendants(pid: int) -> None:
 
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
+        parent.suspend()  # or it could start a worker that is not on the list
         for process in [parent, *parent.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
