@@ -19,7 +19,8 @@ import psutil
 
 from cohlab.models.errors import UserError
 from cohlab.platform.cluster.check import check, promised_gpus
-from cohlab.platform.execution.session import START_ATTEMPTS, is_slow_start, node_settings
+from cohlab.platform.execution.local_node import is_slow_start
+from cohlab.platform.execution.session import START_ATTEMPTS, node_settings
 
 READY = "ready "
 # Of the temporary folder's path. Ray's sockets add about 85 characters to it, and a socket's path has 107 at most.
@@ -95,6 +96,8 @@ def serve(head_ip: str | None) -> None:
         try:
             _start_ray([*role, f"--temp-dir={ray_folder}"])
             address = (ray_folder / "ray_current_cluster").read_text().strip()
+            if head_ip:  # the command needs the head until it has stopped, and then the input ends
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
             print(f"{READY}{address} {private_folder}", flush=True)
             sys.stdin.read()
         finally:

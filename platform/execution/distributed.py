@@ -18,6 +18,7 @@ from ray.train.torch import TorchTrainer, get_device
 from cohlab.models.errors import UserError
 from cohlab.platform.evaluation.tasks import Diverged
 from cohlab.platform.execution import gpus
+from cohlab.platform.execution.job_output import printing_to_file
 from cohlab.platform.execution.rendezvous import RayNetworkConfig
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.retries import gave_up
@@ -114,6 +115,11 @@ def _fit_in_background(trainer: TorchTrainer) -> Future[object]:
 
 @naming_a_broken_disk()
 def _worker(settings: dict[str, Any]) -> None:
+    with printing_to_file(settings["job"]):
+        _train_and_evaluate(settings)
+
+
+def _train_and_evaluate(settings: dict[str, Any]) -> None:
     """Train on one worker. Rank 0 then evaluates."""
     job = settings["job"]
     context = train.get_context()

@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from cohlab.platform.execution.job_output import keeping_output
 from cohlab.platform.execution.resources import Resources
 from cohlab.platform.execution.stalls.watching import watched_evaluation, watched_training
 from cohlab.platform.training import outcomes
@@ -16,6 +17,7 @@ from cohlab.platform.training.workers import WorkerGroup
 Parts = Sequence[outcomes.Part]
 
 
+@keeping_output
 def run_job(job: Job, resources: Resources, parts: Parts = ("dev",), weights: bool = False) -> outcomes.Epochs:
     """Train a job and yield each epoch. Then store the results of `parts`, and the `weights` if asked for.
 
