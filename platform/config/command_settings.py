@@ -136,7 +136,10 @@ class ExportSettings(RunSettings):
 @dataclass(frozen=True, kw_only=True)
 class StoredSettings(Config):
     kind: (
-        Literal["studies", "runs", "corpora", "tokenized", "inputs", "files", "outbox", "backups", "mlflow"] | None
+        Literal[
+            "studies", "runs", "corpora", "tokenized", "unfinished", "inputs", "files", "outbox", "backups", "mlflow"
+        ]
+        | None
     ) = option(None, "list all of one kind; by default the largest of each")
     remove: str | None = option(None, "names as listed, or patterns such as runs/*, with commas between")
     dry_run: bool = option(False, "list what remove= names; remove nothing")

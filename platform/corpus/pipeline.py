@@ -18,6 +18,7 @@ from cohlab.platform.corpus.leaks import keeps_leaks
 from cohlab.platform.corpus.prepared_corpus import Corpus, link_files
 from cohlab.platform.corpus.reading import Source, locate
 from cohlab.platform.corpus.settings import DataConfig, SplitConfig
+from cohlab.platform.corpus.sizes import may_be_large
 from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.judged_input import tokenize_judged
 from cohlab.platform.corpus.stages.tokenized_input import TokenizedInput, tokenize_source
@@ -28,6 +29,7 @@ from cohlab.platform.store.storage import digest, home, write_json
 
 # Raise these with any change to what the stage makes from the same input; the first stage has TEXT_RULES.
 _CORPUS_VERSION = 2
+_SHARDS_VERSION = 1  # of the word vectors of a large corpus
 _PARSES_VERSION = 1
 
 
@@ -46,7 +48,9 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
     """
     reading = SplitConfig.within(config.values())
     source = locate(config.source, reading=reading)
-    base_key = digest([FORMAT, _CORPUS_VERSION, tokens_key(config.source, source, reading), _assembly_settings(config)])
+    may_spread = may_be_large(source, config.limit)
+    settings = _assembly_settings(config, may_spread)
+    base_key = digest([FORMAT, _CORPUS_VERSION, tokens_key(config.source, source, reading), settings])
     base = Corpus(corpus_folder(source.name, base_key))
 
     def build_base(draft: Path) -> None:
@@ -56,7 +60,8 @@ def prepare(config: DataConfig, cluster: Cluster) -> Prepared:
             from cohlab.platform.corpus.vectors.pretrained import check_vectors
 
             check_vectors(config.vectors)
-        facts = assemble(source, ensure_tokenized(config.source, source, reading, cluster), config, draft)
+        tokenized = ensure_tokenized(config.source, source, reading, cluster)
+        facts = assemble(source, tokenized, config, draft, cluster if may_spread else None)
         write_json(draft / MANIFEST, {"format": FORMAT, "name": source.name, "fingerprint": base_key} | facts)
 
     if not config.sentence_vectors:
@@ -128,7 +133,7 @@ def tokens_key(data: str, source: Source, reading: SplitConfig) -> str:
     return digest([*key, reading.rating] if reading.rating else key)
 
 
-def _assembly_settings(config: DataConfig) -> dict[str, Any]:
+def _assembly_settings(config: DataConfig, may_spread: bool) -> dict[str, Any]:
     """Return the settings that the second stage depends on."""
     names = ["keep_splits", "limit", "max_tokens", "lowercase", "min_count", "max_words"]
     settings: dict[str, Any] = {"categories": config.category_names}
@@ -139,4 +144,6 @@ def _assembly_settings(config: DataConfig) -> dict[str, Any]:
         names += ["extra_words"]
     else:
         names += ["dimensions", "word2vec_passes", "word2vec_threads"]
+        if may_spread:
+            settings["shards"] = _SHARDS_VERSION
     return settings | {name: getattr(config, name) for name in names}

@@ -61,7 +61,9 @@ class DataConfig(SplitConfig):
     max_words: int = option(30_000, "training words kept, the most frequent first", low=1)
     extra_words: int = option(10_000, "with data.vectors, its most frequent other words kept as well", low=0)
     word2vec_passes: int | None = option(None, "passes of word2vec; by default set by the corpus size", low=1)
-    word2vec_threads: int = option(1, "threads of word2vec; more are faster but not reproducible", low=1, high=256)
+    word2vec_threads: int = option(
+        1, "threads of word2vec on a small corpus; more are faster but not reproducible", low=1, high=256
+    )
 
     @property
     def category_names(self) -> list[str]:

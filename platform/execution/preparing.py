@@ -11,18 +11,19 @@ from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages.cluster import StageCapacity
 from cohlab.platform.execution import machine
-from cohlab.platform.execution.session import ray_session
+from cohlab.platform.execution.session import keeping_ray, ray_session
 
 log = logging.getLogger("cohlab")
 
 
 def prepare(config: DataConfig) -> Prepared:
     """Return the corpus that `config` describes, from the cache if it is there."""
-    if config.train:
-        from cohlab.platform.corpus.judged_splits import with_other_training_texts  # SciPy is slow to import
+    with keeping_ray():  # from one stage to the next
+        if config.train:
+            from cohlab.platform.corpus.judged_splits import with_other_training_texts  # SciPy is slow to import
 
-        return with_other_training_texts(config, RayCluster())
-    return pipeline.prepare(config, RayCluster())
+            return with_other_training_texts(config, RayCluster())
+        return pipeline.prepare(config, RayCluster())
 
 
 def with_parses(base: Corpus) -> Corpus:

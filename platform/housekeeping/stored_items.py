@@ -78,6 +78,7 @@ def stored_items(force: bool = False) -> list[Item]:
         *_outcomes(outcomes, study_names, force),
         *_corpora(),
         *_paths("tokenized/*", "a corpus's tokens, from which `prepare` starts", tokens_flaws),
+        *_paths("unfinished/*", "sentence vectors of a `prepare` that was stopped, from which it goes on"),
         *_paths("files/*", "a copy of a file that a model reads; saved models hold their own"),
         *_paths("inputs/downloads/*", "a download", broken_seal),
         *_paths("inputs/given/*", "texts that were given from Python", lambda path: broken_seal(path / "data")),

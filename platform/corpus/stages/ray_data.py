@@ -9,6 +9,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ from cohlab.platform.corpus.stages.cluster import Cluster
 Step = Callable[[Any], Iterable[object]]  # turns one object into any number of others
 
 _BLOCK_BYTES = 1 << 20  # a task hands on what it has as soon as it has this much
+_ITEMS_PER_CORE = 16  # that `map_in_order` has in Ray's object store at a time
 
 
 @contextmanager
@@ -91,6 +93,19 @@ def results(dataset: ray.data.Dataset) -> Iterator[Any]:
             if isinstance(item, UserError):
                 raise item
             yield item
+
+
+def map_in_order(function: Callable[[Any], object], items: Iterable[object]) -> Iterator[Any]:
+    """Yield `function` of each item, in the items' order. Only a few items for each core are held at a time."""
+
+    def step(numbered: tuple[int, object]) -> list[tuple[int, object]]:
+        number, item = numbered
+        return [(number, function(item))]
+
+    numbered_items = enumerate(items)
+    while some := list(islice(numbered_items, _ITEMS_PER_CORE * cluster_cores())):
+        finished = dict(results(flat_map(dataset_of(some), step, num_cpus=1)))
+        yield from (finished.pop(number) for number, _ in some)
 
 
 def _apply(step: Step, batch: pa.Table) -> Iterator[pa.Table]:

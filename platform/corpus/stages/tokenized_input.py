@@ -11,7 +11,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ from cohlab.platform.corpus.stages.blocks import (
     split_number,
     tokenize_block,
 )
-from cohlab.platform.corpus.stages.cluster import Cluster
+from cohlab.platform.corpus.stages.cluster import Cluster, session_if_any
 from cohlab.platform.store.storage import read_json, write_json
 
 log = logging.getLogger("cohlab")
@@ -74,12 +74,16 @@ class TokenizedInput:
 
     def blocks(self, chosen: Mask, *columns: str) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Yield these columns of the chosen documents, with the words that their `tokens` index."""
+        for documents, mask, words in self.whole_blocks(chosen):
+            yield documents.select(list(columns)).filter(mask), words
+
+    def whole_blocks(self, chosen: Mask) -> Iterator[tuple[pa.RecordBatch, Mask, pa.Array]]:
+        """Yield each block that has a chosen document: all its documents, which of them are chosen, and its words."""
         masks = np.split(chosen, np.cumsum(self._block_sizes)[:-1])
         for number, mask in zip(self._block_order.tolist(), masks, strict=True):
             if mask.any():
                 documents = map_batch(self._folder / "documents.arrow", number)
-                words = map_batch(self._folder / "words.arrow", number)["word"]
-                yield documents.select(list(columns)).filter(mask), words
+                yield documents, mask, map_batch(self._folder / "words.arrow", number)["word"]
 
     def texts(self, chosen: Mask, groups: pa.Array, *columns: str) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Yield what `blocks` does, with the text columns first, and `groups` as their `group` column."""
@@ -112,7 +116,7 @@ def tokenize_source(
     """Fill `folder` with what `TokenizedInput` reads. Without a `cluster`, this process does the work alone."""
     _check_first_records(source, config)
     log.info("Splitting and tokenizing %s", source.name)
-    with _session(cluster):
+    with session_if_any(cluster):
         _write_folder(source, config, Removal(), folder, cluster)
         if keep_leaks:
             return
@@ -130,14 +134,6 @@ def _check_first_records(source: Source, config: ReadConfig) -> None:
 
 def _empty_error(source: Source) -> UserError:
     return UserError(f"{source.name} is empty: it holds no records.")
-
-
-def _session(cluster: Cluster | None) -> AbstractContextManager[None]:
-    if not cluster:
-        return nullcontext()
-    from cohlab.platform.corpus.stages.ray_data import data_session
-
-    return data_session(cluster)
 
 
 def _write_folder(source: Source, config: ReadConfig, removal: Removal, folder: Path, cluster: Cluster | None) -> None:
