@@ -4,6 +4,7 @@
 
 The abstracts are SYNTHETIC: real sentences of $COHLAB_DATA/arxiv, recombined. The corpus has the size of the
 real one but no coherence beyond a sentence's usual place, and its vocabulary does not grow with it.
+The CPU time that cannot spread over cores is the driver's. From it comes an ESTIMATE of the time on 64 cores.
 FOLDER keeps the inputs and the prepared corpora. Linux only. Exits 1 if a target is missed.
 """
 
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -28,7 +30,8 @@ from cohlab.platform.corpus.text.tokens import offsets_of
 
 # The targets
 MOST_TIME_RATIO = 12
-MOST_GIBIBYTES = 8
+MOST_GIBIBYTES = 4
+MOST_DRIVER_SHARE = 0.1
 MOST_CACHED_SECONDS = 3
 
 DOCUMENTS_PER_FILE = 50_000
@@ -41,6 +44,8 @@ class Measurement(NamedTuple):
 
     seconds: float
     peak_gibibytes: float
+    driver_cpu_seconds: float
+    ray_cpu_seconds: float  # of Ray's workers and services
     cached: bool
 
 
@@ -92,34 +97,58 @@ def shared_kibibytes() -> int:
     return read_kibibytes(Path("/proc/meminfo"))["Shmem"]
 
 
-def session_gibibytes(session: int, shared_before: int) -> float:
-    """Return the memory of a session's processes (PSS), with all of Ray's object store whether it is mapped or not."""
+def session_members(session: int) -> list[int]:
+    """Return the ids of a session's processes."""
+    members = []
+    for pid in psutil.pids():
+        with suppress(OSError):  # the process has just ended
+            if os.getsid(pid) == session:
+                members.append(pid)
+    return members
+
+
+def gibibytes_of(pids: list[int], shared_before: int) -> float:
+    """Return the memory of these processes (PSS), with all of Ray's object store whether it is mapped or not."""
     private = mapped_shared = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, KeyError):  # the process has just ended
-            if os.getsid(int(process.name)) == session:
-                usage = read_kibibytes(process / "smaps_rollup")
-                private += usage["Pss"] - usage["Pss_Shmem"]
-                mapped_shared += usage["Pss_Shmem"]
+    for pid in pids:
+        with suppress(OSError, KeyError):
+            usage = read_kibibytes(Path(f"/proc/{pid}/smaps_rollup"))
+            private += usage["Pss"] - usage["Pss_Shmem"]
+            mapped_shared += usage["Pss_Shmem"]
     return (private + max(mapped_shared, shared_kibibytes() - shared_before)) / 2**20
 
 
+def cpu_seconds_of(pids: list[int]) -> dict[int, float]:
+    """Return the CPU time that each of these processes has used so far."""
+    seconds = {}
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess):
+            times = psutil.Process(pid).cpu_times()
+            seconds[pid] = times.user + times.system
+    return seconds
+
+
 def measure_prepare(data: Path, home: Path) -> Measurement:
-    """Run `prepare` in a session of its own, and read its memory twice a second."""
+    """Run `prepare` in a session of its own, and read its memory and CPU time every second."""
     command = [sys.executable, "-m", "platform.prepare", f"data={data}", "format=json", *SETTINGS]
     environment = os.environ | {"COHLAB_HOME": str(home)}
     shared_before = shared_kibibytes()
     peak = 0.0
+    cpu_seconds: dict[int, float] = {}
     start = time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, start_new_session=True) as process:
         while True:
-            peak = max(peak, session_gibibytes(process.pid, shared_before))
+            members = session_members(process.pid)
+            peak = max(peak, gibibytes_of(members, shared_before))
+            cpu_seconds |= cpu_seconds_of(members)
             with suppress(subprocess.TimeoutExpired):
-                output, _ = process.communicate(timeout=0.5)
+                output, _ = process.communicate(timeout=1)
                 break
     if process.returncode:
         raise SystemExit(f"prepare exited with {process.returncode}")
-    return Measurement(time.perf_counter() - start, peak, json.loads(output)["cached"])
+    seconds = time.perf_counter() - start
+    driver = cpu_seconds.pop(process.pid)
+    return Measurement(seconds, peak, driver, sum(cpu_seconds.values()), json.loads(output)["cached"])
 
 
 def main() -> None:
@@ -142,14 +171,20 @@ def main() -> None:
     again = measure_prepare(whole, home)
     assert (small.cached, large.cached, again.cached) == (False, False, True)
     ratio = large.seconds / small.seconds
+    driver_share = large.driver_cpu_seconds / (large.driver_cpu_seconds + large.ray_cpu_seconds)
     print(f"synthetic abstracts, {os.cpu_count()} cores, one pass of word2vec included")
-    print(f"{documents // 10:>10,} {small.seconds:7.1f} s {small.peak_gibibytes:5.2f} GiB")
-    print(f"{documents:>10,} {large.seconds:7.1f} s {large.peak_gibibytes:5.2f} GiB (target: at most {MOST_GIBIBYTES})")
+    for count, run in ((documents // 10, small), (documents, large)):
+        cpu_time = f"CPU time: driver {run.driver_cpu_seconds:.0f} s, Ray {run.ray_cpu_seconds:.0f} s"
+        print(f"{count:>10,} {run.seconds:7.1f} s {run.peak_gibibytes:5.2f} GiB; {cpu_time}")
+    print(f"memory     {large.peak_gibibytes:7.2f} GiB (target: under {MOST_GIBIBYTES})")
+    print(f"driver     {driver_share:7.1%} of the CPU time (target: under {MOST_DRIVER_SHARE:.0%})")
+    print(f"64 cores   {large.driver_cpu_seconds + large.ray_cpu_seconds / 64:7.1f} s at best, by Amdahl's law")
     print(f"time ratio {ratio:7.1f} x (target: at most {MOST_TIME_RATIO})")
     print(f"again      {again.seconds:7.1f} s (target: under {MOST_CACHED_SECONDS})")
     train = ["env", f"COHLAB_HOME={home}", "cohlab", "train", "model=dcm", f"data={whole}", *SETTINGS]
     print("To train:", shlex.join(train))
-    if ratio > MOST_TIME_RATIO or large.peak_gibibytes > MOST_GIBIBYTES or again.seconds >= MOST_CACHED_SECONDS:
+    is_slow = ratio > MOST_TIME_RATIO or again.seconds >= MOST_CACHED_SECONDS
+    if is_slow or large.peak_gibibytes >= MOST_GIBIBYTES or driver_share >= MOST_DRIVER_SHARE:
         raise SystemExit(1)
 
 
