@@ -45,6 +45,7 @@ class Measurement(NamedTuple):
     seconds: float
     peak_gibibytes: float
     driver_cpu_seconds: float
+    main_thread_seconds: float  # a part of that; the driver's other threads mostly poll Ray, for as long as it runs
     ray_cpu_seconds: float  # of Ray's workers and services
     cached: bool
 
@@ -133,7 +134,7 @@ def measure_prepare(data: Path, home: Path) -> Measurement:
     command = [sys.executable, "-m", "platform.prepare", f"data={data}", "format=json", *SETTINGS]
     environment = os.environ | {"COHLAB_HOME": str(home)}
     shared_before = shared_kibibytes()
-    peak = 0.0
+    peak = main_thread = 0.0
     cpu_seconds: dict[int, float] = {}
     start = time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, start_new_session=True) as process:
@@ -141,6 +142,9 @@ def measure_prepare(data: Path, home: Path) -> Measurement:
             members = session_members(process.pid)
             peak = max(peak, gibibytes_of(members, shared_before))
             cpu_seconds |= cpu_seconds_of(members)
+            with suppress(psutil.NoSuchProcess, StopIteration):
+                thread = next(thread for thread in psutil.Process(process.pid).threads() if thread.id == process.pid)
+                main_thread = thread.user_time + thread.system_time
             with suppress(subprocess.TimeoutExpired):
                 output, _ = process.communicate(timeout=1)
                 break
@@ -148,7 +152,7 @@ def measure_prepare(data: Path, home: Path) -> Measurement:
         raise SystemExit(f"prepare exited with {process.returncode}")
     seconds = time.perf_counter() - start
     driver = cpu_seconds.pop(process.pid)
-    return Measurement(seconds, peak, driver, sum(cpu_seconds.values()), json.loads(output)["cached"])
+    return Measurement(seconds, peak, driver, main_thread, sum(cpu_seconds.values()), json.loads(output)["cached"])
 
 
 def main() -> None:
@@ -174,7 +178,8 @@ def main() -> None:
     driver_share = large.driver_cpu_seconds / (large.driver_cpu_seconds + large.ray_cpu_seconds)
     print(f"synthetic abstracts, {os.cpu_count()} cores, one pass of word2vec included")
     for count, run in ((documents // 10, small), (documents, large)):
-        cpu_time = f"CPU time: driver {run.driver_cpu_seconds:.0f} s, Ray {run.ray_cpu_seconds:.0f} s"
+        driver = f"{run.driver_cpu_seconds:.0f} s ({run.main_thread_seconds:.0f} s in its main thread)"
+        cpu_time = f"CPU time: driver {driver}, Ray {run.ray_cpu_seconds:.0f} s"
         print(f"{count:>10,} {run.seconds:7.1f} s {run.peak_gibibytes:5.2f} GiB; {cpu_time}")
     print(f"memory     {large.peak_gibibytes:7.2f} GiB (target: under {MOST_GIBIBYTES})")
     print(f"driver     {driver_share:7.1%} of the CPU time (target: under {MOST_DRIVER_SHARE:.0%})")

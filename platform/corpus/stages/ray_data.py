@@ -21,7 +21,7 @@ from cohlab.platform.corpus.stages.cluster import Cluster
 Step = Callable[[Any], Iterable[object]]  # turns one object into any number of others
 
 _BLOCK_BYTES = 1 << 20  # a task hands on what it has as soon as it has this much
-_ITEMS_PER_CORE = 16  # that `map_in_order` has in Ray's object store at a time
+_ITEMS_PER_CORE = 32  # that `map_in_order` has in Ray's object store at a time
 
 
 @contextmanager
