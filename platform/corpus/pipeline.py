@@ -29,7 +29,7 @@ from cohlab.platform.store.storage import digest, home, write_json
 
 # Raise these with any change to what the stage makes from the same input; the first stage has TEXT_RULES.
 _CORPUS_VERSION = 2
-_SHARDS_VERSION = 1  # of the word vectors of a large corpus
+_SHARDS_VERSION = 1  # of a large corpus's word vectors: sharded_word2vec.py and sizes.py
 _PARSES_VERSION = 1
 
 
