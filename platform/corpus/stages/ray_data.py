@@ -69,7 +69,11 @@ def flat_map(dataset: ray.data.Dataset, step: Step, **options: Any) -> ray.data.
 def flat_map_in_actors(
     dataset: ray.data.Dataset, make_step: Callable[[], Step], actors: int, **options: Any
 ) -> ray.data.Dataset:
-    """Do as `flat_map` does, for a step that is costly to make: each actor makes it once."""
+    """Do as `flat_map` does, for a step that is costly to make: each actor makes it once.
+
+    An actor that dies is not restarted, and `results` raises a `RayActorError`. Ray prints an error line for each of
+    Ray Data's actors that may be restarted, and would restart one that runs out of memory for ever.
+    """
 
     class Apply:
         step: Step | None = None
@@ -83,7 +87,7 @@ def flat_map_in_actors(
             yield from _apply(self.run, batch)
 
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=actors)
-    return dataset.map_batches(Apply, batch_size=None, batch_format="pyarrow", compute=pool, **options)
+    return dataset.map_batches(Apply, batch_size=None, batch_format="pyarrow", compute=pool, max_restarts=0, **options)
 
 
 def results(dataset: ray.data.Dataset) -> Iterator[Any]:

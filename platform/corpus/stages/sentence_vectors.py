@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import ray
 from numpy.typing import NDArray
+from ray.exceptions import RayActorError
 
 from cohlab.platform.corpus.prepared_corpus import Corpus, map_batch
 from cohlab.platform.corpus.records import SPLITS, Split
@@ -30,6 +31,7 @@ from cohlab.platform.corpus.stages.ray_data import (
 )
 from cohlab.platform.corpus.vectors.encoders import MEAN, MeanEncoder, TransformerEncoder, encoder_folders
 from cohlab.platform.store.damage import flaws
+from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.storage import digest, home, remove_atomically, sweep_drafts
 from cohlab.platform.store.usage import use
 
@@ -38,6 +40,7 @@ log = logging.getLogger("cohlab")
 _SENTENCES_PER_MEAN_TASK = 16_384
 _SENTENCES_PER_TRANSFORMER_TASK = 2048
 _SENTENCES_PER_ROUND = 2_000_000  # bounds the text that waits in Ray's object store
+_MAX_DEATHS_IN_A_ROW = 3  # of actors, with no block finished in between
 
 
 class _Block(NamedTuple):
@@ -107,24 +110,35 @@ def add_sentence_vectors(base: Corpus, encoder: str, folder: Path, cluster: Clus
     unfinished = _UnfinishedVectors(home() / "unfinished" / key, sentence_counts)
     task_size = _SENTENCES_PER_MEAN_TASK if encoder == MEAN else _SENTENCES_PER_TRANSFORMER_TASK
     total = sum(sentence_counts.values())
-    done = sum(task.block.size for task in _tasks(base, task_size) if unfinished.has(task.block))
+    missing_tasks = partial(_missing_tasks, base, task_size, unfinished)
+    done = total - sum(task.block.size for task in missing_tasks())
     log.info(f"Computing vectors for {total:,} sentences: {encoder}")
     if done:
         log.info(f"  Going on from an earlier run, which finished {done:,}")
 
-    tasks = (task for task in _tasks(base, task_size) if not unfinished.has(task.block))
     encoder_folder = Path(encoder) if os.path.isabs(encoder) else None
     with data_session(cluster):
-        capacity = cluster.capacity(encoder_folder, use_gpus=encoder != MEAN)
         progress = ProgressLog("sentences", total, done)
-        while this_round := list(islice(tasks, _SENTENCES_PER_ROUND // task_size)):
-            for block, vectors in results(_encoded(this_round, base, encoder, capacity)):
-                unfinished.write(block, vectors)
-                progress.advance(block.size)
+        deaths = 0
+        while this_round := list(islice(missing_tasks(), _SENTENCES_PER_ROUND // task_size)):
+            capacity = cluster.capacity(encoder_folder, use_gpus=encoder != MEAN)
+            try:
+                for block, vectors in results(_encoded(this_round, base, encoder, capacity)):
+                    unfinished.write(block, vectors)
+                    progress.advance(block.size)
+                    deaths = 0
+            except RayActorError as error:
+                deaths += 1
+                if deaths == _MAX_DEATHS_IN_A_ROW:
+                    raise RunFailed(
+                        f"The process that runs {encoder} died {deaths} times in a row, perhaps for lack of memory. "
+                        "Free some, or choose a smaller encoder. The same command goes on from where this one stopped."
+                    ) from error
+                log.info("  A process that runs the encoder died, and is started again")
     unfinished.move_to(folder)
 
 
-def _tasks(corpus: Corpus, size: int) -> Iterator[_Task]:
+def _missing_tasks(corpus: Corpus, size: int, unfinished: _UnfinishedVectors) -> Iterator[_Task]:
     for split in SPLITS:
         start = 0
         for number in range(corpus.split(split).table["tokens"].num_chunks):
@@ -132,7 +146,8 @@ def _tasks(corpus: Corpus, size: int) -> Iterator[_Task]:
             tokens = map_batch(corpus.path / f"{split}.tokens.arrow", number)["tokens"].values
             for first in range(0, len(text), size):
                 block = _Block(split, start + first, min(size, len(text) - first))
-                yield _Task(block, _copied_slice(text, first, size), _copied_slice(tokens, first, size))
+                if not unfinished.has(block):
+                    yield _Task(block, _copied_slice(text, first, size), _copied_slice(tokens, first, size))
             start += len(text)
 
 
@@ -142,11 +157,7 @@ def _copied_slice(array: pa.Array, start: int, size: int) -> pa.Array:
 
 
 def _encoded(tasks: list[_Task], base: Corpus, encoder: str, capacity: StageCapacity) -> ray.data.Dataset:
-    """Return a dataset of each task's block and vectors.
-
-    Only a transformer gets actors, as it is slow to load. Ray prints an error line for an actor that holds a reference
-    to its object store, as one with the word vectors would.
-    """
+    """Return a dataset of each task's block and vectors. Only a transformer gets actors, as it is slow to load."""
     if encoder == MEAN:
         return flat_map(dataset_of(tasks), partial(_mean_vectors, ray.put(np.asarray(base.embeddings))), num_cpus=1)
     cores, gpus, placement = capacity

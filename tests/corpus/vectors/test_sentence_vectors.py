@@ -1,19 +1,23 @@
 """Sentence vectors say how far they have come, and go on from the blocks that a stopped run finished."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import toy
 
 from cohlab.platform.corpus.featurizer import Featurizer
+from cohlab.platform.corpus.prepared_corpus import Corpus
 from cohlab.platform.corpus.records import SPLITS
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.corpus.stages import progress, sentence_vectors
 from cohlab.platform.corpus.stored_corpus import prepared_records
-from cohlab.platform.execution.preparing import prepare
+from cohlab.platform.execution.preparing import RayCluster, prepare
+from cohlab.platform.store.failure import RunFailed
 
 BLOCK = 20  # sentences
 
@@ -32,10 +36,10 @@ def stopped_once(tmp_path_factory, local_ray):
         if len(finished) == 3:
             raise KeyboardInterrupt
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COHLAB_HOME", str(folder / "home"))
-        patch.setattr(sentence_vectors, "_SENTENCES_PER_MEAN_TASK", BLOCK)
-        patch.setattr(progress.ProgressLog, "advance", stop_at_the_third)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("COHLAB_HOME", str(folder / "home"))
+        monkeypatch.setattr(sentence_vectors, "_SENTENCES_PER_MEAN_TASK", BLOCK)
+        monkeypatch.setattr(progress.ProgressLog, "advance", stop_at_the_third)
         with pytest.raises(KeyboardInterrupt):
             prepare(config)
     return folder / "home", config, sum(finished)
@@ -80,6 +84,26 @@ def test_the_blocks_of_a_damaged_file_are_computed_again(stopped, computed, home
     corpus = prepare(stopped[0]).corpus
     assert sum(computed) == corpus.manifest["sentences"]
     check_vectors(corpus)
+
+
+def test_an_encoder_that_dies_is_started_again_but_not_for_ever(toy_corpus, local_ray, home, monkeypatch, capfd):
+    fatal = home.with_name("fatal")
+
+    def load(*_):
+        if fatal.exists():
+            fatal.unlink(missing_ok=True)
+            os._exit(1)
+        return lambda task: [(task.block, np.ones((task.block.size, 2), np.float32))]
+
+    monkeypatch.setattr(sentence_vectors, "_load_transformer", load)
+    fatal.touch()
+    with patch.object(sentence_vectors, "_MAX_DEATHS_IN_A_ROW", 1), pytest.raises(RunFailed, match="lack of memory"):
+        sentence_vectors.add_sentence_vectors(Corpus(toy_corpus), "ones", home.parent, RayCluster())
+
+    fatal.touch()
+    sentence_vectors.add_sentence_vectors(Corpus(toy_corpus), "ones", home.parent, RayCluster())
+    assert all((np.load(home.parent / f"{split}.vectors.npy") == 1).all() for split in SPLITS)
+    assert "max_restarts" not in capfd.readouterr().err
 
 
 def test_the_time_left_is_estimated_from_this_run_alone(monkeypatch):
