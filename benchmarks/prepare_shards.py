@@ -61,7 +61,7 @@ def compare_speed(data: str) -> bool:
 
 
 def dev_taus(method: str, keys: list[str], seeds: int) -> list[float]:
-    """Train with each seed, and return the dev tau of each best epoch."""
+    """Train with each seed in this process, and return the dev tau of each best epoch."""
     # These import PyTorch, which would be timed in the processes of `compare_speed`.
     from cohlab.platform.config.commands import COMMANDS
     from cohlab.platform.config.requests import split_arguments
@@ -70,12 +70,13 @@ def dev_taus(method: str, keys: list[str], seeds: int) -> list[float]:
     from cohlab.platform.runtime.runtime import Runtime, make_job
 
     request = COMMANDS["train"].keys.request(split_arguments(["metric=tau", *keys]))
-    with prepared_by(method), Runtime.open(request) as runtime:
+    with prepared_by(method), Runtime.open(request, single_job=True) as runtime:
         job = make_job(runtime.settings.model, runtime.model_config(), runtime.data, runtime.settings)
-        finished = list(run_jobs([replace(job, seed=seed) for seed in range(seeds)], Resources(), []))
+        jobs = [replace(job, seed=seed) for seed in range(seeds)]
+        finished = [outcome for job in jobs for outcome in run_jobs([job], Resources(), [])]
     if errors := [outcome.error for outcome in finished if outcome.error]:
         raise SystemExit(errors[0])
-    return [outcome.history[-1].best for outcome in sorted(finished, key=lambda outcome: outcome.job.seed)]
+    return [outcome.history[-1].best for outcome in finished]
 
 
 def compare_quality(keys: list[str], models: list[str], seeds: int) -> bool:
