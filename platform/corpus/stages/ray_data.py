@@ -87,7 +87,10 @@ def flat_map_in_actors(
             yield from _apply(self.run, batch)
 
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=actors)
-    return dataset.map_batches(Apply, batch_size=None, batch_format="pyarrow", compute=pool, max_restarts=0, **options)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # `max_restarts` goes in Ray 2.64
+        return dataset.map_batches(
+            Apply, batch_size=None, batch_format="pyarrow", compute=pool, max_restarts=0, **options
+        )
 
 
 def results(dataset: ray.data.Dataset) -> Iterator[Any]:
