@@ -17,10 +17,10 @@ from cohlab.platform.corpus.judgements import judgement_kind
 from cohlab.platform.corpus.leaks import check_prepared, keeps_leaks
 from cohlab.platform.corpus.reading import Source
 from cohlab.platform.corpus.settings import DataConfig
-from cohlab.platform.corpus.stages.cluster import Cluster, session_if_any
+from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.corpus.stages.splits import Splits, assign_splits, select_train
 from cohlab.platform.corpus.stages.token_blocks import TokenBlock, map_blocks
-from cohlab.platform.corpus.stages.tokenized_input import TokenizedInput
+from cohlab.platform.corpus.stages.tokenized_input import TokenizedInput, session_if_any
 from cohlab.platform.corpus.stages.vocabulary import count_words, coverage
 from cohlab.platform.corpus.stages.word2vec import train_word2vec
 from cohlab.platform.store.storage import write_json

@@ -1,6 +1,6 @@
 """What the stages need to know of the Ray cluster that they run on. `execution.preparing` supplies it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -24,12 +24,3 @@ class Cluster(Protocol):
 
     def capacity(self, folder: Path | None, use_gpus: bool) -> StageCapacity:
         """Return the capacity of the nodes that have `folder`, or of all nodes."""
-
-
-def session_if_any(cluster: Cluster | None) -> AbstractContextManager[None]:
-    """Open a `data_session` on the cluster. Without one, Ray is not even imported."""
-    if not cluster:
-        return nullcontext()
-    from cohlab.platform.corpus.stages.ray_data import data_session
-
-    return data_session(cluster)

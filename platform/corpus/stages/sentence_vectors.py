@@ -106,7 +106,7 @@ def add_sentence_vectors(base: Corpus, encoder: str, folder: Path, cluster: Clus
     """Write a vectors file for each split of `base` in `folder`. The caller holds the new corpus's lock."""
     sentence_counts = {split: int(base.split(split).offsets[-1]) for split in SPLITS}
     # The encoder's name has its commit or hash. A corpus that was made again may have other word vectors.
-    key = digest([base.fingerprint, encoder, sha256(base.embeddings).hexdigest()])
+    key = digest([base.fingerprint, encoder, sha256(base.embeddings.tobytes()).hexdigest()])
     unfinished = _UnfinishedVectors(home() / "unfinished" / key, sentence_counts)
     task_size = _SENTENCES_PER_MEAN_TASK if encoder == MEAN else _SENTENCES_PER_TRANSFORMER_TASK
     total = sum(sentence_counts.values())

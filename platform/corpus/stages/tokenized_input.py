@@ -11,7 +11,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ from cohlab.platform.corpus.stages.blocks import (
     split_number,
     tokenize_block,
 )
-from cohlab.platform.corpus.stages.cluster import Cluster, session_if_any
+from cohlab.platform.corpus.stages.cluster import Cluster
 from cohlab.platform.store.storage import read_json, write_json
 
 log = logging.getLogger("cohlab")
@@ -134,6 +134,15 @@ def _check_first_records(source: Source, config: ReadConfig) -> None:
 
 def _empty_error(source: Source) -> UserError:
     return UserError(f"{source.name} is empty: it holds no records.")
+
+
+def session_if_any(cluster: Cluster | None) -> AbstractContextManager[None]:
+    """Open a `data_session` on the cluster. Without one, Ray is not even imported."""
+    if not cluster:
+        return nullcontext()
+    from cohlab.platform.corpus.stages.ray_data import data_session
+
+    return data_session(cluster)
 
 
 def _write_folder(source: Source, config: ReadConfig, removal: Removal, folder: Path, cluster: Cluster | None) -> None:
