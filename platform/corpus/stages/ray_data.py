@@ -9,6 +9,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ from cohlab.platform.corpus.stages.cluster import Cluster
 Step = Callable[[Any], Iterable[object]]  # turns one object into any number of others
 
 _BLOCK_BYTES = 1 << 20  # a task hands on what it has as soon as it has this much
+_ITEMS_PER_CORE = 32  # that `map_in_order` has in Ray's object store at a time
 
 
 @contextmanager
@@ -67,7 +69,11 @@ def flat_map(dataset: ray.data.Dataset, step: Step, **options: Any) -> ray.data.
 def flat_map_in_actors(
     dataset: ray.data.Dataset, make_step: Callable[[], Step], actors: int, **options: Any
 ) -> ray.data.Dataset:
-    """Do as `flat_map` does, for a step that is costly to make: each actor makes it once."""
+    """Do as `flat_map` does, for a step that is costly to make: each actor makes it once.
+
+    An actor that dies is not restarted, and `results` raises a `RayActorError`. Ray prints an error line for each of
+    Ray Data's actors that may be restarted, and would restart one that runs out of memory for ever.
+    """
 
     class Apply:
         step: Step | None = None
@@ -81,7 +87,10 @@ def flat_map_in_actors(
             yield from _apply(self.run, batch)
 
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=actors)
-    return dataset.map_batches(Apply, batch_size=None, batch_format="pyarrow", compute=pool, **options)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # `max_restarts` goes in Ray 2.64
+        return dataset.map_batches(
+            Apply, batch_size=None, batch_format="pyarrow", compute=pool, max_restarts=0, **options
+        )
 
 
 def results(dataset: ray.data.Dataset) -> Iterator[Any]:
@@ -91,6 +100,19 @@ def results(dataset: ray.data.Dataset) -> Iterator[Any]:
             if isinstance(item, UserError):
                 raise item
             yield item
+
+
+def map_in_order(function: Callable[[Any], object], items: Iterable[object]) -> Iterator[Any]:
+    """Yield `function` of each item, in the items' order. Only a few items for each core are held at a time."""
+
+    def step(numbered: tuple[int, object]) -> list[tuple[int, object]]:
+        number, item = numbered
+        return [(number, function(item))]
+
+    numbered_items = enumerate(items)
+    while some := list(islice(numbered_items, _ITEMS_PER_CORE * cluster_cores())):
+        finished = dict(results(flat_map(dataset_of(some), step, num_cpus=1)))
+        yield from (finished.pop(number) for number, _ in some)
 
 
 def _apply(step: Step, batch: pa.Table) -> Iterator[pa.Table]:
