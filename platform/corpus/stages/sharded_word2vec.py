@@ -65,7 +65,7 @@ def train_in_shards(text_file: Path, frequencies: list[int], config: DataConfig)
     model = Word2Vec(
         vector_size=config.dimensions, alpha=_LEARNING_RATE, min_count=1, sorted_vocab=0, workers=1, seed=0
     )
-    model.build_vocab_from_freq(dict(enumerate(frequencies, UNKNOWN_ROW + 1)))
+    model.build_vocab_from_freq(dict(enumerate(frequencies)))  # gensim takes int keys for indices, so they must agree
     input_updates, output_updates = _updates_per_pass(model, frequencies) / shards_per_pass
     progress = ProgressLog("shards", len(shards))
     with threadpool_limits(1, "blas"):  # more threads may add in another order
@@ -122,7 +122,7 @@ def _train_shard(model: Word2Vec, rows: NDArray[np.int32], seed: int, first_rate
     weights = np.stack(before)
     model.wv.vectors, model.syn1neg = weights
     model.random = np.random.RandomState(seed)
-    tokens = rows.tolist()
+    tokens = (rows - (UNKNOWN_ROW + 1)).tolist()  # an unknown word becomes -1, which gensim skips
     ends = np.flatnonzero(rows == _END_OF_SENTENCE).tolist()
     sentences = [tokens[start + 1 : stop] for start, stop in pairwise([-1, *ends, len(tokens)])]
     model.train(sentences, total_examples=len(sentences), epochs=1, start_alpha=first_rate, end_alpha=last_rate)
