@@ -72,13 +72,14 @@ class Survey:
     def attempt(self, label: str, work: Callable[[], Any]) -> Answer | None:
         """Return the answer of `work`, or record why there is none."""
         seconds_left = self.deadline - monotonic()
-        if seconds_left <= 0:
-            self.results["out_of_time"].append(label)
-        elif (answer := self.process.call(work, min(TASK_SECONDS, seconds_left))).error:
+        answer = self.process.call(work, min(TASK_SECONDS, seconds_left)) if seconds_left > 0 else None
+        if answer and not answer.error:
+            return answer
+        if answer and monotonic() < self.deadline:
             self.results["failed"][label] = {"error": answer.error, "traceback": answer.traceback}
             print(f"FAILED {label}: {answer.error}", flush=True)
         else:
-            return answer
+            self.results["out_of_time"].append(label)
         self.save()
         return None
 

@@ -18,6 +18,7 @@ from typing import Any, Self
 
 from cohlab.models.loading.file_contents import Kind
 from cohlab.models.loading.file_view import FileView
+from cohlab.models.parts import heartbeat
 
 VIEW = "__cohlab_file_view__"  # the entry in the builtins of a user's modules that holds their view
 
@@ -271,7 +272,8 @@ def _redirect_pretrained() -> None:
         if arguments and _is_path(arguments[0]):
             kind: Kind = "folder" if keywords.get("subfolder") else "encoder"
             arguments = (tracked_path(os.fsdecode(arguments[0]), kind), *arguments[1:])
-        return original(cls, *arguments, **keywords)
+        with heartbeat.paused():  # it may download
+            return original(cls, *arguments, **keywords)
 
     for name in _PRETRAINED:
         owner = next(base for base in getattr(transformers, name).__mro__ if "from_pretrained" in vars(base))

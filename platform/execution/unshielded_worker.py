@@ -13,4 +13,5 @@ if __name__ == "__main__":
     assert ray is not None
     script = os.path.join(os.path.dirname(str(ray.origin)), "_private", "workers", "default_worker.py")
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # reading the terminal would suspend the whole background group
     os.execv(sys.executable, [sys.executable, script, *sys.argv[1:]])

@@ -250,13 +250,17 @@ class Study:
             logger.info(f"{len(trials)} trials have no {cost} yet, so they run again, from what is stored.")
             self.history.reopen(trials)
         if trials := self._stalled_under_a_shorter_timeout():
-            logger.info(f"{len(trials)} trials failed under a shorter trial_timeout=, so those run again.")
+            logger.info(f"{len(trials)} trials failed under a shorter time= or trial_timeout=, so those run again.")
             self.history.reopen(trials)
 
     def _stalled_under_a_shorter_timeout(self) -> list[TrialRecord]:
-        timeout = self.search.settings.timeout_seconds
+        timeout, has_time_limit = self.search.settings.timeout_seconds, bool(self.search.settings.seconds)
         stalled = [trial for trial in self.trials if tells_of_a_stall(trial.reason)]
-        return [trial for trial in stalled if deserves_another_try(self.search.trial_job(trial.params), timeout)]
+        return [
+            trial
+            for trial in stalled
+            if deserves_another_try(self.search.trial_job(trial.params), timeout, has_time_limit)
+        ]
 
     def _default_after_folds(self) -> Job:
         """Return the default's job, with its epochs chosen as the winner's were. Raise `RunFailed` if it has hung."""

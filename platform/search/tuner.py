@@ -32,6 +32,7 @@ TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C ends the command; the study resumes from its record
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even at verbose=0
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",  # the study tells of a trial that fails
 }
 
 
@@ -211,13 +212,23 @@ class _Callback(tune.Callback):
         elif result["done"]:
             study.end(trial.trial_id, result["epochs"], dict(result.get("scores", ())), result.get("error"))
 
+    def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        """Give a trial its try back if its actor had grown, and only made way for a fresh one."""
+        if "exit_actor" in _last_failure(trial):
+            trial.run_metadata.num_failures -= 1
+
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         """Fail a trial whose process has died too often, with the last entry of Tune's log of its failures."""
         study = self.searcher.study_of[trial.trial_id]
         if trial.should_recover():  # it was given an idle actor that had died, and then Tune does not restart it
             study.retry(trial.trial_id)
             return
-        log = Path(trial.error_file).read_text(encoding="utf-8") if trial.error_file else ""
-        last_entry = log.rpartition("Failure # ")[2]
+        last_entry = _last_failure(trial)
         last_failure = " ".join(last_entry.splitlines()[1:])  # its first line holds only a count and a time
         study.end(trial.trial_id, [], {}, str(gave_up(trial.max_failures, last_failure)))
+
+
+def _last_failure(trial: Trial) -> str:
+    """Return the last entry of Tune's log of the trial's failures."""
+    log = Path(trial.error_file).read_text(encoding="utf-8") if trial.error_file else ""
+    return log.rpartition("Failure # ")[2]

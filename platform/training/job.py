@@ -1,7 +1,7 @@
 """A job is one configuration, seed and corpus. Its key names the folder where its outcome is kept."""
 
+import logging
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -240,9 +240,11 @@ class Job:
             raise UserError("epochs=0 would leave the model untrained. It is only for init=, whose model it keeps.")
         if self.folds:
             self._check_folds(self.folds, counts["train"])
-        with suppress(Stalled):  # its training will fail, and the other jobs go on
+        try:
             self.raise_if_hung()
             run_on_driver(plugin_of(self.model, self.config), self.config, self.corpus, "check", self._check_model)
+        except Stalled as error:  # the other jobs go on
+            logging.getLogger("cohlab").warning(f"{self.model} could not be checked: {error}.")
 
     def _check_model(self) -> None:
         model = self.build()

@@ -1,7 +1,7 @@
 """One model on one set of documents: its gradient steps, its weight average and its held-out score."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import cached_property, partial
 from math import ceil
 from typing import Any
@@ -51,7 +51,9 @@ class Learner:
     def epoch(self, number: int) -> float | None:
         """Train for epoch `number`, counted from 0; returns the mean loss if there is one."""
         if self.model.fitting == "direct":
-            self.model.fit(self._examples)
+            device = self.workers.device  # building the model has seeded the host
+            with seeded(self.seed, device) if device.type == "cuda" else nullcontext():
+                self.model.fit(self._examples)
         return None
 
     def _examples(self) -> Iterator[tuple[Batch, Tensor]]:

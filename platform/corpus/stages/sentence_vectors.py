@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import ray
 from numpy.typing import NDArray
-from ray.exceptions import RayActorError
+from ray.exceptions import OutOfMemoryError, RayActorError
 
 from cohlab.platform.corpus.prepared_corpus import Corpus, map_batch
 from cohlab.platform.corpus.records import SPLITS, Split
@@ -127,7 +127,7 @@ def add_sentence_vectors(base: Corpus, encoder: str, folder: Path, cluster: Clus
                     unfinished.write(block, vectors)
                     progress.advance(block.size)
                     deaths = 0
-            except RayActorError as error:
+            except (RayActorError, OutOfMemoryError) as error:
                 deaths += 1
                 if deaths == _MAX_DEATHS_IN_A_ROW:
                     raise RunFailed(

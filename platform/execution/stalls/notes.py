@@ -65,9 +65,11 @@ def tells_of_a_stall(reason: str | None) -> bool:
     return reason is not None and reason.startswith(NO_PROGRESS)
 
 
-def deserves_another_try(job: Job, timeout: float | None) -> bool:
-    """Return whether this `trial_timeout=` would give a job that has stalled longer than it had."""
+def deserves_another_try(job: Job, timeout: float | None, has_time_limit: bool) -> bool:
+    """Return whether a job that has stalled would now get longer, by this `trial_timeout=` or for lack of a `time=`."""
     names = [file.name for file in entries(job.folder) if fnmatchcase(file.name, note_path(job.folder, "*").name)]
-    notes = (Note.read(job.folder / name) for name in names)
+    notes = [note for name in names if (note := Note.read(job.folder / name))]
+    if notes and not has_time_limit and all(note.deadline is not None for note in notes):
+        return True
     # One that stalled in the driver has no note here. Its own decides, when it is tried again.
-    return timeout is not None and all(note.is_outlasted_by(timeout) for note in notes if note)
+    return timeout is not None and all(note.is_outlasted_by(timeout) for note in notes)

@@ -51,7 +51,8 @@ def watching_the_driver(limits: Limits) -> Iterator[None]:
 
     def run_watched(name: str, work: Callable[[], T]) -> T:
         with heartbeat.paused():  # for any watch that this is within
-            return Watchdog(None, note_path(storage() / "runs" / name, "rehearsal"), limits).run(work)
+            task = f"rehearsal-{limits.timeout}"  # a stall under a short `time=` says nothing of other limits
+            return Watchdog(None, note_path(storage() / "runs" / name, task), limits).run(work)
 
     token = driver_watch.watch.set(run_watched)
     try:
