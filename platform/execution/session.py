@@ -14,7 +14,7 @@ from cohlab.platform.execution.machine import cores
 from cohlab.platform.execution.ray_notices import send_notices_to_stderr
 from cohlab.platform.store.failure import RunFailed
 from cohlab.platform.store.gpu_access import may_use_gpus
-from cohlab.platform.store.interrupts import uninterrupted
+from cohlab.platform.store.interrupts import raise_if_interrupted, uninterrupted
 
 START_ATTEMPTS = 3
 # Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
@@ -81,6 +81,7 @@ def _join(address: str, cleanup: ExitStack) -> None:
 def _start(cleanup: ExitStack) -> None:
     """Start a local Ray, which runs until `cleanup` closes."""
     for _ in range(START_ATTEMPTS):
+        raise_if_interrupted()  # or it would wait for the start as well
         try:
             with uninterrupted("Ray has started"), _keeping_sigterm_handler():
                 cleanup.enter_context(local_node.running(_start_local))

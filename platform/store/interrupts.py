@@ -23,6 +23,8 @@ NOTICE_SECONDS = 1  # of waiting, after which the user is told
 PATIENCE_SECONDS = 30  # of waiting, after which a further signal means that the step hangs, and waits for nothing
 ECHO_SECONDS = 1  # within which a second signal is the same request: `timeout` signals its command, then the group
 
+_open_gates: list["_Gate"] = []
+
 
 @contextmanager
 def finishing_imports() -> Iterator[None]:
@@ -49,6 +51,13 @@ def uninterrupted(until: str) -> Iterator[None]:
         yield
 
 
+def raise_if_interrupted() -> None:
+    """Let an interrupt that is waiting take effect now. One import may follow another too closely for it to get in."""
+    if threading.current_thread() is threading.main_thread():
+        for gate in _open_gates:
+            gate.pass_on_what_waits()
+
+
 @contextmanager
 def _postponing(must_wait: Callable[[FrameType | None], bool], until: str) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # no other is ever interrupted
@@ -62,6 +71,8 @@ def _postponing(must_wait: Callable[[FrameType | None], bool], until: str) -> It
             stack.callback(signal.signal, number, handler)
             signal.signal(number, gate.receive)
         stack.callback(gate.stop_watching)
+        _open_gates.append(gate)
+        stack.callback(_open_gates.remove, gate)
         yield
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from cohlab.models.loading.registry import model_type
 from cohlab.platform.store import interrupts
-from cohlab.platform.store.interrupts import finishing_imports, uninterrupted
+from cohlab.platform.store.interrupts import finishing_imports, raise_if_interrupted, uninterrupted
 
 PRESS = "import signal\nsignal.raise_signal(signal.SIGINT)\n"
 FOR_EVER = 10_000  # seconds
@@ -45,6 +45,15 @@ def test_ctrl_c_takes_effect_once_the_import_has_ended(library, seconds_after):
     with pytest.raises(KeyboardInterrupt):
         call()
     assert sys.modules["slow_library"].whole
+
+
+def test_a_waiting_ctrl_c_can_be_made_to_take_effect(library, monkeypatch):
+    monkeypatch.setattr(interrupts, "POLL_SECONDS", FOR_EVER)
+    with finishing_imports():
+        library(PRESS)
+        with pytest.raises(KeyboardInterrupt):
+            raise_if_interrupted()
+        raise_if_interrupted()  # only once
 
 
 def test_an_import_that_hangs_is_cut_short_by_a_later_ctrl_c(library, monkeypatch):
