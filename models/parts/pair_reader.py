@@ -20,10 +20,10 @@ class PairReader(SentenceReader):
 
     def __init__(self, named: str, window: int, dropout: float, frozen_share: float) -> None:
         super().__init__(named, window, dropout, frozen_share)
-        example = self.tokenizer("a", "a")
+        example = self.tokenizer("a", "a")  # shows what the tokenizer puts between two texts, such as [SEP]
         sides = example.sequence_ids()  # 0 or 1 for a piece of either text, and None for the tokenizer's own
-        between = example["input_ids"][: sides.index(1)][sides.index(0) + sides.count(0) :]
-        self.separator = tuple(between)
+        first_end, second_start = sides.index(0) + sides.count(0), sides.index(1)
+        self.separator = tuple(example["input_ids"][first_end:second_start])
         self.room -= len(self.separator)
         self.has_segments = getattr(self.network.config, "type_vocab_size", 0) > 1
 

@@ -7,7 +7,7 @@ from cohlab.models.config import Config, option
 from cohlab.models.errors import UserError
 from cohlab.platform.config.durations import parse_duration
 from cohlab.platform.config.search_settings import DEFAULT_TRIALS, WITHIN
-from cohlab.platform.config.training_settings import TRIAL_TIMEOUT
+from cohlab.platform.config.training_settings import GPUS, TRIAL_TIMEOUT
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
 
@@ -19,7 +19,7 @@ class ExperimentSettings(Config):
     out: str | None = option(None, "the folder for its tables; by default the file's name with -results")
     dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
     cpus: int | None = option(None, "cores for each worker; by default one", low=1)
-    gpus: float | None = option(None, "GPUs for each worker; by default one if the model can use it", low=0)
+    gpus: float | None = option(None, GPUS, low=0)
     trial_timeout: str | None = option(None, TRIAL_TIMEOUT)
 
     def __post_init__(self) -> None:

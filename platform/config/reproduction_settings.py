@@ -5,6 +5,7 @@ from typing import Literal
 
 from cohlab.models.config import Config, option
 from cohlab.platform.config.search_settings import WITHIN
+from cohlab.platform.config.training_settings import GPUS
 from cohlab.platform.corpus.settings import DataConfig
 from cohlab.platform.stats.scales import DEFAULT_WITHIN
 
@@ -23,7 +24,7 @@ class ReproductionSettings(Config):
     dry_run: bool = option(False, "list the jobs and forecast the time; train nothing")
     workers: int = option(1, "Ray Train workers for each model", low=1)
     cpus: int | None = option(None, "cores for each worker; by default one", low=1)
-    gpus: float | None = option(None, "GPUs for each worker; by default one if the model can use it", low=0)
+    gpus: float | None = option(None, GPUS, low=0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from cohlab.platform.config.durations import parse_duration
 from cohlab.platform.config.metric_names import Metric
 
 Precision = Literal["fp32", "bf16"]
+GPUS = "GPUs for each worker; by default one if the model can use it"
 TRIAL_TIMEOUT = "fail a job that ends no batch for this long, as 90s or 10m; by default its peers set the limit"
 
 
@@ -26,7 +27,7 @@ class TrainSettings(Config):
     folds: int | None = option(None, "cross-validate on train in this many folds, in place of dev", low=2, high=20)
     workers: int = option(1, "Ray Train workers for each model", low=1)
     cpus: int | None = option(None, "cores for each worker; by default one, or all for a single job", low=1)
-    gpus: float | None = option(None, "GPUs for each worker; by default one if the model can use it", low=0)
+    gpus: float | None = option(None, GPUS, low=0)
     precision: Precision | None = option(
         None, "of the training steps; by default bf16 for a built-in model on GPUs that have it, else fp32"
     )

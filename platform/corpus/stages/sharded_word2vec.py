@@ -65,7 +65,9 @@ def train_in_shards(text_file: Path, frequencies: list[int], config: DataConfig)
     model = Word2Vec(
         vector_size=config.dimensions, alpha=_LEARNING_RATE, min_count=1, sorted_vocab=0, workers=1, seed=0
     )
-    model.build_vocab_from_freq(dict(enumerate(frequencies)))  # gensim takes int keys for indices, so they must agree
+    model.build_vocab_from_freq(
+        dict(enumerate(frequencies))
+    )  # gensim mixes up int keys and indices, so both start at 0
     input_updates, output_updates = _updates_per_pass(model, frequencies) / shards_per_pass
     progress = ProgressLog("shards", len(shards))
     with threadpool_limits(1, "blas"):  # more threads may add in another order
