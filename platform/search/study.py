@@ -249,11 +249,11 @@ class Study:
             cost = self.search.goal.cost
             logger.info(f"{len(trials)} trials have no {cost} yet, so they run again, from what is stored.")
             self.history.reopen(trials)
-        if trials := self._stalled_under_a_shorter_timeout():
+        if trials := self._stalled_under_shorter_limits():
             logger.info(f"{len(trials)} trials failed under a shorter time= or trial_timeout=, so those run again.")
             self.history.reopen(trials)
 
-    def _stalled_under_a_shorter_timeout(self) -> list[TrialRecord]:
+    def _stalled_under_shorter_limits(self) -> list[TrialRecord]:
         timeout, has_time_limit = self.search.settings.timeout_seconds, bool(self.search.settings.seconds)
         stalled = [trial for trial in self.trials if tells_of_a_stall(trial.reason)]
         return [
